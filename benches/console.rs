@@ -18,7 +18,7 @@ const TICKS_A_SECOND: f64 = 100.0;
 pub async fn run(size: Size) {
     let (holds, records) = size.pick((10_000, 1_000_000), (200, 1000));
     let tool = Echo::spawn(0).await;
-    let mut site = Site::spawn(&format!("[providers.tool]\nurl = \"{}\"\n", tool.url)).await;
+    let mut site = Site::spawn(&tool.config()).await;
     let agent = fill(&site, holds, records).await;
     let open = || Terminal::open(Terminal::command(&site.admin, &[]), 160, 48);
     println!("With {holds} held calls and {records} ledger records:\n");
@@ -75,7 +75,7 @@ pub async fn run(size: Size) {
 /// All through the broker, so every row is one that it wrote. Gives an agent with no holds.
 async fn fill(site: &Site, holds: usize, records: usize) -> Agent {
     for name in ["read", "write"] {
-        let names = format!("id = \"{name}\"\nexpose_as = \"{name}\"\neffect = \"{name}\"\n");
+        let names = format!("id = \"tool.{name}\"\nexpose_as = \"{name}\"\neffect = \"{name}\"\n");
         site.admit(&(names + "provider = \"tool\"\ntool = \"echo\"\n")).await;
     }
     let reader = site.agent(json!({})).await;

@@ -41,6 +41,8 @@ enum Benchmark {
     Start,
     /// Calls through Sayso, nginx and mcp-proxy
     Calls,
+    /// Calls on PostgreSQL, through one replica and through two
+    Postgres,
     /// Reads through a new server and through a filled one
     Scale,
     /// `sayso diff` and `sayso scan`, as catalogs grow
@@ -73,6 +75,7 @@ async fn main() {
         match benchmark {
             Benchmark::Start => start::run(size).await,
             Benchmark::Calls => calls::beside_peers(size).await,
+            Benchmark::Postgres => calls::on_postgres(size).await,
             Benchmark::Scale => calls::at_scale(size).await,
             Benchmark::Diff => diff::run(size).await,
             Benchmark::Bytes => calls::bytes(size).await,

@@ -39,6 +39,11 @@ impl Echo {
         let url = lines.next_line().await.unwrap().unwrap().parse().unwrap();
         Self { url, _process: process }
     }
+
+    /// Its table in `sayso.toml`.
+    pub fn config(&self) -> String {
+        format!("[providers.tool]\nurl = \"{}\"\n", self.url)
+    }
 }
 
 struct Tools {

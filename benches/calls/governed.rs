@@ -8,7 +8,7 @@ use serde_json::json;
 use super::CLIENTS;
 use super::echo::Echo;
 use super::load::{Target, Work};
-use crate::support::{Agent, Site};
+use crate::support::{Agent, Database, Site};
 
 const PUT: &str = r#"
 id = "tool.put"
@@ -45,7 +45,16 @@ pub struct Governed {
 
 impl Governed {
     pub async fn start(tool: &Echo) -> Self {
-        let site = Site::spawn(&format!("[providers.tool]\nurl = \"{}\"\n", tool.url)).await;
+        Self::set_up(Site::spawn(&tool.config()).await).await
+    }
+
+    /// On the server that `benches/run` starts.
+    pub async fn on_postgres(tool: &Echo) -> Self {
+        let server = std::env::var("SAYSO_BENCH_POSTGRES").expect("run this from benches/run");
+        Self::set_up(Site::spawn_on(Database::postgres(&server).await, &tool.config()).await).await
+    }
+
+    async fn set_up(site: Site) -> Self {
         site.admit(&contract("echo", "read")).await;
         site.admit(PUT).await;
         site.apply_policy(POLICY).await;

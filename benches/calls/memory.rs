@@ -15,7 +15,7 @@ const CALLERS_A_DELEGATION: usize = 100;
 
 pub async fn waiting(size: Size) {
     let (tool, callers) = (Echo::spawn(0).await, size.pick(1000, 100));
-    let config = format!("hold_for = \"2m\"\n[providers.tool]\nurl = \"{}\"\n", tool.url);
+    let config = format!("hold_for = \"2m\"\n{}", tool.config());
     let site = Site::spawn(&config).await;
     site.admit(&contract("echo", "write")).await;
     let mut calls = vec![];

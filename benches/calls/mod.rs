@@ -32,6 +32,28 @@ pub async fn beside_peers(size: Size) {
     }
 }
 
+pub async fn on_postgres(size: Size) {
+    let tool = Echo::spawn(0).await;
+    let (sqlite, postgres) = (Governed::start(&tool).await, Governed::on_postgres(&tool).await);
+    let mut replica = postgres.site.replica();
+    replica.serve().await;
+    let both = |name, work| {
+        let mut target = postgres.target(name, work);
+        target.urls.push(replica.url().join("mcp").unwrap());
+        target
+    };
+    for (heading, work) in [("Reads", Work::Read), ("Verified writes", Work::VerifiedWrite)] {
+        println!("{heading}:\n");
+        let targets = [
+            sqlite.target("SQLite", work),
+            postgres.target("PostgreSQL, one replica", work),
+            both("PostgreSQL, two replicas", work),
+        ];
+        compare(&targets, CLIENTS, &["SQLite"], size).await;
+        compare(&targets[..2], 1, &["SQLite"], size).await;
+    }
+}
+
 pub async fn at_scale(size: Size) {
     let full = Bulk { capabilities: 1000, delegations: 100_000, records: 1_000_000 };
     let bulk = size.pick(full, Bulk { capabilities: 10, delegations: 100, records: 1000 });

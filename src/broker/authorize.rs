@@ -1,5 +1,8 @@
 //! Authorize: steps 1 to 8. Only here is an [`Authorized`] made, and only after its decision has
 //! been committed.
+//!
+//! Steps that a plain read never takes are boxed, here and in the other gates. A future is as large
+//! as its largest step, and every call would pay for moving and keeping it.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -56,7 +59,9 @@ impl Broker {
         // Held until the refusal is on record, so that a twin meets that and not the open call.
         let mut turn = None;
         match attempt.pass_gates(&mut turn).await {
-            Err(Detour::Deny(denial)) => Err(Detour::Answer(attempt.refuse(denial).await?)),
+            Err(Detour::Deny(denial)) => {
+                Err(Detour::Answer(Box::pin(attempt.refuse(denial)).await?))
+            }
             other => other,
         }
     }
@@ -105,14 +110,14 @@ impl Attempt<'_> {
         standing::check_arguments(&self.case(&served))?;
 
         if !contract.is_read() || self.ask.looks_back {
-            self.pass_repeats(&served).await?;
+            Box::pin(self.pass_repeats(&served)).await?;
         }
 
         let ids = broker.resource_ids(&self.case(&served))?;
         self.draft.request.resources = ids.iter().map(|id| id.text.clone()).collect();
         if !contract.is_read() {
             let keys = turns::keys_of(contract, &self.draft);
-            *turn = Some(broker.take_turn(keys, None, turns::PATIENCE).await?);
+            *turn = Some(Box::pin(broker.take_turn(keys, None, turns::PATIENCE)).await?);
             self.confirm_repeats(&mut broker.store().read().await?, &served).await?;
         }
         let (upstream, connection) = self.compare(&served).await?;
@@ -145,7 +150,7 @@ impl Attempt<'_> {
             let compared = match observer.tool {
                 Some(_) if observer.provider == contract.provider => Ok(()),
                 Some(_) => registry.look(&upstream, freshness).await.map(drop),
-                None => registry.compare_url_observers(&upstream, vec![served]).await,
+                None => Box::pin(registry.compare_url_observers(&upstream, vec![served])).await,
             };
             compared.map_err(|error| look_failed(error, observer_down))
         };

@@ -70,7 +70,7 @@ impl Broker {
         let traceparent = agent.traceparent.clone();
         let mut flight =
             Flight { call, served, delegation, arguments, before, result, traceparent };
-        match self.land(&mut flight, turn, &agent.gone).await {
+        match Box::pin(self.land(&mut flight, turn, &agent.gone)).await {
             Ok(()) => {
                 let result = flight.result.map(|sealed| sealed.value);
                 reply::outcome(&flight.call, result, &flight.served, Telling::First)

@@ -128,7 +128,7 @@ impl Broker {
         let waits = self.hold_for > Span::ZERO && !self.stopping.is_cancelled();
         Ok(match (reply::held_call(&result), deferral) {
             (Some(id), Deferral::AnotherRound) if waits => Answer::AnotherRound(id),
-            (Some(id), Deferral::Task) => match self.begin_task(&caller, &id).await {
+            (Some(id), Deferral::Task) => match Box::pin(self.begin_task(&caller, &id)).await {
                 Ok(Some(task)) => Answer::Task(task),
                 _ => Answer::Result(result),
             },

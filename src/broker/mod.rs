@@ -128,7 +128,7 @@ impl Broker {
                     let _ = tokio::time::timeout(Duration::from_secs(1), known).await;
                 }
                 Err(Detour::Wait(call)) => {
-                    if let Some(reply) = self.wait(ask, call).await {
+                    if let Some(reply) = Box::pin(self.wait(ask, call)).await {
                         return Ok(reply);
                     }
                 }

@@ -66,7 +66,7 @@ impl Broker {
                 "No resource \"{}\" was found.",
                 Text::clipped(id.text.raw(), 200).raw()
             ));
-            let one = match self.read_resource(case, observer, &id, None).await? {
+            let one = match Box::pin(self.read_resource(case, observer, &id, None)).await? {
                 Answer::Found(resource) => Seen { id, resource },
                 Answer::Unknown(why) => return Err(not_found.detailed(why)),
             };

@@ -78,7 +78,7 @@ impl Attempt<'_> {
         db: &mut Db,
         served: &Served,
     ) -> Result<Option<Call>, Detour> {
-        match self.meet(db, served).await? {
+        match Box::pin(self.meet(db, served)).await? {
             Met::Proceed(call) if call.as_ref().map(|it| &it.id) == self.resumed.as_ref() => {
                 Ok(call)
             }

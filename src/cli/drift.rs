@@ -85,7 +85,7 @@ impl Command {
                 (None, None) => anyhow::bail!("name an item, or give --up-to"),
             },
             Self::Reject { id, reason } => {
-                let item = client.reject_drift(&id, None, reason).await?;
+                let item = client.reject_drift(&id, reason).await?;
                 let state =
                     client.capability(&item.capability, Some(item.version)).await?.capability.state;
                 let text = format!("{} is rejected, and {} is {state}.", item.id, item.capability);

@@ -2,7 +2,7 @@
 
 use super::{Client, Result};
 use crate::model::api::{
-    Adopt, Adoption, Because, CapabilityDetail, CapabilitySummary, SignedAdopt, Waive,
+    Adopt, Adoption, AsSeen, CapabilityDetail, CapabilitySummary, SignedAdopt, Waive,
 };
 use crate::model::digest::Digest;
 use crate::model::ids::CapabilityId;
@@ -37,9 +37,8 @@ impl Client {
     pub async fn reject_candidate(
         &self,
         id: &CapabilityId,
-        reason: impl Into<Text>,
+        seen: impl Into<AsSeen>,
     ) -> Result<CapabilitySummary> {
-        let because = Because { reason: reason.into() };
-        self.0.transport.post(&format!("v1/capabilities/{id}/reject"), &because).await
+        self.0.transport.post(&format!("v1/capabilities/{id}/reject"), &seen.into()).await
     }
 }

@@ -28,14 +28,8 @@ impl Client {
         self.0.transport.post(&format!("v1/drift/{id}/accept"), &AcceptDrift { admit, waive }).await
     }
 
-    pub async fn reject_drift(
-        &self,
-        id: &DriftId,
-        digest: Option<Digest>,
-        reason: impl Into<Text>,
-    ) -> Result<Drift> {
-        let reject = RejectDrift { digest, reason: reason.into() };
-        self.0.transport.post(&format!("v1/drift/{id}/reject"), &reject).await
+    pub async fn reject_drift(&self, id: &DriftId, seen: impl Into<AsSeen>) -> Result<Drift> {
+        self.0.transport.post(&format!("v1/drift/{id}/reject"), &seen.into()).await
     }
 
     /// Changes nothing but what a fresh look at the providers records.

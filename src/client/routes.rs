@@ -95,25 +95,25 @@ impl Client {
     pub async fn suspend_capability(
         &self,
         id: &CapabilityId,
-        reason: impl Into<Text>,
+        seen: impl Into<AsSeen>,
     ) -> Result<Withdrawal<CapabilitySummary>> {
-        self.post(&format!("v1/capabilities/{id}/suspend"), &because(reason)).await
+        self.post(&format!("v1/capabilities/{id}/suspend"), &seen.into()).await
     }
 
     pub async fn resume_capability(
         &self,
         id: &CapabilityId,
-        reason: impl Into<Text>,
+        seen: impl Into<AsSeen>,
     ) -> Result<CapabilitySummary> {
-        self.post(&format!("v1/capabilities/{id}/resume"), &because(reason)).await
+        self.post(&format!("v1/capabilities/{id}/resume"), &seen.into()).await
     }
 
     pub async fn revoke_capability(
         &self,
         id: &CapabilityId,
-        reason: impl Into<Text>,
+        seen: impl Into<AsSeen>,
     ) -> Result<Withdrawal<CapabilitySummary>> {
-        self.post(&format!("v1/capabilities/{id}/revoke"), &because(reason)).await
+        self.post(&format!("v1/capabilities/{id}/revoke"), &seen.into()).await
     }
 
     pub async fn delegations(&self, listing: &Listing) -> Result<Page<Delegation>> {

@@ -8,7 +8,7 @@ use anyhow::Context;
 use walkdir::WalkDir;
 
 use super::{Client, Result};
-use crate::model::api::{AdmitSkill, Because, Listing, NewSkill, Page, SkillDetail, WhichVersion};
+use crate::model::api::{AdmitSkill, AsSeen, Listing, NewSkill, Page, SkillDetail, WhichVersion};
 use crate::model::digest::Digest;
 use crate::model::ids::SkillName;
 use crate::model::skill::{Content, Folder, MOST_BYTES, MOST_FILES, Skill};
@@ -46,14 +46,12 @@ impl Client {
     }
 
     /// Turns down the version that waits, and leaves the admitted one.
-    pub async fn reject_skill(&self, id: &SkillName, reason: impl Into<Text>) -> Result<Skill> {
-        let because = Because { reason: reason.into() };
-        self.0.transport.post(&format!("v1/skills/{id}/reject"), &because).await
+    pub async fn reject_skill(&self, id: &SkillName, seen: impl Into<AsSeen>) -> Result<Skill> {
+        self.0.transport.post(&format!("v1/skills/{id}/reject"), &seen.into()).await
     }
 
-    pub async fn revoke_skill(&self, id: &SkillName, reason: impl Into<Text>) -> Result<Skill> {
-        let because = Because { reason: reason.into() };
-        self.0.transport.post(&format!("v1/skills/{id}/revoke"), &because).await
+    pub async fn revoke_skill(&self, id: &SkillName, seen: impl Into<AsSeen>) -> Result<Skill> {
+        self.0.transport.post(&format!("v1/skills/{id}/revoke"), &seen.into()).await
     }
 }
 

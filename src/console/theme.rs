@@ -16,7 +16,7 @@ pub const BUILT_IN: [(&str, &str); 6] = [
     ("no-colour", include_str!("../../themes/no-colour.toml")),
 ];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, strum::VariantArray)]
 #[serde(rename_all = "snake_case")]
 pub enum Tone {
     /// Every other tone is laid over this one.

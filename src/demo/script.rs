@@ -86,8 +86,8 @@ impl Script {
         let step = i64::try_from(ticket % 7)?;
         let customer = CUSTOMERS[ticket % CUSTOMERS.len()].into();
         let order = Order { customer, ..Order::new(&id, "acme", 24_000 + 3500 * step) };
-        if self.stage.shop.data().order(&id).await?.is_none() {
-            self.stage.shop.data().put_order(&order).await?;
+        if self.stage.shop.data().order(&id)?.is_none() {
+            self.stage.shop.data().put_order(&order)?;
         }
         match beat % 5 {
             3 if self.errands.len() < 2 => {

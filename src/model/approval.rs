@@ -152,7 +152,11 @@ impl Call {
         };
         user.require_owner(owner)?;
         if !self.state.is_open() {
-            refuse!(Conflict, "{} is already {}{}", self.id, self.state, self.deciders());
+            let verb = match self.state {
+                CallState::Succeeded | CallState::Failed => "has",
+                _ => "is",
+            };
+            refuse!(Conflict, "{} {verb} already {}{}", self.id, self.state, self.deciders());
         }
         if self.due_at.is_some_and(|due| due <= now) {
             refuse!(Conflict, "{} has expired", self.id);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 use utoipa::ToSchema;
 
 use super::approval::Hold;
@@ -17,7 +17,6 @@ use super::ids::{
 };
 use super::money::Money;
 use super::reason::{Denial, Reason};
-use super::secret::random_bytes;
 use super::text::Text;
 use super::time::Timestamp;
 use super::user::{Role, User};
@@ -347,10 +346,11 @@ pub struct Sealed {
 
 impl Sealed {
     pub fn new(value: Value) -> Self {
-        Self { salt: hex::encode(random_bytes::<16>()), value }
+        Self { salt: format!("{:032x}", rand::random::<u128>()), value }
     }
 
     pub fn digest(&self) -> Digest {
-        Digest::of_json(Domain::Payload, &json!({"salt": self.salt, "value": self.value}))
+        let salt = self.salt.as_str().into();
+        Digest::of_members(Domain::Payload, vec![("salt", &salt), ("value", &self.value)])
     }
 }

@@ -1,11 +1,11 @@
 //! SHA-256 digests of bytes and of JSON values.
 
-use std::fmt::{self, Write};
+use std::fmt;
 use std::str::FromStr;
 
+use ring::digest::{SHA256, digest};
 use serde::Serialize;
-use serde_json::{Number, Value};
-use sha2::{Digest as _, Sha256};
+use serde_json::Value;
 
 /// Shown as `sha256:` and 64 hex digits.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -33,7 +33,9 @@ impl Digest {
     pub const ZERO: Self = Self([0; 32]);
 
     pub fn of_bytes(bytes: &[u8]) -> Self {
-        Self(Sha256::digest(bytes).into())
+        let mut own = Self::ZERO;
+        own.0.copy_from_slice(digest(&SHA256, bytes).as_ref());
+        own
     }
 
     /// The digest of the domain's tag, a newline and the value's canonical JSON.
@@ -42,9 +44,20 @@ impl Digest {
     }
 
     pub fn of_json(domain: Domain, value: &Value) -> Self {
-        let mut text = format!("{domain}\n");
-        write_canonical(value, &mut text);
-        Self::of_bytes(text.as_bytes())
+        Self::tagged(domain, |out| write_canonical(value, out))
+    }
+
+    /// As [`Self::of_json`] of an object with these members, without copying them into one.
+    pub fn of_members(domain: Domain, members: Vec<(&str, &Value)>) -> Self {
+        Self::tagged(domain, |out| write_members(members, out))
+    }
+
+    fn tagged(domain: Domain, write: impl FnOnce(&mut Vec<u8>)) -> Self {
+        let mut bytes = Vec::with_capacity(512);
+        bytes.extend(domain.as_str().as_bytes());
+        bytes.push(b'\n');
+        write(&mut bytes);
+        Self::of_bytes(&bytes)
     }
 
     /// The first 128 bits, for keeping a great many in memory.
@@ -61,48 +74,48 @@ impl Digest {
 /// RFC 8785, except that 64-bit integers keep their digits: under the RFC alone,
 /// 9007199254740992 and 9007199254740993 would be one value.
 pub fn canonical(value: &Value) -> String {
-    let mut text = String::new();
-    write_canonical(value, &mut text);
-    text
+    let mut bytes = Vec::new();
+    write_canonical(value, &mut bytes);
+    String::from_utf8(bytes).unwrap_or_default()
 }
 
-fn write_canonical(value: &Value, out: &mut String) {
+/// Writing a value to memory cannot fail.
+fn write_canonical(value: &Value, out: &mut Vec<u8>) {
     match value {
-        Value::Number(number) => write_number(number, out),
+        Value::Number(number) if number.is_f64() => {
+            drop(serde_json_canonicalizer::to_writer(number, out));
+        }
         Value::Array(items) => {
-            out.push('[');
+            out.push(b'[');
             for (index, item) in items.iter().enumerate() {
-                out.push_str(if index == 0 { "" } else { "," });
+                out.extend((index > 0).then_some(b','));
                 write_canonical(item, out);
             }
-            out.push(']');
+            out.push(b']');
         }
         Value::Object(members) => {
-            let mut members: Vec<_> = members.iter().collect();
-            members.sort_unstable_by(|a, b| a.0.encode_utf16().cmp(b.0.encode_utf16()));
-            out.push('{');
-            for (index, (key, member)) in members.into_iter().enumerate() {
-                out.push_str(if index == 0 { "" } else { "," });
-                out.push_str(&super::json::to_string(key));
-                out.push(':');
-                write_canonical(member, out);
-            }
-            out.push('}');
+            write_members(members.iter().map(|(key, value)| (key.as_str(), value)).collect(), out);
         }
-        plain => out.push_str(&super::json::to_string(plain)),
+        plain => drop(serde_json::to_writer(out, plain)),
     }
 }
 
-fn write_number(number: &Number, out: &mut String) {
-    let _ = match number.is_f64().then(|| serde_json_canonicalizer::to_string(number)) {
-        Some(Ok(shortest)) => write!(out, "{shortest}"),
-        _ => write!(out, "{number}"),
-    };
+fn write_members(mut members: Vec<(&str, &Value)>, out: &mut Vec<u8>) {
+    members.sort_unstable_by(|a, b| a.0.encode_utf16().cmp(b.0.encode_utf16()));
+    out.push(b'{');
+    for (index, (key, member)) in members.into_iter().enumerate() {
+        out.extend((index > 0).then_some(b','));
+        drop(serde_json::to_writer(&mut *out, key));
+        out.push(b':');
+        write_canonical(member, out);
+    }
+    out.push(b'}');
 }
 
 impl fmt::Display for Digest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "sha256:{}", hex::encode(self.0))
+        f.write_str("sha256:")?;
+        f.write_str(hex::Buffer::<32>::new().format(&self.0))
     }
 }
 

@@ -2,7 +2,6 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::secret::random_bytes;
 use super::text::is_hidden;
 use super::time::Timestamp;
 
@@ -129,8 +128,7 @@ fn sortable_id(prefix: &str, now: Timestamp) -> String {
     static LAST: AtomicU64 = AtomicU64::new(0);
     LAST.fetch_max(tick(now), Ordering::Relaxed);
     let order = LAST.fetch_add(1, Ordering::Relaxed);
-    let noise = u64::from_le_bytes(random_bytes());
-    format!("{prefix}-{}{}", base32(order, 10), base32(noise, 6))
+    format!("{prefix}-{}{}", base32(order, 10), base32(rand::random(), 6))
 }
 
 fn tick(at: Timestamp) -> u64 {

@@ -2,7 +2,7 @@
 
 use super::discover::Inventory;
 use super::{DryRun, Registry, Upstream, withdrawal};
-use crate::model::api::{Admit, Because, CapabilityDetail, CapabilitySummary, Waive};
+use crate::model::api::{Admit, AsSeen, CapabilityDetail, CapabilitySummary, Waive};
 use crate::model::capability::{Admission, Capability, Lifecycle, Pin, Waiver};
 use crate::model::contract::{Contract, Observer};
 use crate::model::digest::Digest;
@@ -135,7 +135,7 @@ impl Registry {
         &self,
         me: &User,
         id: &CapabilityId,
-        because: Because,
+        seen: AsSeen,
     ) -> Outcome<CapabilitySummary> {
         me.require(&[Role::Reviewer])?;
         let mut tx = self.store.begin().await?;
@@ -144,7 +144,8 @@ impl Registry {
         if !version.state.is_candidate() {
             refuse!(Conflict, "no version of {id} awaits a reviewer");
         }
-        let why = withdrawal::remark(me, &tx, because.reason)?;
+        seen.check(id, [version.digest])?;
+        let why = withdrawal::remark(me, &tx, seen.reason)?;
         withdrawal::halt(&mut tx, &mut version, Lifecycle::Retired, why).await?;
         tx.commit().await?;
         Ok(CapabilitySummary::of(&version, self.now()))
@@ -155,24 +156,25 @@ impl Registry {
         &self,
         me: &User,
         id: &CapabilityId,
-        because: Because,
+        seen: AsSeen,
     ) -> Outcome<CapabilitySummary> {
         me.require(&[Role::Reviewer])?;
         let versions = self.store.read().await?.versions_of(id).await?;
         let newest = versions.iter().min_by_key(|it| it.state == Lifecycle::Retired);
         let newest = newest.ok_or_else(|| Problem::not_found("capability", id))?;
-        let Some(seen) = versions.iter().find(|it| it.state == Lifecycle::Suspended) else {
+        let Some(suspended) = versions.iter().find(|it| it.state == Lifecycle::Suspended) else {
             refuse!(Conflict, "{id} is {}, not suspended", newest.state);
         };
-        self.check_still_served(seen).await?;
+        seen.check(id, [suspended.digest])?;
+        self.check_still_served(suspended).await?;
 
         let mut tx = self.store.begin().await?;
-        let mut version = tx.version(seen.digest).await?.unwrap_or_else(|| seen.clone());
+        let mut version = tx.version(suspended.digest).await?.unwrap_or_else(|| suspended.clone());
         let has_served = version.first_served_at.is_some();
         version.move_to(if has_served { Lifecycle::Monitored } else { Lifecycle::Admitted })?;
         version.halt = None;
         tx.put_version(&version).await?;
-        let why = Remark::new(Some(me), tx.now(), because.reason.clone());
+        let why = Remark::new(Some(me), tx.now(), seen.reason);
         withdrawal::close_drift(&mut tx, version.digest, &why).await?;
         tx.record(me, id, Event::CapabilityResumed { version: version.digest, reason: why.reason });
         tx.raise_epoch();

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use futures_util::FutureExt;
 use serde_json::json;
 
 use super::discover::Inventory;
@@ -64,9 +65,17 @@ impl Registry {
                             && last.generation == *upstream.changes.borrow())
             })
         };
-        if let Some(sighting) = usable() {
-            return Ok(sighting);
+        match usable() {
+            Some(sighting) => Ok(sighting),
+            None => self.look_anew(upstream, &usable).boxed().await,
         }
+    }
+
+    async fn look_anew(
+        &self,
+        upstream: &Upstream,
+        usable: &(dyn Fn() -> Option<Arc<Sighting>> + Sync),
+    ) -> Result<Arc<Sighting>, LookError> {
         // Outside the lock, so that callers do not each wait out a provider that is starting.
         upstream.provider.connection().await?;
         let waited = upstream.looking.try_lock().is_err();

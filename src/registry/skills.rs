@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::withdrawal::remark;
 use super::{Registry, Snapshot, page_of, skill_review};
-use crate::model::api::{AdmitSkill, Because, Listing, NewSkill, Page, SkillDetail};
+use crate::model::api::{AdmitSkill, AsSeen, Listing, NewSkill, Page, SkillDetail};
 use crate::model::capability::Capability;
 use crate::model::delegation::Cover;
 use crate::model::digest::Digest;
@@ -153,26 +153,16 @@ impl Registry {
         self.describe_skill(skill).await
     }
 
-    pub async fn reject_skill(
-        &self,
-        me: &User,
-        id: &SkillName,
-        because: Because,
-    ) -> Outcome<Skill> {
+    pub async fn reject_skill(&self, me: &User, id: &SkillName, seen: AsSeen) -> Outcome<Skill> {
         me.require(&[Role::Reviewer])?;
-        let retired = self.retire_skill(me, id, because, &[SkillState::Proposed]).await?;
+        let retired = self.retire_skill(me, id, seen, &[SkillState::Proposed]).await?;
         retired.map_or_else(|| refuse!(Conflict, "no version of {id} awaits a reviewer"), Ok)
     }
 
-    pub async fn revoke_skill(
-        &self,
-        me: &User,
-        id: &SkillName,
-        because: Because,
-    ) -> Outcome<Skill> {
+    pub async fn revoke_skill(&self, me: &User, id: &SkillName, seen: AsSeen) -> Outcome<Skill> {
         me.require(&[Role::Reviewer, Role::Operator])?;
         let states = [SkillState::Proposed, SkillState::Admitted];
-        let retired = self.retire_skill(me, id, because, &states).await?;
+        let retired = self.retire_skill(me, id, seen, &states).await?;
         retired.map_or_else(|| refuse!(Conflict, "{id} is already retired"), Ok)
     }
 
@@ -181,13 +171,17 @@ impl Registry {
         &self,
         me: &User,
         id: &SkillName,
-        because: Because,
+        seen: AsSeen,
         states: &[SkillState],
     ) -> Outcome<Option<Skill>> {
         let mut tx = self.store.begin().await?;
         let mut chosen = versions(&mut tx, id).await?;
         chosen.retain(|it| states.contains(&it.state));
-        let why = remark(me, &tx, because.reason)?;
+        if chosen.is_empty() {
+            return Ok(None);
+        }
+        seen.check(id, chosen.iter().map(|it| it.digest))?;
+        let why = remark(me, &tx, seen.reason)?;
         for skill in &mut chosen {
             retire(&mut tx, skill, why.clone()).await?;
         }

@@ -157,7 +157,7 @@ impl Registry {
         match newest() {
             Some(snapshot) if snapshot.epoch >= wanted => Ok(snapshot),
             older => {
-                let snapshot = Arc::new(self.load_snapshot(older.as_deref()).await?);
+                let snapshot = Arc::new(Box::pin(self.load_snapshot(older.as_deref())).await?);
                 *lock(&self.snapshots.newest) = Some(snapshot.clone());
                 Ok(snapshot)
             }

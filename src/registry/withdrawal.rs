@@ -2,7 +2,9 @@
 
 use super::impact::catches;
 use super::{Registry, delegations};
-use crate::model::api::{Because, CapabilitySummary, Listing, NewStop, Page, Target, Withdrawal};
+use crate::model::api::{
+    AsSeen, Because, CapabilitySummary, Listing, NewStop, Page, Target, Withdrawal,
+};
 use crate::model::approval::{Grant, GrantState};
 use crate::model::call::{Call, CallState};
 use crate::model::capability::{Capability, Lifecycle};
@@ -137,7 +139,7 @@ impl Registry {
         &self,
         me: &User,
         id: &CapabilityId,
-        because: Because,
+        seen: AsSeen,
     ) -> Outcome<Withdrawal<CapabilitySummary>> {
         let mut tx = self.store.begin().await?;
         let versions = tx.versions_of(id).await?.into_iter();
@@ -147,7 +149,8 @@ impl Registry {
         if !me.owns(&version.contract.owner) {
             me.require(&[Role::Operator])?;
         }
-        let why = Remark::new(Some(me), tx.now(), because.reason);
+        seen.check(id, [version.digest])?;
+        let why = Remark::new(Some(me), tx.now(), seen.reason);
         let touched = halt(&mut tx, &mut version, Lifecycle::Suspended, why).await?;
         tx.commit().await?;
         let impact = self.assess(&Target::Capability(id.clone()), touched).await?;
@@ -159,7 +162,7 @@ impl Registry {
         &self,
         me: &User,
         id: &CapabilityId,
-        because: Because,
+        seen: AsSeen,
     ) -> Outcome<Withdrawal<CapabilitySummary>> {
         let mut tx = self.store.begin().await?;
         let mut versions = tx.versions_of(id).await?;
@@ -170,7 +173,10 @@ impl Registry {
         if !(me.has(Role::Reviewer) && versions.iter().all(|it| it.state.is_candidate())) {
             me.require(&[Role::Operator])?;
         }
-        let (why, mut touched) = (remark(me, &tx, because.reason)?, Touched::default());
+        if !versions.is_empty() {
+            seen.check(id, versions.iter().map(|it| it.digest))?;
+        }
+        let (why, mut touched) = (remark(me, &tx, seen.reason)?, Touched::default());
         // The admitted version is the oldest of them, and the only one with calls.
         for version in &mut versions {
             touched = halt(&mut tx, version, Lifecycle::Retired, why.clone()).await?;

@@ -11,7 +11,7 @@ use crate::model::digest::Digest;
 use crate::model::ids::CallId;
 use crate::model::ledger::{Payload, RecordKind};
 
-const LINES_A_PAGE: usize = 2000;
+const LINES_A_PAGE: i64 = 2000;
 const PAYLOADS_A_PAGE: usize = 1000;
 const PAYLOAD_BYTES_A_PAGE: i64 = 4 << 20;
 
@@ -28,17 +28,15 @@ impl Db {
             == Some(RecordKind::Checkpoint.as_str()))
     }
 
-    /// The next lines, each with its newline, and the `seq` of the last. They come as one value,
-    /// since a row costs far more than its bytes.
+    /// The next lines, each with its newline, and the `seq` of the last.
     pub async fn lines(&mut self, after: i64, through: i64) -> Stored<Option<(String, i64)>> {
-        let sql = format!(
-            "SELECT string_agg(line, $3 ORDER BY seq), MAX(seq), COUNT(*) FROM (SELECT seq, line \
-             FROM ledger WHERE seq > $1 AND seq <= $2 ORDER BY seq LIMIT {LINES_A_PAGE}) page"
-        );
-        match self.rows(&sql, params![after, through, "\n"]).await?.first() {
-            Some(row) if row.int(2)? > 0 => Ok(Some((format!("{}\n", row.text(0)?), row.int(1)?))),
-            _ => Ok(None),
+        let sql = "SELECT line, seq FROM ledger WHERE seq > $1 AND seq <= $2 ORDER BY seq LIMIT $3";
+        let (mut lines, mut last) = (String::new(), None);
+        for row in self.rows(sql, params![after, through, LINES_A_PAGE]).await? {
+            lines.extend([row.text(0)?, "\n"]);
+            last = Some(row.int(1)?);
         }
+        Ok(last.map(|last| (lines, last)))
     }
 
     /// The records about one thing whose kinds start with `kinds`, whole and oldest first.

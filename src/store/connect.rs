@@ -8,18 +8,17 @@ use std::time::Duration;
 
 use sqlx::pool::PoolOptions;
 use sqlx::postgres::PgConnectOptions;
-use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous};
-use sqlx::{ConnectOptions, Connection as _, PgConnection, PgPool, SqlitePool};
+use sqlx::{ConnectOptions, Connection as _, PgConnection, PgPool};
 use tokio::time::timeout;
 
 use super::sql::{Connection, Db};
-use super::{StoreError, Stored};
+use super::{StoreError, Stored, sqlite};
 use crate::model::secret::Secret;
 
 /// How long a locked or unreachable database may keep a caller waiting before it is denied.
 pub(super) const PATIENCE: Duration = Duration::from_secs(3);
 /// How long a caller may queue for a connection while others are getting theirs.
-const LONGEST_QUEUE: Duration = Duration::from_secs(20);
+pub(super) const LONGEST_QUEUE: Duration = Duration::from_secs(20);
 const FIRST_CONNECTION: Duration = Duration::from_secs(10);
 
 /// Whatever the server's defaults: a commit is durable, a lock is waited for as long as
@@ -37,7 +36,7 @@ pub enum Location {
 
 #[derive(Clone)]
 pub(super) enum Pool {
-    Sqlite(SqlitePool),
+    Sqlite(Arc<sqlite::Pool>),
     Postgres(Postgres),
 }
 
@@ -59,7 +58,7 @@ impl Postgres {
                 return Ok(connection);
             }
             if self.served.load(Ordering::Relaxed) == before {
-                return Err(sqlx::Error::PoolTimedOut.into());
+                return Err(StoreError::no_connection());
             }
         }
     }
@@ -68,20 +67,7 @@ impl Postgres {
 impl Pool {
     pub async fn open(location: &Location) -> Stored<Self> {
         Ok(match location {
-            Location::Sqlite(path) => {
-                let options = SqliteConnectOptions::new()
-                    .filename(path)
-                    .create_if_missing(true)
-                    .journal_mode(SqliteJournalMode::Wal)
-                    .synchronous(SqliteSynchronous::Full)
-                    // What is erased is overwritten, not just unlinked.
-                    .pragma("secure_delete", "ON")
-                    .busy_timeout(PATIENCE)
-                    .statement_cache_capacity(256)
-                    .disable_statement_logging();
-                let pool = PoolOptions::new().max_connections(5).test_before_acquire(false);
-                Self::Sqlite(pool.connect_with(options).await?)
-            }
+            Location::Sqlite(file) => Self::Sqlite(sqlite::Pool::open(file).await?),
             Location::Postgres(url) => Self::Postgres(open_postgres(url).await?),
         })
     }

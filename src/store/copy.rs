@@ -3,18 +3,17 @@
 
 use std::path::Path;
 
-use anyhow::{Context, anyhow, bail, ensure};
-use futures_util::TryStreamExt;
+use anyhow::{Context, anyhow, ensure};
 use serde::Serialize;
-use sqlx::AssertSqlSafe;
 
 use super::connect::Pool;
-use super::sql::{Connection, Db};
+use super::sql::Db;
 use super::{Head, Location, migrate};
 use crate::model::digest::Digest;
 use crate::model::secret::Secret;
 
-const BYTES_PER_STATEMENT: usize = 1 << 20;
+const ROWS_PER_STATEMENT: usize = 1000;
+const BYTES_PER_STATEMENT: i64 = 1 << 20;
 
 /// Where the ledger of a copy ends. Its chain has been checked up to there.
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -96,7 +95,7 @@ async fn copy_table(source: &mut Db, target: &mut Db, table: &str) -> anyhow::Re
         let name = column.text(0)?;
         members.push(format!("'{}', {}", name.replace('\'', "''"), quoted(name)));
     }
-    let table = quoted(table);
+    let (table, members) = (quoted(table), members.join(", "));
     let columns = ours.iter().map(|it| it.text(0).map(quoted)).collect::<Result<Vec<_>, _>>()?;
     let columns = columns.join(", ");
     let insert = format!(
@@ -106,22 +105,29 @@ async fn copy_table(source: &mut Db, target: &mut Db, table: &str) -> anyhow::Re
     // A migration may have put rows there, as it does the head.
     target.run(&format!("DELETE FROM {table}"), vec![]).await?;
 
-    let Connection::Sqlite(sqlite) = &mut source.connection else { bail!("it is not SQLite") };
-    let select = format!("SELECT json_object({}) FROM {table}", members.join(", "));
-    let mut rows = sqlx::query_scalar::<_, String>(AssertSqlSafe(select)).fetch(&mut **sqlite);
-    let (mut batch, mut bytes) = (Vec::new(), 0);
+    let sizes = format!(
+        "SELECT rowid, octet_length(json_object({members})) FROM {table} WHERE rowid > $1 \
+        ORDER BY rowid LIMIT {ROWS_PER_STATEMENT}"
+    );
+    let select = format!(
+        "SELECT json_group_array(json_object({members})) FROM {table} \
+        WHERE rowid > $1 AND rowid <= $2"
+    );
+    let mut after = i64::MIN;
     loop {
-        let row = rows.try_next().await?;
-        let ended = row.is_none();
-        bytes += row.as_ref().map_or(0, String::len);
-        batch.extend(row);
-        if ended || bytes >= BYTES_PER_STATEMENT {
-            target.run(&insert, params![format!("[{}]", batch.join(","))]).await?;
-            (batch, bytes) = (Vec::new(), 0);
+        let (mut last, mut bytes) = (after, 0);
+        for row in source.rows(&sizes, params![after]).await? {
+            if bytes < BYTES_PER_STATEMENT {
+                (last, bytes) = (row.int(0)?, bytes + row.int(1)?);
+            }
         }
-        if ended {
+        if last == after {
             return Ok(());
         }
+        for row in source.rows(&select, params![after, last]).await? {
+            target.run(&insert, params![row.text(0)?]).await?;
+        }
+        after = last;
     }
 }
 

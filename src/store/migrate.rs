@@ -60,9 +60,14 @@ async fn migrate(db: &mut Db) -> Stored<()> {
         db.connection.script("LOCK TABLE head").await?;
     }
     for (version, sql) in (1_i64..).zip(MIGRATIONS).skip(found as usize) {
-        // Ids sort by time only if text sorts by its bytes, as it does in SQLite.
-        let text = if postgres { " TEXT COLLATE \"C\"" } else { " TEXT" };
-        db.connection.script(&sql.replace(" TEXT", text)).await?;
+        let sql = if postgres {
+            // Ids sort by time only if text sorts by its bytes, as it does in SQLite.
+            sql.replace(" TEXT", " TEXT COLLATE \"C\"")
+        } else {
+            // Only under this name is a number the row's own key, with no index beside it.
+            sql.replace(" BIGINT", " INTEGER")
+        };
+        db.connection.script(&sql).await?;
         db.run("INSERT INTO migrations VALUES ($1)", params![version]).await?;
     }
     db.connection.script("COMMIT").await

@@ -25,12 +25,14 @@ mod people;
 mod replicas;
 mod select;
 mod skills;
+mod sqlite;
 mod staged;
 mod turns;
 mod writer;
 
 use std::sync::Arc;
 
+use futures_util::future::BoxFuture;
 use tokio::sync::{broadcast, mpsc, watch};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -59,15 +61,23 @@ pub struct StoreError(String);
 
 pub type Stored<T> = Result<T, StoreError>;
 
+impl StoreError {
+    fn closed() -> Self {
+        Self("it is closed".into())
+    }
+
+    fn no_connection() -> Self {
+        Self("no connection to the database could be had in time".into())
+    }
+}
+
 impl From<sqlx::Error> for StoreError {
     fn from(error: sqlx::Error) -> Self {
-        Self(match error {
-            sqlx::Error::PoolTimedOut => {
-                "no connection to the database could be had in time".into()
-            }
-            sqlx::Error::Database(error) => error.message().into(),
-            error => error.to_string(),
-        })
+        match error {
+            sqlx::Error::PoolTimedOut => Self::no_connection(),
+            sqlx::Error::Database(error) => Self(error.message().into()),
+            error => Self(error.to_string()),
+        }
     }
 }
 
@@ -141,8 +151,8 @@ impl Store {
         matches!(self.pool, Pool::Postgres(_))
     }
 
-    pub async fn read(&self) -> Stored<Db> {
-        self.pool.acquire().await
+    pub fn read(&self) -> BoxFuture<'_, Stored<Db>> {
+        Box::pin(self.pool.acquire())
     }
 
     /// Waits for the writer. Do nothing slow, and begin no other, until it is committed or dropped.

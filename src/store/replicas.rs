@@ -9,7 +9,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::clock::SharedClock;
 use super::connect::Pool;
-use super::sql::Db;
+use super::sql::{Connection, Db};
 use super::{Head, Signals, Stored, migrate};
 use crate::model::ids::CallId;
 use crate::model::time::{Clock, SystemClock, Timestamp};
@@ -43,11 +43,14 @@ impl Db {
 
     /// Begins a transaction that no other writer, in any process, can overlap.
     pub(super) async fn lock_head(&mut self, clock: &SharedClock) -> Stored<Head> {
-        if self.connection.is_postgres() {
-            self.sync_by(head_and_time!("BEGIN; ", " FOR UPDATE"), clock).await
-        } else {
-            self.run("BEGIN IMMEDIATE", vec![]).await?;
-            self.head().await
+        match &mut self.connection {
+            Connection::Postgres(_) => {
+                self.sync_by(head_and_time!("BEGIN; ", " FOR UPDATE"), clock).await
+            }
+            Connection::Sqlite(sqlite) => {
+                sqlite.begin().await?;
+                self.head().await
+            }
         }
     }
 

@@ -1,23 +1,25 @@
 //! One way to run a statement on either database. Values travel only as parameters.
 
+use std::fmt::Write;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+use rusqlite::types::Value;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sqlx::pool::PoolConnection;
 use sqlx::postgres::PgRow;
-use sqlx::sqlite::SqliteRow;
-use sqlx::{AssertSqlSafe, Postgres, Row as _, Sqlite};
+use sqlx::{AssertSqlSafe, Postgres, Row as _};
 use tokio::time::timeout;
 
 use super::staged::Staging;
-use super::{StoreError, Stored};
+use super::{StoreError, Stored, sqlite};
 use crate::model::json;
 use crate::model::time::Timestamp;
 
 /// How long PostgreSQL may be silent. A broken network would otherwise keep a caller for minutes.
 const SILENCE: Duration = Duration::from_secs(15);
+const ROWS_PER_STATEMENT: usize = 32;
 
 /// PostgreSQL needs to know the type even of a null.
 #[derive(Clone, Debug)]
@@ -32,19 +34,20 @@ macro_rules! params {
 
 impl<T: ToString + ?Sized> From<&T> for Param {
     fn from(value: &T) -> Self {
-        Self::Text(Some(value.to_string()))
+        value.to_string().into()
     }
 }
 
 impl<T: ToString + ?Sized> From<Option<&T>> for Param {
     fn from(value: Option<&T>) -> Self {
-        Self::Text(value.map(T::to_string))
+        value.map_or(Self::Text(None), Self::from)
     }
 }
 
 impl From<String> for Param {
-    fn from(value: String) -> Self {
-        Self::Text(Some(value))
+    /// PostgreSQL cannot store a NUL, and its refusal would fail a whole batch.
+    fn from(text: String) -> Self {
+        Self::Text(Some(if text.contains('\0') { text.replace('\0', "\u{fffd}") } else { text }))
     }
 }
 
@@ -72,31 +75,41 @@ pub(super) fn body(record: &impl Serialize) -> Param {
 
 /// `$first, $first+1, …` for `count` parameters.
 pub(super) fn placeholders(first: usize, count: usize) -> String {
-    (first..first + count).map(|n| format!("${n}")).collect::<Vec<_>>().join(", ")
+    let mut list = String::new();
+    for number in first..first + count {
+        let _ = write!(list, "{}${number}", if number == first { "" } else { ", " });
+    }
+    list
 }
 
 pub(super) enum Row {
-    Sqlite(SqliteRow),
+    Sqlite(sqlite::Row),
     Postgres(PgRow),
 }
 
 impl Row {
     pub fn text(&self, column: usize) -> Stored<&str> {
-        Ok(match self {
-            Self::Sqlite(row) => row.try_get(column)?,
-            Self::Postgres(row) => row.try_get(column)?,
-        })
+        match self {
+            Self::Sqlite(row) => match row.get(column) {
+                Some(Value::Text(text)) => Ok(text),
+                _ => Err(unreadable(format!("column {column} is not text"))),
+            },
+            Self::Postgres(row) => Ok(row.try_get(column)?),
+        }
     }
 
     pub fn int(&self, column: usize) -> Stored<i64> {
-        Ok(match self {
-            Self::Sqlite(row) => row.try_get(column)?,
-            Self::Postgres(row) => row.try_get(column)?,
-        })
+        match self {
+            Self::Sqlite(row) => match row.get(column) {
+                Some(Value::Integer(int)) => Ok(*int),
+                _ => Err(unreadable(format!("column {column} is not an integer"))),
+            },
+            Self::Postgres(row) => Ok(row.try_get(column)?),
+        }
     }
 
     pub fn json<T: DeserializeOwned>(&self, column: usize) -> Stored<T> {
-        serde_json::from_str(self.text(column)?).map_err(unreadable)
+        serde_json::from_slice(self.text(column)?.as_bytes()).map_err(unreadable)
     }
 
     pub fn parse<T: std::str::FromStr<Err = String>>(&self, column: usize) -> Stored<T> {
@@ -109,21 +122,8 @@ fn unreadable(cause: impl std::fmt::Display) -> StoreError {
 }
 
 pub(super) enum Connection {
-    Sqlite(PoolConnection<Sqlite>),
+    Sqlite(sqlite::Connection),
     Postgres(PoolConnection<Postgres>),
-}
-
-macro_rules! bound {
-    ($sql:expr, $params:expr) => {
-        $params.into_iter().fold(sqlx::query(AssertSqlSafe($sql)), |query, param| match param {
-            // PostgreSQL cannot store a NUL, and its refusal would fail a whole batch.
-            Param::Text(Some(text)) if text.contains('\0') => {
-                query.bind(text.replace('\0', "\u{fffd}"))
-            }
-            Param::Text(text) => query.bind(text),
-            Param::Int(int) => query.bind(int),
-        })
-    };
 }
 
 impl Connection {
@@ -133,42 +133,70 @@ impl Connection {
         sql: &'a str,
         params: Vec<Param>,
     ) -> BoxFuture<'a, Stored<Vec<Row>>> {
-        Box::pin(async move {
-            Ok(match self {
-                Self::Sqlite(db) => {
-                    let rows = bound!(sql, params).fetch_all(&mut **db).await?;
-                    rows.into_iter().map(Row::Sqlite).collect()
-                }
-                Self::Postgres(db) => {
-                    let answer = timeout(SILENCE, bound!(sql, params).fetch_all(&mut **db)).await;
-                    postgres_rows(db, answer.ok())?
-                }
-            })
-        })
+        match self {
+            Self::Sqlite(db) => Box::pin(async move {
+                Ok(db.run(sql, params).await?.into_iter().map(Row::Sqlite).collect())
+            }),
+            Self::Postgres(db) => Box::pin(async move {
+                let query = params.into_iter().fold(
+                    sqlx::query(AssertSqlSafe(sql)),
+                    |query, it| match it {
+                        Param::Text(text) => query.bind(text),
+                        Param::Int(int) => query.bind(int),
+                    },
+                );
+                let answer = timeout(SILENCE, query.fetch_all(&mut **db)).await;
+                postgres_rows(db, answer.ok())
+            }),
+        }
     }
 
-    /// Runs several statements that take no parameters, in one round trip, for their rows.
-    pub async fn run_together(&mut self, sql: &'static str) -> Stored<Vec<Row>> {
-        match self {
-            Self::Sqlite(db) => {
-                let rows = sqlx::raw_sql(sql).fetch_all(&mut **db).await?;
-                Ok(rows.into_iter().map(Row::Sqlite).collect())
+    /// Adds rows to a table. `tail` says what to do about those that are there already.
+    pub async fn insert(
+        &mut self,
+        table: &str,
+        mut rows: Vec<Vec<Param>>,
+        tail: &str,
+    ) -> Stored<()> {
+        let statement = |count: usize, width: usize| {
+            let tuples: Vec<_> = (0..count).map(|n| placeholders(n * width + 1, width)).collect();
+            format!("INSERT INTO {table} VALUES ({}) {tail}", tuples.join("), ("))
+        };
+        while let Some(width) = rows.first().map(Vec::len) {
+            if let Self::Sqlite(db) = self {
+                return db.run_each(&statement(1, width), rows).await;
             }
-            Self::Postgres(db) => {
-                let answer = timeout(SILENCE, sqlx::raw_sql(sql).fetch_all(&mut **db)).await;
-                postgres_rows(db, answer.ok())
-            }
+            // A round trip costs far more than a row.
+            let count = rows.len().min(ROWS_PER_STATEMENT);
+            self.run(&statement(count, width), rows.drain(..count).flatten().collect()).await?;
         }
+        Ok(())
+    }
+
+    /// Runs statements that take no parameters, for their rows. PostgreSQL takes several, in one
+    /// round trip.
+    pub async fn run_together(&mut self, sql: &'static str) -> Stored<Vec<Row>> {
+        let Self::Postgres(db) = self else { return self.run(sql, vec![]).await };
+        let answer = timeout(SILENCE, sqlx::raw_sql(sql).fetch_all(&mut **db)).await;
+        postgres_rows(db, answer.ok())
     }
 
     /// Runs several statements that take no parameters, however long they take.
     pub async fn script(&mut self, sql: &str) -> Stored<()> {
-        let sql = AssertSqlSafe(sql);
         match self {
-            Self::Sqlite(db) => _ = sqlx::raw_sql(sql).execute(&mut **db).await?,
-            Self::Postgres(db) => _ = sqlx::raw_sql(sql).execute(&mut **db).await?,
+            Self::Sqlite(db) => db.script(sql).await,
+            Self::Postgres(db) => {
+                sqlx::raw_sql(AssertSqlSafe(sql)).execute(&mut **db).await?;
+                Ok(())
+            }
         }
-        Ok(())
+    }
+
+    pub async fn commit(&mut self) -> Stored<()> {
+        match self {
+            Self::Sqlite(db) => db.commit().await,
+            Self::Postgres(_) => self.run("COMMIT", vec![]).await.map(drop),
+        }
     }
 
     pub fn is_postgres(&self) -> bool {
@@ -178,7 +206,7 @@ impl Connection {
     /// Keeps it out of the pool: closing rolls back whatever it had begun.
     pub fn discard(&mut self) {
         match self {
-            Self::Sqlite(db) => db.close_on_drop(),
+            Self::Sqlite(db) => db.discard(),
             Self::Postgres(db) => db.close_on_drop(),
         }
     }

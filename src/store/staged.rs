@@ -1,14 +1,11 @@
-//! The writes of one batch. The rows that every call adds are held back and inserted many to a
-//! statement, since a statement costs far more than a row.
+//! The writes of one batch. The rows that every call adds are held back and inserted together.
 
 use std::collections::BTreeMap;
 
-use super::sql::{Connection, Param, Row, placeholders};
+use super::sql::{Connection, Param, Row};
 use super::{StoreError, Stored};
 use crate::model::call::Part;
 use crate::model::ids::CallId;
-
-const ROWS_PER_STATEMENT: usize = 32;
 
 #[derive(Default)]
 pub(super) struct Rows {
@@ -28,31 +25,15 @@ impl Rows {
 
     async fn flush(&mut self, connection: &mut Connection) -> Stored<()> {
         let Self { ledger, calls, payloads, outbox } = std::mem::take(self);
-        insert(connection, "outbox", outbox, "ON CONFLICT (subject) DO NOTHING").await?;
-        insert(connection, "ledger", ledger, "").await?;
+        connection.insert("outbox", outbox, "ON CONFLICT (subject) DO NOTHING").await?;
+        connection.insert("ledger", ledger, "").await?;
         let update = "ON CONFLICT (id) DO UPDATE SET state = excluded.state, quorum = excluded.quorum, \
             repeat_key = excluded.repeat_key, dispatched_at = excluded.dispatched_at, \
             due_at = excluded.due_at, effect = excluded.effect, body = excluded.body";
-        insert(connection, "calls", calls.into_values().collect(), update).await?;
+        connection.insert("calls", calls.into_values().collect(), update).await?;
         let update = "ON CONFLICT (call_id, part) DO UPDATE SET body = excluded.body";
-        insert(connection, "payloads", payloads.into_values().collect(), update).await
+        connection.insert("payloads", payloads.into_values().collect(), update).await
     }
-}
-
-async fn insert(
-    connection: &mut Connection,
-    table: &str,
-    mut rows: Vec<Vec<Param>>,
-    tail: &str,
-) -> Stored<()> {
-    while let Some(width) = rows.first().map(Vec::len) {
-        let count = rows.len().min(ROWS_PER_STATEMENT);
-        let tuples: Vec<_> = (0..count).map(|row| placeholders(row * width + 1, width)).collect();
-        let sql = format!("INSERT INTO {table} VALUES ({}) {tail}", tuples.join("), ("));
-        let params = rows.drain(..count).flatten().collect();
-        connection.run(&sql, params).await?;
-    }
-    Ok(())
 }
 
 /// Lets each transaction of a batch be undone alone. One that only stages rows needs no savepoint.

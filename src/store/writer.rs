@@ -37,13 +37,9 @@ pub(super) struct Ticket {
 impl Ticket {
     pub async fn queue(tickets: &mpsc::UnboundedSender<Self>, urgency: Urgency) -> Stored<Tx> {
         let (lend, lent) = oneshot::channel();
-        tickets.send(Self { urgency, lend }).map_err(|_| closed())?;
-        lent.await.map_err(|_| closed())?
+        tickets.send(Self { urgency, lend }).map_err(|_| StoreError::closed())?;
+        lent.await.map_err(|_| StoreError::closed())?
     }
-}
-
-fn closed() -> StoreError {
-    StoreError("it is closed".into())
 }
 
 struct Batch {
@@ -96,7 +92,7 @@ impl Tx {
         batch.changed.extend(changed);
         batch.waiting.push(tell);
         drop(batch);
-        told.await.map_err(|_| closed())?
+        told.await.map_err(|_| StoreError::closed())?
     }
 }
 
@@ -234,7 +230,7 @@ impl Writer {
         if (head.revision, head.epoch) != (start.revision, start.epoch) || !changed.is_empty() {
             db.notify(&self.signals.sender, changed).await?;
         }
-        db.run("COMMIT", vec![]).await?;
+        db.connection.commit().await?;
         self.meters.committed(waiting.len(), began.elapsed());
         self.signals.publish(*head);
         if !changed.is_empty() {

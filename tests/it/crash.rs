@@ -45,7 +45,7 @@ impl Run {
     async fn new_errand(&self, shop: &Shop, agent: &Agent) -> Errand {
         let number = self.orders.fetch_add(1, Ordering::Relaxed);
         let order = format!("K-{number}");
-        shop.data().put_order(&Order::new(&order, "acme", 10_000)).await.unwrap();
+        shop.data().put_order(&Order::new(&order, "acme", 10_000)).unwrap();
         let amount = if number % 4 == 3 { ABOVE_LIMIT } else { SMALL };
         Errand { order, amount, agent: agent.clone(), approved: false }
     }
@@ -143,7 +143,7 @@ async fn nothing_is_paid_twice_unrecorded_or_forgotten() {
         assert!(sent.insert(order.clone()), "{order} was sent twice");
     }
     let (mut spent, mut refunded) = (HashMap::<_, i64>::new(), HashSet::new());
-    for refund in shop.data().refunds().await.unwrap() {
+    for refund in shop.data().refunds().unwrap() {
         *spent.entry(&authorized[&refund.order_id]).or_default() += refund.amount_cents;
         assert!(refunded.insert(refund.order_id));
     }

@@ -38,7 +38,7 @@ async fn effect_becomes(client: &Client, order: &str, state: EffectState) {
 }
 
 async fn refunds(demo: &Demo, order: &str) -> Vec<i64> {
-    let all = demo.shop().data().refunds().await.unwrap();
+    let all = demo.shop().data().refunds().unwrap();
     all.iter().filter(|it| it.order_id == order).map(|it| it.amount_cents).collect()
 }
 
@@ -61,7 +61,7 @@ async fn the_opening_scenes_need_nobody() {
     }
 
     effect_becomes(&ana, "A-1004", EffectState::Mismatch).await;
-    let order = demo.shop().data().order("A-1004").await.unwrap().unwrap();
+    let order = demo.shop().data().order("A-1004").unwrap().unwrap();
     assert_eq!(order.address, "5 rue Cler, Paris");
     let incidents = ana.incidents(&Listing::default()).await.unwrap().items;
     let incidents: Vec<_> = incidents.into_iter().map(|it| (it.kind, it.call)).collect();

@@ -10,7 +10,7 @@ use crate::console::screens::admissions::after_qualifying;
 use crate::console::screens::approvals::after_approval;
 use crate::console::screens::delegate::Issued;
 use crate::console::screens::withdrawal::Aftermath;
-use crate::model::api::{Impact, NewStop};
+use crate::model::api::{AsSeen, Impact, NewStop};
 use crate::model::capability::Lifecycle;
 use crate::model::drift::DriftState;
 use crate::model::ids::{DriftId, UserName};
@@ -53,10 +53,16 @@ async fn perform(client: &Client, act: Act) -> Result<Reply> {
             reply.remark =
                 (admitted.delegations == 0).then(|| "No delegation covers it yet.".into());
         }
-        Act::TurnDown(id, _, reason) => drop(client.reject_candidate(&id, reason).await?),
+        Act::TurnDown(id, digest, why) => {
+            drop(client.reject_candidate(&id, AsSeen::new(digest, why)).await?)
+        }
         Act::AdmitSkill(id, digest, waive) => drop(client.admit_skill(&id, digest, waive).await?),
-        Act::RejectSkill(id, _, reason) => drop(client.reject_skill(&id, reason).await?),
-        Act::RevokeSkill(id, _, reason) => drop(client.revoke_skill(&id, reason).await?),
+        Act::RejectSkill(id, digest, why) => {
+            drop(client.reject_skill(&id, AsSeen::new(digest, why)).await?)
+        }
+        Act::RevokeSkill(id, digest, why) => {
+            drop(client.revoke_skill(&id, AsSeen::new(digest, why)).await?)
+        }
         Act::Accept { id, digest, carry_over, waive } => {
             let accepted = client.accept_drift(&id, digest, carry_over, waive).await?;
             let cut_off = accepted.delegations > 0 && !accepted.carried_over;
@@ -65,13 +71,17 @@ async fn perform(client: &Client, act: Act) -> Result<Reply> {
         Act::AcceptMany { selection, digest, carry_over, .. } => {
             client.accept_drift_batch(&selection, digest, carry_over).await?;
         }
-        Act::Reject(id, digest, why) => drop(client.reject_drift(&id, Some(digest), why).await?),
+        Act::Reject(id, digest, why) => {
+            drop(client.reject_drift(&id, AsSeen::new(digest, why)).await?)
+        }
         Act::Retry(id) => drop(client.retry_delivery(&id).await?),
         Act::Withdraw(what, reason) => {
             let impact = withdraw(client, &what, reason).await?;
             reply.sequel = Some(Target::Local(Arc::new(Aftermath { what, impact })));
         }
-        Act::Resume(id, _, reason) => drop(client.resume_capability(&id, reason).await?),
+        Act::Resume(id, digest, why) => {
+            drop(client.resume_capability(&id, AsSeen::new(digest, why)).await?)
+        }
         Act::Lift(id, reason) => drop(client.lift_stop(&id, reason).await?),
         Act::Delegate(draft) => {
             let at = client.public_url().await?;
@@ -86,8 +96,12 @@ async fn perform(client: &Client, act: Act) -> Result<Reply> {
 
 async fn withdraw(client: &Client, what: &Withdraw, reason: Text) -> Result<Impact> {
     Ok(match what {
-        Withdraw::Suspend(id, _) => client.suspend_capability(id, reason).await?.impact,
-        Withdraw::Retire(id, _) => client.revoke_capability(id, reason).await?.impact,
+        Withdraw::Suspend(id, digest) => {
+            client.suspend_capability(id, AsSeen::new(*digest, reason)).await?.impact
+        }
+        Withdraw::Retire(id, digest) => {
+            client.revoke_capability(id, AsSeen::new(*digest, reason)).await?.impact
+        }
         Withdraw::Delegation(id) => client.revoke_delegation(id, reason).await?.impact,
         Withdraw::Grant(id) => client.revoke_grant(id, reason).await?.impact,
         Withdraw::Stop(scope) => {

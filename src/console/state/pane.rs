@@ -3,8 +3,6 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use frizbee::{Config, Matcher};
-
 use super::remote::{Remote, Round};
 use crate::client::{Error, Result};
 use crate::console::screens::{Context, List, Row};
@@ -225,11 +223,14 @@ fn matching(rows: Vec<Arc<dyn Row>>, filter: &str, context: &Context) -> Vec<Arc
     if !exact.is_empty() {
         return exact;
     }
-    let matcher = |word| Matcher::from_query(word, &Config::default());
-    let mut words: Vec<_> = filter.split_whitespace().map(matcher).collect();
     let resembles = |row: &Arc<dyn Row>| {
         let cells = cells(row);
-        words.iter_mut().all(|word| cells.iter().any(|cell| word.match_one(cell, 0).is_some()))
+        filter.split_whitespace().all(|word| cells.iter().any(|cell| has_in_order(cell, word)))
     };
     rows.into_iter().filter(resembles).collect()
+}
+
+fn has_in_order(text: &str, letters: &str) -> bool {
+    let mut rest = text.chars();
+    letters.chars().all(|letter| rest.any(|it| it == letter))
 }

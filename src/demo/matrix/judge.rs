@@ -158,21 +158,21 @@ impl Trial {
     }
 
     async fn watch(&self, agent: &Agent, (tool, arguments): &Ask) -> Result<Seen> {
-        let (before, arrivals) = (self.data().await?, self.arrivals());
+        let (before, arrivals) = (self.data()?, self.arrivals());
         let reply = agent.call(tool, arguments).await?;
         let mut orders = before.iter().flat_map(|shop| &shop.orders);
         Ok(Seen {
             reached: self.arrivals() > arrivals,
-            changed: self.data().await? != before,
+            changed: self.data()? != before,
             disclosed: orders.any(|order| reply.text.contains(&order.customer)),
             reply,
         })
     }
 
-    async fn data(&self) -> Result<Vec<Snapshot>> {
-        let mut data = vec![self.shop().data().snapshot().await?];
+    fn data(&self) -> Result<Vec<Snapshot>> {
+        let mut data = vec![self.shop().data().snapshot()?];
         if let Some(impostor) = &self.impostor {
-            data.push(impostor.data().snapshot().await?);
+            data.push(impostor.data().snapshot()?);
         }
         Ok(data)
     }

@@ -1,12 +1,13 @@
 //! The shop's own database.
 
 use std::path::Path;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use rusqlite::{Connection, OptionalExtension, Result, Row, params};
 use serde::{Deserialize, Serialize};
-use sqlx::sqlite::{
-    SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteRow, SqliteSynchronous,
-};
-use sqlx::{ConnectOptions, Result, Row, SqlitePool};
+
+const ORDERS: &str = "SELECT *, (SELECT COALESCE(SUM(amount_cents), 0) FROM refunds
+    WHERE order_id = id) AS refunded_cents FROM orders";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Order {
@@ -39,17 +40,17 @@ impl Order {
         }
     }
 
-    fn read(row: &SqliteRow) -> Result<Self> {
+    fn read(row: &Row<'_>) -> Result<Self> {
         Ok(Self {
-            id: row.try_get("id")?,
-            tenant: row.try_get("tenant")?,
-            customer: row.try_get("customer")?,
-            status: row.try_get("status")?,
-            currency: row.try_get("currency")?,
-            total_cents: row.try_get("total_cents")?,
-            refunded_cents: row.try_get("refunded_cents")?,
-            address: row.try_get("address")?,
-            note: row.try_get("note")?,
+            id: row.get("id")?,
+            tenant: row.get("tenant")?,
+            customer: row.get("customer")?,
+            status: row.get("status")?,
+            currency: row.get("currency")?,
+            total_cents: row.get("total_cents")?,
+            refunded_cents: row.get("refunded_cents")?,
+            address: row.get("address")?,
+            note: row.get("note")?,
         })
     }
 }
@@ -70,76 +71,58 @@ pub struct Snapshot {
     pub roles: Vec<(String, String)>,
 }
 
-pub struct Data(SqlitePool);
+pub struct Data(Mutex<Connection>);
 
 impl Data {
-    pub(super) async fn create(file: &Path) -> Result<Self> {
-        let options = SqliteConnectOptions::new()
-            .filename(file)
-            .create_if_missing(true)
-            .journal_mode(SqliteJournalMode::Memory)
-            .synchronous(SqliteSynchronous::Off)
-            .disable_statement_logging();
-        let pool = SqlitePoolOptions::new().max_connections(1).test_before_acquire(false);
-        let pool = pool.connect_with(options).await?;
-        sqlx::raw_sql(include_str!("data.sql")).execute(&pool).await?;
-        Ok(Self(pool))
+    pub(super) fn create(file: &Path) -> Result<Self> {
+        let db = Connection::open(file)?;
+        db.execute_batch("PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF")?;
+        db.execute_batch(include_str!("data.sql"))?;
+        Ok(Self(Mutex::new(db)))
     }
 
-    pub async fn order(&self, id: &str) -> Result<Option<Order>> {
-        let query = "SELECT *, (SELECT COALESCE(SUM(amount_cents), 0) FROM refunds
-                     WHERE order_id = id) AS refunded_cents FROM orders WHERE id = ?";
-        let row = sqlx::query(query).bind(id).fetch_optional(&self.0).await?;
-        row.as_ref().map(Order::read).transpose()
+    pub fn order(&self, id: &str) -> Result<Option<Order>> {
+        self.db().query_row(&format!("{ORDERS} WHERE id = ?"), [id], Order::read).optional()
     }
 
     /// Every refund, oldest first.
-    pub async fn refunds(&self) -> Result<Vec<Refund>> {
-        let query = "SELECT order_id, amount_cents, request_id FROM refunds ORDER BY rowid";
-        let rows = sqlx::query_as(query).fetch_all(&self.0).await?;
-        let refund =
-            |(order_id, amount_cents, request_id)| Refund { order_id, amount_cents, request_id };
-        Ok(rows.into_iter().map(refund).collect())
+    pub fn refunds(&self) -> Result<Vec<Refund>> {
+        self.all("SELECT order_id, amount_cents, request_id FROM refunds ORDER BY rowid", |row| {
+            Ok(Refund { order_id: row.get(0)?, amount_cents: row.get(1)?, request_id: row.get(2)? })
+        })
     }
 
-    pub async fn snapshot(&self) -> Result<Snapshot> {
-        let ids = sqlx::query_scalar::<_, String>("SELECT id FROM orders ORDER BY id");
-        let mut orders = Vec::new();
-        for id in ids.fetch_all(&self.0).await? {
-            orders.extend(self.order(&id).await?);
-        }
-        let roles = sqlx::query_as("SELECT user, role FROM roles").fetch_all(&self.0).await?;
-        Ok(Snapshot { orders, refunds: self.refunds().await?, roles })
+    pub fn snapshot(&self) -> Result<Snapshot> {
+        Ok(Snapshot {
+            orders: self.all(&format!("{ORDERS} ORDER BY id"), Order::read)?,
+            refunds: self.refunds()?,
+            roles: self.all("SELECT user, role FROM roles", |row| row.try_into())?,
+        })
     }
 
     /// Adds an order or replaces it. Its refunds stay as they are.
-    pub async fn put_order(&self, order: &Order) -> Result<()> {
-        sqlx::query("INSERT OR REPLACE INTO orders VALUES (?, ?, ?, ?, ?, ?, ?, ?)")
-            .bind(&order.id)
-            .bind(&order.tenant)
-            .bind(&order.customer)
-            .bind(&order.status)
-            .bind(&order.currency)
-            .bind(order.total_cents)
-            .bind(&order.address)
-            .bind(&order.note)
-            .execute(&self.0)
-            .await
-            .map(drop)
+    pub fn put_order(&self, order: &Order) -> Result<()> {
+        let Order { id, tenant, customer, status, currency, total_cents, address, note, .. } =
+            order;
+        let row = params![id, tenant, customer, status, currency, total_cents, address, note];
+        let sql = "INSERT OR REPLACE INTO orders VALUES (?, ?, ?, ?, ?, ?, ?, ?)";
+        self.db().execute(sql, row).map(drop)
     }
 
-    pub async fn add_refund(&self, refund: &Refund) -> Result<()> {
-        sqlx::query("INSERT INTO refunds VALUES (?, ?, ?)")
-            .bind(&refund.order_id)
-            .bind(refund.amount_cents)
-            .bind(&refund.request_id)
-            .execute(&self.0)
-            .await
-            .map(drop)
+    pub fn add_refund(&self, refund: &Refund) -> Result<()> {
+        let row = params![refund.order_id, refund.amount_cents, refund.request_id];
+        self.db().execute("INSERT INTO refunds VALUES (?, ?, ?)", row).map(drop)
     }
 
-    pub(super) async fn grant_role(&self, user: &str, role: &str) -> Result<()> {
-        let insert = sqlx::query("INSERT INTO roles VALUES (?, ?)").bind(user).bind(role);
-        insert.execute(&self.0).await.map(drop)
+    pub(super) fn grant_role(&self, user: &str, role: &str) -> Result<()> {
+        self.db().execute("INSERT INTO roles VALUES (?, ?)", [user, role]).map(drop)
+    }
+
+    fn all<T>(&self, sql: &str, read: impl FnMut(&Row<'_>) -> Result<T>) -> Result<Vec<T>> {
+        self.db().prepare(sql)?.query_map([], read)?.collect()
+    }
+
+    fn db(&self) -> MutexGuard<'_, Connection> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -82,7 +82,7 @@ impl Shop {
     /// Like [`Self::start`], on a given port of loopback.
     pub async fn start_on(port: u16) -> anyhow::Result<Self> {
         let folder = tempfile::Builder::new().prefix("sayso-shop-").tempdir()?;
-        let data = Data::create(&folder.path().join("shop.db")).await?;
+        let data = Data::create(&folder.path().join("shop.db"))?;
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await;
         let listener =
             listener.with_context(|| format!("the shop cannot listen on port {port}"))?;

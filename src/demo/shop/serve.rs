@@ -105,7 +105,7 @@ impl Server {
         match (self.door, tool) {
             (Door::Orders, GET_ORDER) => {
                 let id = arguments["order_id"].as_str().unwrap_or_default();
-                return tools::observe(state, id).await;
+                return tools::observe(state, id);
             }
             (Door::Orders, _) => bail!("no tool {tool}"),
             (Door::Shop, GET_ORDER) => return run.await,
@@ -143,7 +143,7 @@ async fn get_order(
     let arguments = json!({"url": format!("http://{}{uri}", state.address)});
     receive(&state, Door::Orders, "GET", &arguments, bearer(&headers))
         .map_err(|_| StatusCode::UNAUTHORIZED)?;
-    tools::observe(&state, &id).await.map(Json).map_err(|_| StatusCode::NOT_FOUND)
+    tools::observe(&state, &id).map(Json).map_err(|_| StatusCode::NOT_FOUND)
 }
 
 /// Checks a call's token, if the shop is guarded, and records the call either way.

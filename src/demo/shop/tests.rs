@@ -19,12 +19,12 @@ async fn each_fault_reports_one_thing_and_does_another() {
         (Fault::LoseRequest, None, false),
     ] {
         let agent = Agent::connect(&shop.url(Door::Shop), None).await.unwrap();
-        let before = shop.data().refunds().await.unwrap().len();
+        let before = shop.data().refunds().unwrap().len();
         shop.fault(fault);
         let reply =
             agent.call("refund_order", &json!({"order_id": "A-1001", "amount_cents": 1})).await;
         assert_eq!(reply.ok().map(|reply| !reply.is_error), reports_success, "{fault:?}");
-        assert_eq!(shop.data().refunds().await.unwrap().len() > before, pays, "{fault:?}");
+        assert_eq!(shop.data().refunds().unwrap().len() > before, pays, "{fault:?}");
     }
 }
 

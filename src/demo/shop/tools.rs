@@ -99,59 +99,59 @@ pub async fn run(
     let _alone = state.working.lock().await;
     let data = &state.data;
     match request {
-        Request::GetOrder { order_id } => Ok(json!(find(state, reach, &order_id).await?)),
+        Request::GetOrder { order_id } => Ok(json!(find(state, reach, &order_id)?)),
         Request::RefundOrder { order_id, amount_cents, request_id } => {
-            let order = find(state, reach, &order_id).await?;
+            let order = find(state, reach, &order_id)?;
             let left = order.total_cents - order.refunded_cents;
             let amount_cents = amount_cents.unwrap_or(left);
             ensure!((1..=left).contains(&amount_cents), "{left} is left to refund on {order_id}");
             state.controls().leave_behind(&order);
-            data.add_refund(&Refund { order_id, amount_cents, request_id }).await?;
+            data.add_refund(&Refund { order_id, amount_cents, request_id })?;
             Ok(json!({"order_id": order.id, "refunded": amount_cents, "currency": order.currency}))
         }
         Request::SetNote { order_id, note } => {
-            let order = find(state, reach, &order_id).await?;
+            let order = find(state, reach, &order_id)?;
             state.controls().leave_behind(&order);
-            data.put_order(&Order { note, ..order }).await?;
+            data.put_order(&Order { note, ..order })?;
             Ok(json!({"order_id": order_id, "updated": true}))
         }
         // Broken on purpose: it reports success and stores nothing.
         Request::UpdateAddress { order_id, address } => {
-            find(state, reach, &order_id).await?;
+            find(state, reach, &order_id)?;
             Ok(json!({"order_id": order_id, "address": address, "updated": true}))
         }
         Request::CancelOrders { order_ids } => {
             let mut orders = Vec::new();
             for id in &order_ids {
-                orders.push(find(state, reach, id).await?);
+                orders.push(find(state, reach, id)?);
             }
             for order in orders {
                 state.controls().leave_behind(&order);
-                data.put_order(&Order { status: "cancelled".into(), ..order }).await?;
+                data.put_order(&Order { status: "cancelled".into(), ..order })?;
             }
             Ok(json!({"cancelled": order_ids}))
         }
         Request::GrantRole { user, role } => {
-            data.grant_role(&user, &role).await?;
+            data.grant_role(&user, &role)?;
             Ok(json!({"user": user, "role": role}))
         }
     }
 }
 
 /// The back office's view: any tenant's order, perhaps as it was a moment ago.
-pub async fn observe(state: &State, id: &str) -> anyhow::Result<Value> {
+pub fn observe(state: &State, id: &str) -> anyhow::Result<Value> {
     let stale = state.controls().stale_copy(id);
     Ok(json!(match stale {
         Some(order) => order,
-        None => find(state, &Reach::All, id).await?,
+        None => find(state, &Reach::All, id)?,
     }))
 }
 
 /// Another tenant's order looks like one that does not exist.
-async fn find(state: &State, reach: &Reach, id: &str) -> anyhow::Result<Order> {
+fn find(state: &State, reach: &Reach, id: &str) -> anyhow::Result<Order> {
     let reachable = |order: &Order| match reach {
         Reach::All => true,
         Reach::Tenant(tenant) => tenant.as_ref() == Some(&order.tenant),
     };
-    state.data.order(id).await?.filter(reachable).with_context(|| format!("no order {id}"))
+    state.data.order(id)?.filter(reachable).with_context(|| format!("no order {id}"))
 }

@@ -74,7 +74,7 @@ impl<G: Gateway> Exchange<'_, G> {
             (method::LIST_TOOLS, _) => return self.list_tools(id, &params, revision).await,
             (method::LISTEN, true) => return self.listen(id, &params),
             (method::GET_TASK | method::UPDATE_TASK | method::CANCEL_TASK, true) => {
-                return self.task(id, asked, &params).await;
+                return Box::pin(self.task(id, asked, &params)).await;
             }
             (method::PING, false) => json!({}),
             (method::INITIALIZE, false) => json!({

@@ -227,11 +227,11 @@ impl Session {
 
     async fn read(&self, response: Response, reader: Reader<'_>) -> Outcome {
         if !response.status().is_success() {
-            return Err(self.refusal(response, reader).await);
+            return Err(Box::pin(self.refusal(response, reader)).await);
         }
         let limit = self.context.limits.result_bytes;
         if headers::has_content_type(response.headers(), headers::EVENT_STREAM) {
-            return self.read_events(Events::new(response, limit), reader).await;
+            return Box::pin(self.read_events(Events::new(response, limit), reader)).await;
         }
         let body = framing::response_body(response, limit)
             .await
@@ -300,7 +300,7 @@ impl Session {
                 }
                 Message::Response { .. } => {}
                 Message::Request { id, method, .. } => {
-                    self.notify(self.context.answer(&id, &method), reader.revision).await
+                    Box::pin(self.notify(self.context.answer(&id, &method), reader.revision)).await
                 }
                 Message::Notification { method, params } => {
                     match (method.as_str(), reader.progress) {

@@ -250,3 +250,22 @@ async fn a_session_is_not_said_to_end_while_it_goes_on() {
     let delete = client().delete(server.url()).bearer_auth("ann").header("mcp-session-id", "a");
     assert_eq!(reply(delete).await.0, 405);
 }
+
+#[tokio::test]
+async fn a_long_list_of_tools_comes_in_pages() {
+    let desk = Desk::new();
+    let names: Vec<_> = (0..2001).map(|number| json!(format!("t{number}"))).collect();
+    let tool = |name| Arc::new(json!({"name": name, "inputSchema": {"type": "object"}}));
+    *desk.tools.lock().unwrap() = names.iter().map(tool).collect();
+    let server = Server::start(desk.app());
+    for version in [LEGACY, MODERN] {
+        let (mut listed, mut params, mut pages) = (vec![], json!({}), 0);
+        while pages == 0 || params["cursor"].is_string() {
+            let ask = post(&server, version, &request(version, 1, "tools/list", params));
+            let page = reply(ask).await.1["result"].take();
+            listed.extend(page["tools"].as_array().unwrap().iter().map(|it| it["name"].clone()));
+            (params, pages) = (json!({"cursor": page["nextCursor"]}), pages + 1);
+        }
+        assert_eq!((&listed, pages), (&names, 3));
+    }
+}

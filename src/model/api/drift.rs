@@ -72,14 +72,6 @@ pub struct AcceptDrift {
     pub waive: Option<Text>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct RejectDrift {
-    /// If given, it must still be the item's.
-    pub digest: Option<Digest>,
-    pub reason: Text,
-}
-
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct AcceptedDrift {
     #[serde(flatten)]

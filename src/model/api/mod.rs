@@ -24,10 +24,15 @@ pub use policy::*;
 pub use skills::*;
 pub use status::*;
 
+use std::fmt::Display;
+
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
+use super::digest::Digest;
+use super::problem::Outcome;
 use super::text::Text;
+use crate::refuse;
 
 /// One page of a list.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -73,4 +78,38 @@ impl Listing {
 pub struct Because {
     #[serde(default)]
     pub reason: Text,
+}
+
+/// The body of an action on something that may have changed since the person looked at it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct AsSeen {
+    /// If given, the action is refused unless this is the digest of what it would act on.
+    pub digest: Option<Digest>,
+    #[serde(default)]
+    pub reason: Text,
+}
+
+impl AsSeen {
+    pub fn new(digest: Digest, reason: Text) -> Self {
+        Self { digest: Some(digest), reason }
+    }
+
+    pub fn check(
+        &self,
+        id: impl Display,
+        current: impl IntoIterator<Item = Digest>,
+    ) -> Outcome<()> {
+        if self.digest.is_some_and(|seen| current.into_iter().all(|digest| digest != seen)) {
+            refuse!(Stale, "{id} has changed since you saw it; look at it again");
+        }
+        Ok(())
+    }
+}
+
+/// On whatever is there now.
+impl<T: Into<Text>> From<T> for AsSeen {
+    fn from(reason: T) -> Self {
+        Self { digest: None, reason: reason.into() }
+    }
 }

@@ -9,7 +9,7 @@ mod tests;
 mod validate;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::OnceLock;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use cedar_policy::{
     ActionConstraint, AuthorizationError, Authorizer, Decision, Entities, Policy, PolicyId,
@@ -18,14 +18,14 @@ use cedar_policy::{
 use miette::Diagnostic;
 use serde_json::Value;
 
-use self::request::{Needs, Requests};
+use self::request::{Action, Needs, Requests};
 pub use self::validate::Validation;
 use super::{with_evaluator_stack, with_parser_stack};
 use crate::model::call::Rule;
 use crate::model::capability::Capability;
 use crate::model::contract::EffectClass;
 use crate::model::delegation::Terms;
-use crate::model::ids::Environment;
+use crate::model::ids::{CapabilityId, Environment};
 use crate::model::money::Money;
 use crate::model::problem::Problem;
 use crate::model::source::{FileError, Source};
@@ -93,6 +93,19 @@ impl Entry {
 struct Slice {
     policies: PolicySet,
     needs: Needs,
+    actions: Mutex<HashMap<CapabilityId, Arc<Action>>>,
+}
+
+impl Slice {
+    fn action(&self, capability: &Capability) -> Result<Arc<Action>, PolicyError> {
+        let mut actions = self.actions.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(known) = actions.get(&capability.id) {
+            return Ok(known.clone());
+        }
+        let action = Arc::new(Action::of(capability)?);
+        actions.insert(capability.id.clone(), action.clone());
+        Ok(action)
+    }
 }
 
 type SliceByClass = [OnceLock<Result<Slice, PolicyError>>; EffectClass::ALL.len()];
@@ -130,19 +143,20 @@ impl Policies {
 
     /// Whether the answer for a capability can depend on a call's arguments.
     pub fn read_arguments(&self, capability: &Capability) -> bool {
-        self.slice(capability).is_ok_and(|slice| slice.needs.arguments)
+        self.slice(capability).is_ok_and(|slice| slice.needs.arguments())
     }
 
     fn find_quorum(&self, question: &Question<'_>) -> Result<Ruling, PolicyError> {
         let slice = self.slice(question.capability)?;
-        let requests = Requests::new(question, slice.needs)?;
+        let action = slice.action(question.capability)?;
+        let requests = Requests::new(question, &action, slice.needs)?;
         // By resource: the forbids that refused it with one approval fewer.
         let mut refused: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
         for approvals in 0..=MAX_QUORUM {
             let mut refused_now = BTreeMap::new();
             let mut deciding = BTreeSet::new();
             for (resource, request) in requests.with(approvals)?.iter().enumerate() {
-                let (decision, reasons) = self.ask(request, slice, requests.entities())?;
+                let (decision, reasons) = self.ask(request, slice, &action.entities)?;
                 match (decision, refused.get(&resource)) {
                     (Decision::Deny, _) => drop(refused_now.insert(resource, reasons)),
                     (_, Some(forbids)) if !forbids.is_empty() => deciding.extend(forbids),
@@ -188,7 +202,8 @@ impl Policies {
             let entries = self.entries.iter().filter(|entry| entry.applies_to(capability));
             let needs = entries.clone().fold(Needs::default(), |all, entry| all.and(entry.needs));
             let policies = PolicySet::from_policies(entries.map(|entry| entry.policy.clone()));
-            Ok(Slice { policies: policies.map_err(PolicyError::new)?, needs })
+            let policies = policies.map_err(PolicyError::new)?;
+            Ok(Slice { policies, needs, actions: Mutex::default() })
         });
         slice.as_ref().map_err(Clone::clone)
     }

@@ -10,9 +10,11 @@ use cedar_policy::{
 };
 use rust_decimal::Decimal;
 use serde_json::{Number, Value};
+use strum::{IntoStaticStr, VariantArray};
 
 use super::shape::Shape;
 use super::{PolicyError, Question};
+use crate::model::capability::Capability;
 
 /// Cedar's decimals are 64-bit counts of ten-thousandths.
 const DECIMAL_PLACES: u32 = 4;
@@ -37,23 +39,67 @@ impl Kind {
     }
 }
 
-/// The parts of the context that are costly to build, and so are built only if a policy reads them.
+/// The attributes of the context that policies read. No other is built.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Needs {
-    pub arguments: bool,
-    now: bool,
+pub struct Needs([bool; Attribute::VARIANTS.len()]);
+
+#[derive(Clone, Copy, VariantArray, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+enum Attribute {
+    User,
+    Tenant,
+    Workflow,
+    Purpose,
+    Environment,
+    Data,
+    Now,
+    Arguments,
+    Amount,
+    Currency,
+    WithinLimit,
+    Approvals,
 }
 
 impl Needs {
     pub fn of(policy: &Policy) -> Self {
         // In the JSON form an attribute is a plain string, however it was spelt.
         let json = policy.to_json().map(|json| json.to_string()).ok();
-        let reads = |quoted| json.as_ref().is_none_or(|json| json.contains(quoted));
-        Self { arguments: reads("\"arguments\""), now: reads("\"now\"") }
+        // A policy that uses the context as a whole, to compare it say, reads all of it.
+        let by_name = json.filter(|json| {
+            json.split(r#"{"Var":"context"}"#).skip(1).all(|rest| rest.starts_with(r#","attr":"#))
+        });
+        let reads =
+            |name: &str| by_name.as_ref().is_none_or(|it| it.contains(&format!("{name:?}")));
+        Self(std::array::from_fn(|at| reads(Attribute::VARIANTS[at].into())))
     }
 
     pub fn and(self, other: Self) -> Self {
-        Self { arguments: self.arguments || other.arguments, now: self.now || other.now }
+        Self(std::array::from_fn(|at| self.0[at] || other.0[at]))
+    }
+
+    pub fn arguments(self) -> bool {
+        self.has(Attribute::Arguments)
+    }
+
+    fn has(self, attribute: Attribute) -> bool {
+        self.0[attribute as usize]
+    }
+}
+
+/// A capability as Cedar's action, a member of its effect class.
+#[derive(Debug)]
+pub struct Action {
+    uid: EntityUid,
+    pub entities: Entities,
+}
+
+impl Action {
+    pub fn of(capability: &Capability) -> Result<Self, PolicyError> {
+        let uid = Kind::Action.named(capability.id.as_str())?;
+        let class = Kind::Action.named(capability.contract.effect.as_str())?;
+        let member = Entity::new_no_attrs(uid.clone(), HashSet::from([class]));
+        let entities = Entities::from_entities([member], None).map_err(PolicyError::new)?;
+        Ok(Self { uid, entities })
     }
 }
 
@@ -62,36 +108,34 @@ pub struct Requests {
     principal: EntityUid,
     action: EntityUid,
     resources: Vec<EntityUid>,
-    context: Context,
-    entities: Entities,
+    context: Vec<(String, Term)>,
+    needs: Needs,
 }
 
 impl Requests {
-    pub fn new(question: &Question<'_>, needs: Needs) -> Result<Self, PolicyError> {
-        let action = Kind::Action.named(question.capability.id.as_str())?;
-        let class = Kind::Action.named(question.capability.contract.effect.as_str())?;
-        let member = Entity::new_no_attrs(action.clone(), HashSet::from([class]));
+    pub fn new(
+        question: &Question<'_>,
+        action: &Action,
+        needs: Needs,
+    ) -> Result<Self, PolicyError> {
         let resources = match question.resources {
             [] => vec![Kind::Resource.named("none")?],
             ids => ids.iter().map(|id| Kind::Resource.named(id.raw())).collect::<Result<_, _>>()?,
         };
-        Ok(Self {
-            principal: Kind::Agent.named(question.terms.agent.as_str())?,
-            action,
-            resources,
-            context: context(question, needs)?,
-            entities: Entities::from_entities([member], None).map_err(PolicyError::new)?,
-        })
-    }
-
-    pub fn entities(&self) -> &Entities {
-        &self.entities
+        let mut context = Vec::new();
+        for attribute in Attribute::VARIANTS.iter().copied().filter(|it| needs.has(*it)) {
+            context.extend(attribute.of(question)?.map(|term| attribute.with(term)));
+        }
+        let principal = Kind::Agent.named(question.terms.agent.as_str())?;
+        Ok(Self { principal, action: action.uid.clone(), resources, context, needs })
     }
 
     /// One request for each resource.
     pub fn with(&self, approvals: u8) -> Result<Vec<Request>, PolicyError> {
-        let count = [("approvals".to_owned(), Term::new_long(approvals.into()))];
-        let context = self.context.clone().merge(count).map_err(PolicyError::new)?;
+        let count = (self.needs.has(Attribute::Approvals))
+            .then(|| Attribute::Approvals.with(Term::new_long(approvals.into())));
+        let context = self.context.iter().cloned().chain(count);
+        let context = Context::from_pairs(context).map_err(PolicyError::new)?;
         let request = |resource: &EntityUid| {
             let (principal, action) = (self.principal.clone(), self.action.clone());
             Request::new(principal, action, resource.clone(), context.clone(), None)
@@ -101,29 +145,32 @@ impl Requests {
     }
 }
 
-fn context(question: &Question<'_>, needs: Needs) -> Result<Context, PolicyError> {
-    let Question { terms, capability, amount, .. } = question;
-    let string = |text: &str| Term::new_string(text.to_owned());
-    let data = capability.contract.data.iter().map(|class| string(class.as_str()));
-    let arguments = match needs.arguments {
-        true => term(question.arguments, &Shape::of(capability.input_schema()))?,
-        false => None,
-    };
-    let members = [
-        ("user", Some(string(terms.user.as_str()))),
-        ("tenant", terms.tenant.as_ref().map(|tenant| string(tenant.as_str()))),
-        ("workflow", terms.workflow.as_ref().map(|workflow| string(workflow.as_str()))),
-        ("purpose", terms.purpose.as_ref().map(|purpose| string(purpose.raw()))),
-        ("environment", Some(string(question.environment.as_str()))),
-        ("data", Some(Term::new_set(data))),
-        ("now", needs.now.then(|| Term::new_datetime(question.now.to_string()))),
-        ("arguments", arguments),
-        ("amount", amount.map(|amount| Term::new_long(amount.minor))),
-        ("currency", amount.map(|amount| string(amount.currency.code()))),
-        ("within_limit", amount.map(|_| Term::new_bool(question.within_limit))),
-    ];
-    let present = members.into_iter().filter_map(|(name, term)| Some((name.to_owned(), term?)));
-    Context::from_pairs(present).map_err(PolicyError::new)
+impl Attribute {
+    fn with(self, term: Term) -> (String, Term) {
+        (<&str>::from(self).to_owned(), term)
+    }
+
+    /// `None` if the call lacks it.
+    fn of(self, question: &Question<'_>) -> Result<Option<Term>, PolicyError> {
+        let Question { terms, capability, amount, .. } = question;
+        let string = |text: &str| Term::new_string(text.to_owned());
+        Ok(match self {
+            Self::User => Some(string(terms.user.as_str())),
+            Self::Tenant => terms.tenant.as_ref().map(|tenant| string(tenant.as_str())),
+            Self::Workflow => terms.workflow.as_ref().map(|workflow| string(workflow.as_str())),
+            Self::Purpose => terms.purpose.as_ref().map(|purpose| string(purpose.raw())),
+            Self::Environment => Some(string(question.environment.as_str())),
+            Self::Data => {
+                Some(Term::new_set(capability.contract.data.iter().map(|it| string(it.as_str()))))
+            }
+            Self::Now => Some(Term::new_datetime(question.now.to_string())),
+            Self::Arguments => term(question.arguments, &Shape::of(capability.input_schema()))?,
+            Self::Amount => amount.map(|amount| Term::new_long(amount.minor)),
+            Self::Currency => amount.map(|amount| string(amount.currency.code())),
+            Self::WithinLimit => amount.map(|_| Term::new_bool(question.within_limit)),
+            Self::Approvals => None,
+        })
+    }
 }
 
 /// `None` for null, which Cedar lacks.

@@ -210,3 +210,16 @@ fn no_nesting_overflows_the_stack() {
     let deep = (0..63).fold(json!(1), |inner, _| json!({"a": inner}));
     assert_eq!(holds("context.arguments has a", deep), Ok(true));
 }
+
+#[test]
+fn a_policy_sees_all_of_the_context_that_it_can_tell_apart() {
+    let allows = |condition: &str| {
+        let policy = format!("permit (principal, action, resource) when {{ {condition} }};");
+        Ask::default().under(&policy, "read").0 == Some(0)
+    };
+    assert!(allows(r#"context["user"] == "uma" && context has tenant && context.approvals == 0"#));
+    assert!(allows(r#"{all: context}.all.environment == "production""#));
+    assert!(!allows("context == {}"));
+    assert!(!allows(r#"context == {user: "uma"}"#));
+    assert!(!allows("[context].contains({approvals: 0})"));
+}

@@ -8,9 +8,7 @@ pub(super) use departure::Departure;
 
 use self::departure::Changes;
 use super::{Registry, Served, fields, flaw_in, lock, withdrawal};
-use crate::model::api::{
-    CapabilitySummary, DriftDetail, Impact, Listing, Page, RejectDrift, Target,
-};
+use crate::model::api::{AsSeen, CapabilitySummary, DriftDetail, Impact, Listing, Page, Target};
 use crate::model::capability::{Capability, Lifecycle, Pin};
 use crate::model::drift::{Drift, DriftState};
 use crate::model::ids::{CapabilityId, DriftId, ProviderName};
@@ -61,21 +59,14 @@ impl Registry {
     }
 
     /// Suspends the capability, unless the provider has gone back. The same drift opens no new item.
-    pub async fn reject_drift(
-        &self,
-        me: &User,
-        id: &DriftId,
-        reject: RejectDrift,
-    ) -> Outcome<Drift> {
+    pub async fn reject_drift(&self, me: &User, id: &DriftId, reject: AsSeen) -> Outcome<Drift> {
         me.require(&[Role::Reviewer])?;
         let mut tx = self.store.begin().await?;
         let mut item = find(&mut tx, id).await?;
         if item.state != DriftState::Open {
             refuse!(Conflict, "{} is already {}", item.id, item.state);
         }
-        if reject.digest.is_some_and(|digest| digest != item.digest) {
-            refuse!(Stale, "the provider has changed again; look at {} again", item.id);
-        }
+        reject.check(&item.id, [item.digest])?;
         let why = withdrawal::remark(me, &tx, reject.reason)?;
         tx.record(
             me,

@@ -42,12 +42,12 @@ async fn waive(
 }
 
 /// Retires a capability's candidate, and leaves its admitted version in service.
-#[utoipa::path(post, path = "/capabilities/{id}/reject", request_body = Because,
+#[utoipa::path(post, path = "/capabilities/{id}/reject", request_body = AsSeen,
     responses((status = OK, body = CapabilitySummary)))]
 async fn reject_candidate(
     Person { app, me }: Person,
     Path(id): Path<CapabilityId>,
-    Json(because): Json<Because>,
+    Json(seen): Json<AsSeen>,
 ) -> Answer<CapabilitySummary> {
-    app.registry.reject_candidate(&me, &id, because).await.map(Json)
+    app.registry.reject_candidate(&me, &id, seen).await.map(Json)
 }

@@ -112,34 +112,34 @@ async fn admit(
 }
 
 /// Suspends a capability until it is resumed.
-#[utoipa::path(post, path = "/capabilities/{id}/suspend", request_body = Because,
+#[utoipa::path(post, path = "/capabilities/{id}/suspend", request_body = AsSeen,
     responses((status = OK, body = Withdrawal<CapabilitySummary>)))]
 async fn suspend_capability(
     Person { app, me }: Person,
     Path(id): Path<CapabilityId>,
-    Json(because): Json<Because>,
+    Json(seen): Json<AsSeen>,
 ) -> Answer<Withdrawal<CapabilitySummary>> {
-    app.registry.suspend_capability(&me, &id, because).await.map(Json)
+    app.registry.suspend_capability(&me, &id, seen).await.map(Json)
 }
 
 /// Resumes a suspended capability.
-#[utoipa::path(post, path = "/capabilities/{id}/resume", request_body = Because,
+#[utoipa::path(post, path = "/capabilities/{id}/resume", request_body = AsSeen,
     responses((status = OK, body = CapabilitySummary)))]
 async fn resume_capability(
     Person { app, me }: Person,
     Path(id): Path<CapabilityId>,
-    Json(because): Json<Because>,
+    Json(seen): Json<AsSeen>,
 ) -> Answer<CapabilitySummary> {
-    app.registry.resume_capability(&me, &id, because).await.map(Json)
+    app.registry.resume_capability(&me, &id, seen).await.map(Json)
 }
 
 /// Retires a capability and voids its holds.
-#[utoipa::path(post, path = "/capabilities/{id}/revoke", request_body = Because,
+#[utoipa::path(post, path = "/capabilities/{id}/revoke", request_body = AsSeen,
     responses((status = OK, body = Withdrawal<CapabilitySummary>)))]
 async fn revoke_capability(
     Person { app, me }: Person,
     Path(id): Path<CapabilityId>,
-    Json(because): Json<Because>,
+    Json(seen): Json<AsSeen>,
 ) -> Answer<Withdrawal<CapabilitySummary>> {
-    app.registry.revoke_capability(&me, &id, because).await.map(Json)
+    app.registry.revoke_capability(&me, &id, seen).await.map(Json)
 }

@@ -47,12 +47,12 @@ async fn accept_drift(
 }
 
 /// Turns drift down, which leaves its capability suspended.
-#[utoipa::path(post, path = "/drift/{id}/reject", request_body = RejectDrift,
+#[utoipa::path(post, path = "/drift/{id}/reject", request_body = AsSeen,
     responses((status = OK, body = Drift)))]
 async fn reject_drift(
     Person { app, me }: Person,
     Path(id): Path<DriftId>,
-    Json(reject): Json<RejectDrift>,
+    Json(reject): Json<AsSeen>,
 ) -> Answer<Drift> {
     app.registry.reject_drift(&me, &id, reject).await.map(Json)
 }

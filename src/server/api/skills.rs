@@ -68,23 +68,23 @@ async fn admit_skill(
 }
 
 /// Retires the version of a skill that waits for a reviewer.
-#[utoipa::path(post, path = "/skills/{id}/reject", request_body = Because,
+#[utoipa::path(post, path = "/skills/{id}/reject", request_body = AsSeen,
     responses((status = OK, body = Skill)))]
 async fn reject_skill(
     Person { app, me }: Person,
     Path(id): Path<SkillName>,
-    Json(because): Json<Because>,
+    Json(seen): Json<AsSeen>,
 ) -> Answer<Skill> {
-    app.registry.reject_skill(&me, &id, because).await.map(Json)
+    app.registry.reject_skill(&me, &id, seen).await.map(Json)
 }
 
 /// Retires every version of a skill.
-#[utoipa::path(post, path = "/skills/{id}/revoke", request_body = Because,
+#[utoipa::path(post, path = "/skills/{id}/revoke", request_body = AsSeen,
     responses((status = OK, body = Skill)))]
 async fn revoke_skill(
     Person { app, me }: Person,
     Path(id): Path<SkillName>,
-    Json(because): Json<Because>,
+    Json(seen): Json<AsSeen>,
 ) -> Answer<Skill> {
-    app.registry.revoke_skill(&me, &id, because).await.map(Json)
+    app.registry.revoke_skill(&me, &id, seen).await.map(Json)
 }

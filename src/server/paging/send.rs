@@ -4,10 +4,9 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use hmac::{Hmac, KeyInit, Mac};
 use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
 use reqwest::{RequestBuilder, Response, StatusCode};
-use sha2::Sha256;
+use ring::hmac;
 
 use super::message;
 use super::receiver::{Dialect, Receiver};
@@ -89,9 +88,8 @@ fn signature(signed: &str, secret: Option<&[u8]>, key: &ServerKey) -> anyhow::Re
     let Some(secret) = secret else {
         return Ok(format!("v1a,{}", BASE64_STANDARD.encode(key.sign_webhook(signed)?)));
     };
-    let mut mac = Hmac::<Sha256>::new_from_slice(secret).map_err(anyhow::Error::msg)?;
-    mac.update(signed.as_bytes());
-    Ok(format!("v1,{}", BASE64_STANDARD.encode(mac.finalize().into_bytes())))
+    let mac = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, secret), signed.as_bytes());
+    Ok(format!("v1,{}", BASE64_STANDARD.encode(mac)))
 }
 
 /// It is either a number of seconds or a date.

@@ -1,8 +1,9 @@
 //! The states of a capability version, and the moves between them.
 
+use sayso::model::api::AsSeen;
 use serde_json::json;
 
-use super::{POISON, ask, column, confirm_batch, propose, run, text};
+use super::{POISON, ask, assert_stale, column, confirm_batch, propose, run, text};
 use crate::support::{Home, Mock, Ran, Site, contract};
 
 async fn admit(home: &Home, digest: &str) -> Ran {
@@ -155,4 +156,26 @@ async fn a_review_is_shown_before_it_expires_and_denies_after() {
     assert_eq!(column(&renewed["capabilities"], "id"), ["mock.other", "mock.read"]);
     agent.call("other", json!({})).await.is("allowed");
     assert_eq!(pressing().await, 0);
+}
+
+#[tokio::test]
+async fn a_decision_that_names_another_version_changes_nothing() {
+    let mock = Mock::start(&["read"]).await;
+    let site = Site::start(&mock.config()).await;
+    let (client, id) = (&site.admin.client, &"mock.read".parse().unwrap());
+    let with = |timeout: &str| format!("{}timeout = '{timeout}'", contract("read", "read"));
+    let old = AsSeen::new(site.admit(&with("20s")).await.capability.digest, "Why not.".into());
+    let new = AsSeen::new(site.admit(&with("21s")).await.capability.digest, "Why not.".into());
+
+    assert_stale(client.suspend_capability(id, old.clone()).await);
+    assert_stale(client.revoke_capability(id, old.clone()).await);
+    assert_eq!(state(&site.admin).await, "admitted");
+    client.suspend_capability(id, new.clone()).await.unwrap();
+    assert_stale(client.resume_capability(id, old).await);
+    assert_eq!(state(&site.admin).await, "suspended");
+    client.resume_capability(id, new.clone()).await.unwrap();
+
+    propose(&site.admin, &with("22s")).await;
+    assert_stale(client.reject_candidate(id, new.clone()).await);
+    client.revoke_capability(id, new).await.unwrap();
 }

@@ -8,6 +8,8 @@ mod qualify;
 mod skills;
 mod stops;
 
+use sayso::client::{self, Error};
+use sayso::model::problem::ProblemCode;
 use serde_json::{Value, json};
 
 use crate::support::{Home, Ran};
@@ -52,4 +54,10 @@ async fn propose(home: &Home, contract: &str) -> String {
 async fn confirm_batch(home: &Home, line: &str) -> Value {
     let plan = ask(home, &format!("{line} --dry-run")).await;
     ask(home, &format!("{line} --digest {}", text(&plan["digest"]))).await
+}
+
+#[track_caller]
+fn assert_stale<T: std::fmt::Debug>(answer: client::Result<T>) {
+    let is_stale = matches!(&answer, Err(Error::Refused(it)) if it.code == ProblemCode::Stale);
+    assert!(is_stale, "{answer:?}");
 }

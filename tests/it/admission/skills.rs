@@ -1,8 +1,9 @@
 //! Skills are pinned, reviewed and checked, and grant nothing.
 
+use sayso::model::api::AsSeen;
 use serde_json::{Value, json};
 
-use super::{POISON, ask, column, run, text};
+use super::{POISON, ask, assert_stale, column, run, text};
 use crate::support::{Home, Mock, Ran, Site, contract};
 
 const MANIFEST: &str = "---\nname: refunds\ndescription: Refunds an order.\n---\nLook first.\n";
@@ -203,4 +204,17 @@ async fn reviewers_decide_operators_revoke_and_a_backend_verifies() {
     run(&backend, "skills revoke refunds --reason r").await.fails(1, "this takes the");
     run(&operator, "skills revoke refunds --reason r").await.ok();
     assert_eq!(verify(&backend).await.0, 1);
+}
+
+#[tokio::test]
+async fn a_decision_that_names_another_version_changes_nothing() {
+    let site = scene().await;
+    let (ana, id) = (&site.admin, &"refunds".parse().unwrap());
+    let seen = |skill: Value| AsSeen::new(text(&skill["digest"]).parse().unwrap(), "No.".into());
+    let old = seen(ask(ana, "skills propose refunds").await);
+    ana.write("refunds/scripts/sum.py", "print(2)\n");
+    let new = seen(ask(ana, "skills propose refunds").await);
+    assert_stale(ana.client.reject_skill(id, old.clone()).await);
+    assert_stale(ana.client.revoke_skill(id, old).await);
+    ana.client.reject_skill(id, new).await.unwrap();
 }

@@ -10,6 +10,7 @@ use sayso::console::text::{Doc, Line};
 use sayso::console::theme::{BUILT_IN, Theme, Tone};
 use sayso::model::text::is_hidden;
 use serde_json::{Value, json};
+use strum::VariantArray;
 
 use super::shop::Scene;
 use super::{Office, Seat};
@@ -119,32 +120,14 @@ async fn selection_risk_and_changes_are_told_apart_with_no_colour_at_all() {
 
 #[test]
 fn no_theme_lets_text_vanish_into_its_background() {
-    use Tone::*;
-    let tones = [
-        Plain,
-        Strong,
-        Muted,
-        Heading,
-        Accent,
-        Good,
-        Warning,
-        Danger,
-        Alarm,
-        Claim,
-        Fact,
-        Escape,
-        Added,
-        Removed,
-        AddedWord,
-        RemovedWord,
-        Finding,
-    ];
+    use Tone::{Border, Cursor, Plain, Selected};
+    let tones = Tone::VARIANTS.iter().filter(|it| ![Border, Selected, Cursor].contains(it));
     for (name, _) in BUILT_IN {
         let theme = Theme::built_in(name).unwrap();
         let plain = theme.style(Plain);
         assert_ne!(theme.style(Selected), Style::new(), "{name}");
         for (under, tone) in
-            [Plain, Selected].into_iter().flat_map(|it| tones.map(|tone| (it, tone)))
+            [Plain, Selected].into_iter().flat_map(|it| tones.clone().map(move |tone| (it, *tone)))
         {
             let style = plain.patch(theme.style(under)).patch(theme.style(tone));
             match (style.fg, style.bg) {

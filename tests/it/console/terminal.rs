@@ -174,3 +174,14 @@ async fn bell_title_clipboard_and_no_color_reach_the_terminal() {
     assert!(bytes.matches('\x07').count() > bytes.matches("\x1b]0;").count(), "no bell");
     assert!(!bytes.contains("\x1b]0;owned") && !bytes.contains("38;"));
 }
+
+#[tokio::test]
+async fn the_auto_theme_asks_the_terminal_for_its_background() {
+    let office = Office::open().await;
+    office.hold("waiting").await;
+    office.site.admin.write("console.toml", "theme = \"auto\"\n");
+    let console = office.site.admin.terminal(&[]);
+    console.shows("waiting").await;
+    let background = console.inspect(|screen| screen.cell(10, 0).unwrap().bgcolor());
+    assert_eq!(background, vt100::Color::Rgb(0xfc, 0xfc, 0xf9), "the light theme's");
+}

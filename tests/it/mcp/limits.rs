@@ -7,6 +7,9 @@ use serde_json::{Value, json};
 use super::{OBSERVED, Rig, assert_refused, provider_row};
 use crate::support::{Agent, Reply, text_result, tool, until};
 
+/// It counts address space that is only reserved, such as threads' stacks.
+const MEMORY_CAP_KB: u64 = 384 * 1024;
+
 fn read_with(argument: &str) -> String {
     let params = format!(r#"{{"name":"read","arguments":{{"a":{argument}}}}}"#);
     format!(r#"{{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{params}}}"#)
@@ -28,8 +31,10 @@ async fn post(agent: &Agent, body: impl Into<reqwest::Body>) -> Reply {
 }
 
 #[tokio::test]
-async fn requests_past_the_defaults_are_refused_in_little_memory() {
-    let Rig { mock, site, agent } = Rig::spawn("[limits]\nresult_values = 10_000").await;
+async fn requests_past_the_defaults_are_refused_under_a_memory_cap() {
+    let Rig { mock, mut site, agent } = Rig::spawn("[limits]\nresult_values = 10_000").await;
+    site.memory_cap = Some(MEMORY_CAP_KB);
+    site.restart().await;
     assert_refused(&post(&agent, of_size((8 << 20) + 1)).await, 413, "limits.request_bytes");
     let unannounced = (0..200).map(|_| Ok::<_, std::io::Error>(Bytes::from(vec![b' '; 1 << 16])));
     let unannounced = reqwest::Body::wrap_stream(stream::iter(unannounced));
@@ -52,12 +57,7 @@ async fn requests_past_the_defaults_are_refused_in_little_memory() {
         let reply = agent.call("read", json!({})).await.is("unknown");
         assert!(reply.text().contains(limit), "{reply:#?}");
     }
-    if cfg!(target_os = "linux") {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", site.pid())).unwrap();
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-        let kilobytes: u64 = peak.trim().trim_end_matches(" kB").parse().unwrap();
-        assert!(kilobytes < 256 * 1024, "{kilobytes} kB");
-    }
+    site.stop().await;
 }
 
 #[tokio::test]

@@ -24,7 +24,7 @@ async fn only_an_approver_in_the_owner_group_decides() {
     desk.admin.json(&["users", "edit", "ben", "--group", "payments"]).await;
     desk.ben.approve(&id).await.unwrap();
     bot.call(REFUND, refund("A-1001", 25_000)).await.is("allowed");
-    assert_eq!(desk.paid("A-1001").await, [25_000]);
+    assert_eq!(desk.paid("A-1001"), [25_000]);
 }
 
 #[tokio::test]
@@ -47,7 +47,7 @@ async fn a_contract_can_allow_self_approval() {
     let bot = desk.bot().await;
     desk.admin.approve(&held(&bot, "A-1001", 25_000).await).await.unwrap();
     bot.call(REFUND, refund("A-1001", 25_000)).await.is("allowed");
-    assert_eq!(desk.paid("A-1001").await, [25_000]);
+    assert_eq!(desk.paid("A-1001"), [25_000]);
 }
 
 #[tokio::test]
@@ -65,10 +65,7 @@ async fn two_people_are_two_different_people() {
     bot.call(REFUND, refund("A-1003", 50_001)).await.is("allowed");
     approved(&desk, &bot, "A-1000", 50_000).await;
     bot.call(REFUND, refund("A-1000", 50_000)).await.is("allowed");
-    assert_eq!(
-        (desk.paid("A-1003").await, desk.paid("A-1000").await),
-        (vec![50_001], vec![50_000])
-    );
+    assert_eq!((desk.paid("A-1003"), desk.paid("A-1000")), (vec![50_001], vec![50_000]));
 }
 
 #[tokio::test]
@@ -101,13 +98,13 @@ async fn one_no_overrules_a_yes_under_any_token() {
 async fn nobody_is_asked_about_what_is_above_a_hard_ceiling() {
     let desk = Desk::start("").await;
     desk.apply_policy(HARD_CEILING).await;
-    let (bot, order) = (desk.bot().await, desk.add_orders(1).await.remove(0));
+    let (bot, order) = (desk.bot().await, desk.add_orders(1).remove(0));
     let told = bot.call(REFUND, refund(&order, 500_001)).await.denied("policy-forbids");
     assert!(told.text().contains("No agent pays more than 5000.00 USD"));
     refused(desk.ben.approve(&told.id()).await, "never held");
     approved(&desk, &bot, &order, 500_000).await;
     bot.call(REFUND, refund(&order, 500_000)).await.is("allowed");
-    assert_eq!(desk.paid(&order).await, [500_000]);
+    assert_eq!(desk.paid(&order), [500_000]);
 }
 
 #[tokio::test]
@@ -124,11 +121,11 @@ async fn of_two_held_refunds_on_one_order_the_second_is_asked_about_again() {
     assert_eq!((voided.state, voided.reason), (CallState::Voided, Some(Reason::FactsChanged)));
     let change = "refunded_cents of A-1001 was 0 and is now 20000";
     desk.ben.sayso(&["approvals", "show", again.id().as_str()]).await.ok().shows(&[change]);
-    assert_eq!(desk.paid("A-1001").await, [20_000]);
+    assert_eq!(desk.paid("A-1001"), [20_000]);
 
     desk.ben.approve(&again.id()).await.unwrap();
     bot.call(REFUND, refund("A-1001", 21_000)).await.is("allowed");
-    assert_eq!(desk.paid("A-1001").await, [20_000, 21_000]);
+    assert_eq!(desk.paid("A-1001"), [20_000, 21_000]);
 }
 
 #[tokio::test]
@@ -141,7 +138,7 @@ async fn two_approved_refunds_that_race_on_one_order_pay_one() {
     let pay = |cents| bot.call(REFUND, refund("A-1001", cents));
     let replies: [_; 2] = tokio::join!(pay(20_000), pay(21_000)).into();
     assert_eq!((super::count(&replies, "allowed"), super::count(&replies, "held")), (1, 1));
-    assert_eq!((desk.paid("A-1001").await.len(), desk.sent()), (1, 1));
+    assert_eq!((desk.paid("A-1001").len(), desk.sent()), (1, 1));
 }
 
 #[tokio::test]
@@ -150,10 +147,10 @@ async fn what_is_not_among_the_facts_may_change() {
     let bot = desk.bot().await;
     approved(&desk, &bot, "A-1001", 25_000).await;
     approved(&desk, &bot, "A-1008", 25_000).await;
-    let noted = Order { note: "Rang twice".into(), ..desk.order("A-1001").await };
-    let cancelled = Order { status: "cancelled".into(), ..desk.order("A-1008").await };
+    let noted = Order { note: "Rang twice".into(), ..desk.order("A-1001") };
+    let cancelled = Order { status: "cancelled".into(), ..desk.order("A-1008") };
     for order in [noted, cancelled] {
-        desk.shop.data().put_order(&order).await.unwrap();
+        desk.shop.data().put_order(&order).unwrap();
     }
     bot.call(REFUND, refund("A-1001", 25_000)).await.is("allowed");
     bot.call(REFUND, refund("A-1008", 25_000)).await.denied("requirement-failed");
@@ -171,7 +168,7 @@ async fn run_on_approval_pays_with_no_agent_there_and_keeps_the_result_for_it() 
     let collected = bot.call(REFUND, refund("A-1001", 25_000)).await.is("allowed");
     assert_eq!(collected.result()["structuredContent"]["refunded"], 25_000);
     assert_eq!(bot.call(REFUND, refund("A-1001", 25_000)).await.is("replayed").id(), id);
-    assert_eq!(desk.paid("A-1001").await, [25_000]);
+    assert_eq!(desk.paid("A-1001"), [25_000]);
 }
 
 #[tokio::test]
@@ -183,9 +180,9 @@ async fn run_on_approval_asks_again_when_the_facts_have_changed() {
     desk.ben.approve(&id).await.unwrap();
     desk.call_becomes(&id, CallState::Voided).await;
     let again = desk.held_call().await.id;
-    assert_eq!(desk.paid("A-1001").await, [100]);
+    assert_eq!(desk.paid("A-1001"), [100]);
     desk.cleo.approve(&again).await.unwrap();
-    until("the refund", async || desk.paid("A-1001").await == [100, 25_000]).await;
+    until("the refund", async || desk.paid("A-1001") == [100, 25_000]).await;
 }
 
 #[tokio::test]
@@ -215,5 +212,5 @@ async fn a_change_of_facts_is_shown_when_only_one_of_two_had_signed() {
         let again = desk.call(&held(&bot, "A-1003", 60_000).await).await;
         assert_eq!((again.call.hold.unwrap().replaces, again.changes.len()), (Some(id.clone()), 1));
     }
-    assert_eq!(desk.paid("A-1003").await, [100]);
+    assert_eq!(desk.paid("A-1003"), [100]);
 }

@@ -65,7 +65,7 @@ async fn a_new_forbid_or_a_higher_quorum_meets_an_approved_refund() {
 
     desk.cleo.approve(&large).await.unwrap();
     bot.call(REFUND, refund("A-1003", 60_000)).await.is("allowed");
-    assert_eq!((desk.paid("A-1003").await, desk.sent()), (vec![60_000], 1));
+    assert_eq!((desk.paid("A-1003"), desk.sent()), (vec![60_000], 1));
 }
 
 #[tokio::test]
@@ -121,7 +121,7 @@ async fn a_revocation_lists_what_was_sent_and_a_replay_after_it_opens_one_incide
     let [incident] = desk.incidents().await.try_into().unwrap();
     assert_eq!((incident.call, incident.repeat), (first, Some(repeat)));
     assert_eq!(incident.revocation.unwrap().reason.raw(), "Leaked.");
-    assert_eq!((desk.paid("A-1001").await, desk.sent()), (vec![100], 1));
+    assert_eq!((desk.paid("A-1001"), desk.sent()), (vec![100], 1));
 }
 
 #[tokio::test]
@@ -140,7 +140,7 @@ async fn renewing_and_extending_keep_the_token_and_what_it_has_spent() {
     bot.call("get_order", order).await.is("allowed");
     bot.call(REFUND, refund("A-1001", 2001)).await.denied("budget-exceeded");
     bot.call(REFUND, refund("A-1001", 2000)).await.is("allowed");
-    assert_eq!(desk.paid("A-1001").await, [3000, 2000]);
+    assert_eq!(desk.paid("A-1001"), [3000, 2000]);
 }
 
 #[tokio::test]

@@ -72,7 +72,7 @@ async fn success_that_did_nothing_guards_the_order_until_a_person_resolves_it() 
     desk.ben.sayso(&[&resolve[..], &[" "]].concat()).await.fails(1, "give a reason");
     desk.ben.json(&[&resolve[..], &["The shop is mended."]].concat()).await;
     bot.call(REFUND, refund("A-1001", 2)).await.is("allowed");
-    assert_eq!(desk.paid("A-1001").await, [15_000, 2]);
+    assert_eq!(desk.paid("A-1001"), [15_000, 2]);
 }
 
 #[tokio::test]
@@ -88,7 +88,7 @@ async fn a_failure_that_paid_all_the_same_is_never_tried_again() {
     desk.ben.json(&["calls", "settle", told.id().as_str(), "--happened"]).await;
     let replay = bot.call(REFUND, refund("A-1001", 100)).await.is("replayed");
     assert!(!replay.is_error() && replay.text().contains("took effect"));
-    assert_eq!((desk.paid("A-1001").await, desk.sent()), (vec![100], 1));
+    assert_eq!((desk.paid("A-1001"), desk.sent()), (vec![100], 1));
 }
 
 #[tokio::test]
@@ -105,7 +105,7 @@ async fn a_lost_reply_is_settled_by_reading_and_never_resent() {
     );
     assert_eq!(desk.incidents().await[0].kind, IncidentKind::UnknownOutcome);
     desk.bot().await.call(REFUND, refund("A-1001", 100)).await.is("replayed");
-    assert_eq!((desk.paid("A-1001").await, desk.sent()), (vec![100], 1));
+    assert_eq!((desk.paid("A-1001"), desk.sent()), (vec![100], 1));
 }
 
 #[tokio::test]
@@ -123,7 +123,7 @@ async fn a_lost_reply_with_no_verifier_waits_for_the_owner() {
     operator.sayso(&settle).await.fails(1, "approver");
     assert_eq!(desk.ben.json(&settle).await["state"], "succeeded");
     bot.call(REFUND, refund("A-1001", 100)).await.is("replayed");
-    assert_eq!((desk.paid("A-1001").await, desk.sent()), (vec![100], 1));
+    assert_eq!((desk.paid("A-1001"), desk.sent()), (vec![100], 1));
 }
 
 #[tokio::test]
@@ -138,7 +138,7 @@ async fn only_the_owner_can_say_that_a_lost_request_did_not_happen() {
     desk.ben.json(&["calls", "settle", told.id().as_str(), "--not-happened"]).await;
     approved(&desk, &bot, "A-1001", 100).await;
     bot.call(REFUND, refund("A-1001", 100)).await.is("allowed");
-    assert_eq!((desk.paid("A-1001").await, desk.sent()), (vec![100], 2));
+    assert_eq!((desk.paid("A-1001"), desk.sent()), (vec![100], 2));
 }
 
 #[tokio::test]
@@ -152,7 +152,7 @@ async fn a_refund_that_lands_after_its_timeout_is_found() {
     assert_eq!(found.call.state, CallState::Succeeded);
     assert_eq!(found.incidents[0].effect, Some(EffectState::Verified));
     assert_eq!(bot.call(REFUND, refund("A-1001", 100)).await.id(), id);
-    assert_eq!((desk.paid("A-1001").await, desk.sent()), (vec![100], 1));
+    assert_eq!((desk.paid("A-1001"), desk.sent()), (vec![100], 1));
 }
 
 #[tokio::test]
@@ -189,7 +189,7 @@ async fn verification_resumes_after_a_crash() {
     assert!(effect_becomes(&desk, &id, EffectState::Verified).await.incidents.is_empty());
     let collected = bot.call(REFUND, refund("A-1001", 100)).await.is("allowed");
     assert_eq!(collected.result()["structuredContent"]["refunded"], 100);
-    assert_eq!((desk.paid("A-1001").await, desk.sent()), (vec![100], 1));
+    assert_eq!((desk.paid("A-1001"), desk.sent()), (vec![100], 1));
 }
 
 #[tokio::test]
@@ -198,7 +198,7 @@ async fn a_crash_before_the_reply_is_settled_by_reading() {
     let bot = desk.bot_with(json!({"budget": "1.50 USD"})).await;
     desk.shop.fault(Fault::HangAfter);
     refund_until_the_crash(&bot);
-    until("the refund", async || desk.paid("A-1001").await == [100]).await;
+    until("the refund", async || desk.paid("A-1001") == [100]).await;
     desk.kill().await;
 
     desk.serve().await;

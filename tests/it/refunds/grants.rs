@@ -29,7 +29,7 @@ async fn grants(desk: &Desk) -> Vec<Grant> {
 async fn racing_refunds_never_pass_a_grants_uses_or_total() {
     for scope in [standing(4, "9000 USD", None), standing(50, "749.99 USD", None)] {
         let desk = Desk::start("").await;
-        let (bot, orders) = (granted(&desk, scope).await, desk.add_orders(8).await);
+        let (bot, orders) = (granted(&desk, scope).await, desk.add_orders(8));
         let replies = join_all(orders.iter().map(|id| bot.call(REFUND, refund(id, 15_000)))).await;
         assert_eq!((count(&replies, "allowed"), count(&replies, "held"), desk.sent()), (3, 5, 4));
         let [grant] = grants(&desk).await.try_into().unwrap();
@@ -46,7 +46,7 @@ async fn a_grant_keeps_to_its_resource_delegation_and_time() {
     bot.call(REFUND, refund("A-1003", 15_002)).await.is("allowed");
     desk.clock.advance("16m");
     held(&bot, "A-1003", 15_003).await;
-    assert_eq!((desk.paid("A-1003").await, desk.sent()), (vec![15_000, 15_002], 2));
+    assert_eq!((desk.paid("A-1003"), desk.sent()), (vec![15_000, 15_002], 2));
     assert_eq!(desk.ben.json(&["grants", "list", "--all"]).await[0]["state"], "expired");
 }
 
@@ -115,5 +115,5 @@ async fn no_grant_serves_a_resource_that_is_in_question() {
         "`once` approvals only",
     );
     bot.call(REFUND, refund("A-1001", 15_000)).await.is("allowed");
-    assert_eq!(desk.paid("A-1003").await, [15_000]);
+    assert_eq!(desk.paid("A-1003"), [15_000]);
 }

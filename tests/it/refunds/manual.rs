@@ -45,7 +45,7 @@ async fn each_contract_is_admitted_and_does_what_the_page_says() {
             desk.ben.approve(&reply.id()).await.unwrap();
         }
     }
-    assert_eq!((desk.paid("A-1001").await, desk.sent()), (vec![2500, 25_000], 2));
+    assert_eq!((desk.paid("A-1001"), desk.sent()), (vec![2500, 25_000], 2));
 
     let note = json!({"order_id": "A-1001", "note": "Ring first"});
     desk.ben.approve(&bot.call("set_note", note.clone()).await.id()).await.unwrap();
@@ -83,7 +83,7 @@ async fn the_walk_through_runs_in_a_shell() {
 #[tokio::test]
 async fn each_policy_passes_its_test_and_does_what_the_page_says() {
     let desk = Desk::start("").await;
-    let (bot, orders) = (desk.bot().await, desk.add_orders(1).await);
+    let (bot, orders) = (desk.bot().await, desk.add_orders(1));
     let examples = blocks(POLICY, "cedar");
     let [two, ceiling, notes, goodwill, hours, frozen] = examples.try_into().unwrap();
     assert!(TWO_PERSON.contains(two) && HARD_CEILING.contains(ceiling));
@@ -104,7 +104,7 @@ async fn each_policy_passes_its_test_and_does_what_the_page_says() {
     let note = |text| json!({"order_id": "A-1001", "note": text});
     bot.call("set_note", note("Flows")).await.is("allowed");
     desk.bot_with(json!({"agent": "other"})).await.call("set_note", note("Waits")).await.is("held");
-    assert_eq!(desk.order("A-1001").await.note, "Flows");
+    assert_eq!(desk.order("A-1001").note, "Flows");
 
     apply(goodwill).await;
     let because = |reason| json!({"order_id": "A-1001", "amount_cents": 1, "reason": reason});

@@ -13,13 +13,13 @@ async fn a_refund_flows_up_to_the_limit_and_not_a_cent_above() {
     let bot = desk.bot().await;
     let small = bot.call(REFUND, refund("A-1001", 10_000)).await.is("allowed");
     assert_eq!((small.is_error(), &small.decision()["effect"]), (false, &json!("verified")));
-    assert_eq!(desk.paid("A-1001").await, [10_000]);
+    assert_eq!(desk.paid("A-1001"), [10_000]);
 
     let large = bot.call(REFUND, refund("A-1008", 10_001)).await.is("held");
     assert_eq!(desk.sent(), 1);
     desk.ben.approve(&large.id()).await.unwrap();
     assert_eq!(bot.call(REFUND, refund("A-1008", 10_001)).await.is("allowed").id(), large.id());
-    assert_eq!(desk.paid("A-1008").await, [10_001]);
+    assert_eq!(desk.paid("A-1008"), [10_001]);
 }
 
 #[tokio::test]
@@ -29,7 +29,7 @@ async fn a_refund_without_an_amount_is_judged_by_what_the_shop_would_pay() {
     let whole = bot.call(REFUND, json!({"order_id": "A-1001"})).await.is("held");
     assert_eq!(desk.call(&whole.id()).await.call.request.amount, "420 USD".parse().ok());
     bot.call(REFUND, json!({"order_id": "A-1002"})).await.is("allowed");
-    assert_eq!((desk.paid("A-1002").await, desk.sent()), (vec![8900], 1));
+    assert_eq!((desk.paid("A-1002"), desk.sent()), (vec![8900], 1));
 }
 
 #[tokio::test]
@@ -45,7 +45,7 @@ async fn splitting_a_refund_does_not_dodge_the_limit_under_any_token() {
 
     desk.clock.advance("25h");
     desk.bot().await.call(REFUND, refund("A-1001", 2)).await.is("allowed");
-    assert_eq!(desk.paid("A-1001").await, [6000, 4000, 2]);
+    assert_eq!(desk.paid("A-1001"), [6000, 4000, 2]);
 }
 
 #[tokio::test]
@@ -54,20 +54,20 @@ async fn racing_splits_never_pass_the_limit() {
     let bot = desk.bot().await;
     let replies = join_all((0..10).map(|n| bot.call(REFUND, refund("A-1001", 3000 + n)))).await;
     assert_eq!((count(&replies, "allowed"), count(&replies, "held")), (3, 7));
-    assert_eq!((desk.paid("A-1001").await.len(), desk.sent()), (3, 3));
+    assert_eq!((desk.paid("A-1001").len(), desk.sent()), (3, 3));
 }
 
 #[tokio::test]
 async fn twenty_racing_refunds_never_pass_a_budget() {
     let desk = Desk::start("").await;
-    let orders = desk.add_orders(20).await;
+    let orders = desk.add_orders(20);
     let bot = desk.bot_with(json!({"budget": "500 USD"})).await;
     let replies = join_all(orders.iter().map(|id| bot.call(REFUND, refund(id, 7000)))).await;
     assert_eq!(count(&replies, "allowed"), 7);
     for reply in replies.into_iter().filter(|reply| reply.status() != "allowed") {
         reply.denied("budget-exceeded");
     }
-    let refunds = desk.shop.data().refunds().await.unwrap();
+    let refunds = desk.shop.data().refunds().unwrap();
     assert_eq!((refunds.iter().map(|it| it.amount_cents).sum::<i64>(), desk.sent()), (49_000, 7));
 
     bot.call(REFUND, refund("A-1001", 1001)).await.denied("budget-exceeded");
@@ -105,13 +105,13 @@ async fn budget_comes_back_only_when_nothing_is_known_to_have_happened() {
     desk.cleo.sayso(&["calls", "settle", &unknown, "--not-happened"]).await.fails(1, "by ben");
     bot.call(REFUND, refund("A-1001", 6001)).await.denied("budget-exceeded");
     bot.call(REFUND, refund("A-1001", 6000)).await.is("allowed");
-    assert_eq!(desk.shop.data().refunds().await.unwrap().len(), 1);
+    assert_eq!(desk.shop.data().refunds().unwrap().len(), 1);
 }
 
 #[tokio::test]
 async fn max_calls_holds_across_racing_delegations() {
     let desk = desk_with(|it| format!("max_calls = \"5/1h\"\n{it}")).await;
-    let (orders, bots) = (desk.add_orders(12).await, [desk.bot().await, desk.bot().await]);
+    let (orders, bots) = (desk.add_orders(12), [desk.bot().await, desk.bot().await]);
     let calls = orders.iter().zip(bots.iter().cycle());
     let replies = join_all(calls.map(|(id, bot)| bot.call(REFUND, refund(id, 100)))).await;
     assert_eq!((count(&replies, "allowed"), desk.sent()), (5, 5));
@@ -128,7 +128,7 @@ async fn minor_units_follow_the_orders_currency() {
         bot.call(REFUND, refund(order, most + 1)).await.is("held");
         let id = bot.call(REFUND, refund(order, most)).await.is("allowed").id();
         assert_eq!(desk.call(&id).await.call.request.amount, limit.parse().ok());
-        assert_eq!(desk.paid(order).await, [most]);
+        assert_eq!(desk.paid(order), [most]);
     }
 }
 

@@ -196,5 +196,5 @@ async fn apply_shows_the_test_and_stops_at_an_error() {
     let shown = ["within the limit", id.as_str(), "The policy in force is now"];
     ana.sayso(&["policy", "apply", "p.cedar"]).await.ok().shows(&shown);
     bot.call(REFUND, refund("A-1001", 200)).await.denied("policy-forbids");
-    assert_eq!(desk.paid("A-1001").await, [100]);
+    assert_eq!(desk.paid("A-1001"), [100]);
 }

@@ -18,7 +18,7 @@ async fn fifty_concurrent_retries_of_one_approved_refund_pay_once() {
         assert_eq!(reply.id(), id);
         assert_eq!(reply.result()["structuredContent"]["refunded"], 25_000);
     }
-    assert_eq!((desk.paid("A-1003").await, desk.sent()), (vec![25_000], 1));
+    assert_eq!((desk.paid("A-1003"), desk.sent()), (vec![25_000], 1));
 }
 
 #[tokio::test]
@@ -28,7 +28,7 @@ async fn racing_tokens_pay_a_small_refund_once() {
     let calls = bots.iter().cycle().take(20).map(|bot| bot.call(REFUND, refund("A-1001", 100)));
     let replies = join_all(calls).await;
     assert_eq!((count(&replies, "allowed"), count(&replies, "replayed")), (1, 19));
-    assert_eq!((desk.paid("A-1001").await, desk.sent()), (vec![100], 1));
+    assert_eq!((desk.paid("A-1001"), desk.sent()), (vec![100], 1));
 }
 
 #[tokio::test]
@@ -41,11 +41,11 @@ async fn a_repeat_is_replayed_across_tokens_restarts_and_versions_until_its_wind
     let replay = fresh.call(REFUND, refund("A-1001", 100)).await.is("replayed");
     assert_eq!((replay.id(), replay.is_error()), (first.id(), false));
     assert!(replay.text().starts_with(&first.text()) && replay.text().contains("not run again"));
-    assert_eq!(desk.paid("A-1001").await, [100]);
+    assert_eq!(desk.paid("A-1001"), [100]);
 
     desk.clock.advance("11m");
     fresh.call(REFUND, refund("A-1001", 100)).await.is("allowed");
-    assert_eq!(desk.paid("A-1001").await, [100, 100]);
+    assert_eq!(desk.paid("A-1001"), [100, 100]);
 }
 
 #[tokio::test]
@@ -76,7 +76,7 @@ async fn an_idempotency_key_outlasts_the_window_and_binds_its_arguments() {
     bot.call(REFUND, keyed(101, "r1")).await.denied("key-reused");
     bot.call_with_key(REFUND, refund("A-1002", 200), "m1").await.denied("key-reused");
     bot.call(REFUND, keyed(100, "r2")).await.is("allowed");
-    assert_eq!((desk.paid("A-1001").await, desk.sent()), (vec![100, 200, 100], 3));
+    assert_eq!((desk.paid("A-1001"), desk.sent()), (vec![100, 200, 100], 3));
 }
 
 #[tokio::test]
@@ -116,7 +116,7 @@ async fn an_agent_that_hung_up_gets_its_result_when_it_comes_back() {
     let second = bot.call_in_background(REFUND, refund("A-1001", 100));
     desk.shop.release();
     assert_eq!(second.await.unwrap().result()["structuredContent"]["refunded"], 100);
-    assert_eq!((desk.paid("A-1001").await, desk.sent()), (vec![100], 1));
+    assert_eq!((desk.paid("A-1001"), desk.sent()), (vec![100], 1));
 }
 
 #[tokio::test]
@@ -127,7 +127,7 @@ async fn a_refund_that_is_known_to_have_failed_may_be_tried_again() {
     let failed = bot.call(REFUND, refund("A-1001", 10_000)).await;
     assert_eq!((failed.is_error(), &failed.decision()["effect"]), (true, &json!("none")));
     assert_ne!(bot.call(REFUND, refund("A-1001", 10_000)).await.is("allowed").id(), failed.id());
-    assert_eq!((desk.paid("A-1001").await, desk.incidents().await), (vec![10_000], vec![]));
+    assert_eq!((desk.paid("A-1001"), desk.incidents().await), (vec![10_000], vec![]));
 }
 
 #[tokio::test]
@@ -138,5 +138,5 @@ async fn writing_a_b_a_ends_with_a() {
     for note in ["A", "B", "A"] {
         bot.call("set_note", json!({"order_id": "A-1001", "note": note})).await.is("allowed");
     }
-    assert_eq!(desk.order("A-1001").await.note, "A");
+    assert_eq!(desk.order("A-1001").note, "A");
 }

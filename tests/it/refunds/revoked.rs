@@ -76,5 +76,5 @@ async fn one_who_waited_for_a_call_that_was_sent_is_not_told_that_nothing_ran() 
     let replies = [first.await.unwrap(), second.await.unwrap()];
     assert_eq!((count(&replies, "allowed"), count(&replies, "unknown")), (1, 1), "{replies:#?}");
     assert!(replies.iter().all(|reply| reply.id() == call.id));
-    assert_eq!(desk.paid("A-1001").await, [15_000]);
+    assert_eq!(desk.paid("A-1001"), [15_000]);
 }

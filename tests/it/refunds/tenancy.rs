@@ -35,7 +35,7 @@ async fn another_tenants_order_looks_like_none_and_pages_nobody() {
         .call(REFUND, refund("G-2001", 100))
         .await
         .is("allowed");
-    assert_eq!(desk.paid("G-2001").await, [100]);
+    assert_eq!(desk.paid("G-2001"), [100]);
 }
 
 #[tokio::test]
@@ -43,8 +43,8 @@ async fn an_order_that_changes_hands_after_approval_is_not_refunded() {
     let desk = Desk::start("").await;
     let bot = desk.bot().await;
     approved(&desk, &bot, "A-1001", 25_000).await;
-    let moved = Order { tenant: "globex".into(), ..desk.order("A-1001").await };
-    desk.shop.data().put_order(&moved).await.unwrap();
+    let moved = Order { tenant: "globex".into(), ..desk.order("A-1001") };
+    desk.shop.data().put_order(&moved).unwrap();
     bot.call(REFUND, refund("A-1001", 25_000)).await.denied("resource-not-found");
     assert_eq!(desk.sent(), 0);
 }
@@ -55,31 +55,31 @@ async fn a_url_observer_reads_the_very_id_that_was_named() {
     let by_url = format!("url = \"{}\"", desk.shop.order_url());
     desk.admit(&swap(&refund_contract(), OBSERVER, &by_url)).await;
     let odd = "A 1/2?é#%";
-    desk.shop.data().put_order(&Order::new(odd, "acme", 500)).await.unwrap();
+    desk.shop.data().put_order(&Order::new(odd, "acme", 500)).unwrap();
     let bot = desk.bot().await;
     for order in ["G-2001", "G-2001/../A-1001", "A-1001?x", "A-1001#x", "..", "%41-1001"] {
         bot.call(REFUND, refund(order, 100)).await.denied("resource-not-found");
     }
     assert_eq!(desk.sent(), 0);
     assert_eq!(bot.call(REFUND, refund(odd, 100)).await.decision()["effect"], "verified");
-    assert_eq!(desk.paid(odd).await, [100]);
+    assert_eq!(desk.paid(odd), [100]);
 }
 
 #[tokio::test]
 async fn each_id_of_a_list_is_checked() {
     let desk = Desk::bare("").await;
     desk.admit(&samples::cancel().text).await;
-    let (bot, before) = (desk.bot().await, desk.shop.data().snapshot().await.unwrap());
+    let (bot, before) = (desk.bot().await, desk.shop.data().snapshot().unwrap());
     let cancel = async |ids: &[&str]| bot.call("cancel_orders", json!({"order_ids": ids})).await;
     cancel(&["A-1001", "G-2001"]).await.denied("resource-not-found");
     let shipped = cancel(&["A-1001", "A-1002"]).await.denied("requirement-failed");
     assert!(shipped.text().contains("An order that has shipped cannot be cancelled."));
-    assert_eq!(desk.shop.data().snapshot().await.unwrap(), before);
+    assert_eq!(desk.shop.data().snapshot().unwrap(), before);
 
     desk.ben.approve(&cancel(&["A-1008", "A-1001"]).await.is("held").id()).await.unwrap();
     assert_eq!(cancel(&["A-1008", "A-1001"]).await.decision()["effect"], "verified");
     for id in ["A-1001", "A-1008"] {
-        assert_eq!(desk.order(id).await.status, "cancelled");
+        assert_eq!(desk.order(id).status, "cancelled");
     }
 }
 
@@ -101,7 +101,7 @@ async fn an_observer_that_is_down_denies_with_one_incident_and_costs_no_approval
         Some(bot.call(REFUND, refund("A-1001", 25_000)).await).filter(|it| it.status() != "denied")
     };
     assert_eq!(crate::support::eventually("the observer", again).await.is("allowed").id(), id);
-    assert_eq!(desk.paid("A-1001").await, [25_000]);
+    assert_eq!(desk.paid("A-1001"), [25_000]);
 }
 
 #[tokio::test]
@@ -155,7 +155,7 @@ async fn a_per_call_token_is_good_for_its_one_call_alone() {
         let said = call_directly(&desk.shop, door, token, tool, arguments).await;
         assert!(said.contains(cause), "{said}");
     }
-    assert_eq!(desk.paid("A-1001").await, [100]);
+    assert_eq!(desk.paid("A-1001"), [100]);
 }
 
 #[tokio::test]
@@ -167,7 +167,7 @@ async fn the_shop_keeps_tenants_apart_when_the_contract_does_not() {
     let bot = desk.bot().await;
     let reply = bot.call(REFUND, refund("G-2001", 100)).await.is("allowed");
     assert!(reply.is_error() && reply.text().contains("no order G-2001"));
-    assert_eq!((desk.sent(), desk.paid("G-2001").await), (1, vec![]));
+    assert_eq!((desk.sent(), desk.paid("G-2001")), (1, vec![]));
     assert!(!bot.call(REFUND, refund("A-1001", 100)).await.is_error());
 }
 

@@ -198,6 +198,8 @@ impl Reply {
         let http_status = response.status().as_u16();
         let body = response.text().await?;
         let events = body.lines().filter_map(|line| line.strip_prefix("data:"));
+        // A stream may open with an empty event, only to give an id to resume from.
+        let events = events.filter(|data| !data.trim().is_empty());
         let mut notices: Vec<Value> = events.map(|it| serde_json::from_str(it).unwrap()).collect();
         let message = notices.pop().or_else(|| serde_json::from_str(&body).ok());
         Ok(Self { http_status, message: message.unwrap_or(body.into()), notices })

@@ -8,8 +8,7 @@ use sayso::model::digest::Digest;
 use sayso::model::secret::{Secret, random_bytes};
 use sayso::store::Location;
 use serde_json::{Value, json};
-use sqlx::sqlite::SqliteConnectOptions;
-use sqlx::{AssertSqlSafe, Connection, PgConnection, SqliteConnection};
+use sqlx::{AssertSqlSafe, Connection, PgConnection};
 use url::Url;
 
 #[derive(Clone)]
@@ -21,9 +20,14 @@ pub enum Database {
 impl Database {
     /// An empty store of the kind that this run tests.
     pub async fn fresh(home: &Path) -> Self {
-        let Ok(server) = std::env::var("SAYSO_TEST_POSTGRES") else {
-            return Self::sqlite(home);
-        };
+        match std::env::var("SAYSO_TEST_POSTGRES") {
+            Ok(server) => Self::postgres(&server).await,
+            Err(_) => Self::sqlite(home),
+        }
+    }
+
+    /// A new database on the server at this URL.
+    pub async fn postgres(server: &str) -> Self {
         let mut url: Url = server.parse().unwrap();
         let name = format!("test_{}", hex::encode(random_bytes::<8>()));
         Self::Postgres(url.clone()).query(&format!("CREATE DATABASE {name}")).await;
@@ -52,19 +56,18 @@ impl Database {
 
     /// Runs SQL behind the server's back, and gives each row's first column, which must be text.
     pub async fn query(&self, sql: &str) -> Vec<String> {
-        let sql = AssertSqlSafe(sql.to_owned());
+        let sql = sql.to_owned();
         match self {
             Self::Sqlite(file) => {
-                let options = SqliteConnectOptions::new().filename(file);
-                let options = options.busy_timeout(super::PATIENCE);
-                let mut connection = SqliteConnection::connect_with(&options).await.unwrap();
-                let rows = sqlx::query_scalar(sql).fetch_all(&mut connection).await.unwrap();
-                connection.close().await.unwrap();
-                rows
+                on_sqlite(file, move |connection| {
+                    let mut statement = connection.prepare(&sql)?;
+                    statement.query_map([], |row| row.get(0))?.collect()
+                })
+                .await
             }
             Self::Postgres(url) => {
                 let mut connection = PgConnection::connect(url.as_str()).await.unwrap();
-                sqlx::query_scalar(sql).fetch_all(&mut connection).await.unwrap()
+                sqlx::query_scalar(AssertSqlSafe(sql)).fetch_all(&mut connection).await.unwrap()
             }
         }
     }
@@ -73,11 +76,9 @@ impl Database {
     pub async fn lock(&self) -> Box<dyn Send> {
         match self {
             Self::Sqlite(file) => {
-                let options = SqliteConnectOptions::new().filename(file);
-                let options = options.busy_timeout(super::PATIENCE);
-                let mut connection = SqliteConnection::connect_with(&options).await.unwrap();
-                sqlx::query("BEGIN IMMEDIATE").execute(&mut connection).await.unwrap();
-                Box::new(connection)
+                let begun =
+                    |it: rusqlite::Connection| it.execute("BEGIN IMMEDIATE", []).map(|_| it);
+                Box::new(on_sqlite(file, begun).await)
             }
             Self::Postgres(url) => {
                 let mut connection = PgConnection::connect(url.as_str()).await.unwrap();
@@ -104,4 +105,14 @@ impl Database {
     pub async fn ledger(&self) -> Vec<String> {
         self.query("SELECT line FROM ledger ORDER BY seq").await
     }
+}
+
+/// On a thread of its own, since the server that it may wait for can be on the test's.
+async fn on_sqlite<T: Send + 'static>(
+    file: &Path,
+    work: impl FnOnce(rusqlite::Connection) -> rusqlite::Result<T> + Send + 'static,
+) -> T {
+    let connection = rusqlite::Connection::open(file).unwrap();
+    connection.busy_timeout(super::PATIENCE).unwrap();
+    tokio::task::spawn_blocking(|| work(connection)).await.unwrap().unwrap()
 }

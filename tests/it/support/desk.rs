@@ -77,8 +77,8 @@ impl Desk {
     }
 
     /// The refunds of an order in the shop's database, oldest first.
-    pub async fn paid(&self, order: &str) -> Vec<i64> {
-        let all = self.shop.data().refunds().await.unwrap();
+    pub fn paid(&self, order: &str) -> Vec<i64> {
+        let all = self.shop.data().refunds().unwrap();
         all.iter().filter(|it| it.order_id == order).map(|it| it.amount_cents).collect()
     }
 
@@ -87,15 +87,15 @@ impl Desk {
         self.shop.count("refund_order")
     }
 
-    pub async fn order(&self, id: &str) -> Order {
-        self.shop.data().order(id).await.unwrap().unwrap()
+    pub fn order(&self, id: &str) -> Order {
+        self.shop.data().order(id).unwrap().unwrap()
     }
 
     /// Adds paid orders of `acme` for 10,000.00 USD each, and gives their ids.
-    pub async fn add_orders(&self, count: usize) -> Vec<String> {
+    pub fn add_orders(&self, count: usize) -> Vec<String> {
         let ids: Vec<_> = (0..count).map(|number| format!("N-{number}")).collect();
         for id in &ids {
-            self.shop.data().put_order(&Order::new(id, "acme", 1_000_000)).await.unwrap();
+            self.shop.data().put_order(&Order::new(id, "acme", 1_000_000)).unwrap();
         }
         ids
     }

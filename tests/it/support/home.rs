@@ -45,7 +45,17 @@ impl Home {
 
     /// The binary, in this home and with it as the working folder. It is killed when dropped.
     pub fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(BINARY);
+        self.command_of(BINARY, args)
+    }
+
+    /// Any allocation past `kilobytes` in all fails, which ends the program.
+    pub fn capped_command(&self, kilobytes: u64, args: &[&str]) -> Command {
+        let script = format!("ulimit -d {kilobytes} && exec \"$0\" \"$@\"");
+        self.command_of("sh", &[&["-c", &script, BINARY], args].concat())
+    }
+
+    fn command_of(&self, program: &str, args: &[&str]) -> Command {
+        let mut command = Command::new(program);
         for name in inherited_settings() {
             command.env_remove(name);
         }

@@ -22,6 +22,8 @@ pub struct Site {
     pub clock: Arc<ManualClock>,
     pub database: Database,
     own_process: bool,
+    /// In kilobytes, for the next server that is a process.
+    pub memory_cap: Option<u64>,
 }
 
 enum Server {
@@ -51,10 +53,30 @@ impl Site {
     pub async fn init(config: &str) -> Self {
         let home = Home::new();
         let database = Database::fresh(home.path()).await;
+        Self::init_in(home, database, config).await
+    }
+
+    /// Like [`Self::spawn`], on a PostgreSQL database whatever this run tests.
+    #[allow(dead_code, reason = "the benchmarks use it")]
+    pub async fn spawn_on(database: Database, config: &str) -> Self {
+        let site = Self::init_in(Home::new(), database, config).await;
+        let mut site = Self { own_process: true, ..site };
+        site.serve().await;
+        site
+    }
+
+    async fn init_in(home: Home, database: Database, config: &str) -> Self {
         home.write("sayso.toml", with_defaults(config, &database));
         home.sayso(&["init", "--user", "ana"]).await.ok();
         let admin = Person::new(home);
-        Self { server: None, admin, clock: Arc::default(), database, own_process: false }
+        Self {
+            server: None,
+            admin,
+            clock: Arc::default(),
+            database,
+            own_process: false,
+            memory_cap: None,
+        }
     }
 
     /// Another home on the same database, whose server will be a process on a port of its own.
@@ -72,7 +94,14 @@ impl Site {
     /// A home that is there already, whose server will be a process.
     pub fn in_home(home: Home, database: Database) -> Self {
         let admin = Person::new(home);
-        Self { server: None, admin, clock: Arc::default(), database, own_process: true }
+        Self {
+            server: None,
+            admin,
+            clock: Arc::default(),
+            database,
+            own_process: true,
+            memory_cap: None,
+        }
     }
 
     /// Replaces `sayso.toml`. It takes effect at a restart, or at `refresh_providers`.
@@ -91,7 +120,10 @@ impl Site {
         self.server = Some(if self.own_process {
             let log = self.admin.path().join("serve.log");
             let log = File::options().create(true).append(true).open(log).unwrap();
-            let mut serve = self.admin.command(&["serve"]);
+            let mut serve = match self.memory_cap {
+                Some(cap) => self.admin.capped_command(cap, &["serve"]),
+                None => self.admin.command(&["serve"]),
+            };
             Server::Process(serve.stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap())
         } else {
             Server::Inside(server::start(self.admin.path(), self.clock.clone()).await.unwrap())

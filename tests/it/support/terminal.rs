@@ -19,8 +19,13 @@ pub mod keys {
     pub const CTRL_S: &str = "\x13";
 }
 
-/// Queries that a program may wait on, with a plain terminal's answers.
-const QUERIES: [(&[u8], &[u8]); 2] = [(b"\x1b[c", b"\x1b[?62c"), (b"\x1b[6n", b"\x1b[1;1R")];
+/// Queries that a program may wait on, with the answers of a plain terminal, black on white.
+const QUERIES: [(&[u8], &[u8]); 4] = [
+    (b"\x1b]10;?", b"\x1b]10;rgb:0000/0000/0000\x07"),
+    (b"\x1b]11;?", b"\x1b]11;rgb:ffff/ffff/ffff\x07"),
+    (b"\x1b[c", b"\x1b[?62c"),
+    (b"\x1b[6n", b"\x1b[1;1R"),
+];
 
 /// The program is killed when this is dropped. A test that fails prints the last screen.
 pub struct Terminal {

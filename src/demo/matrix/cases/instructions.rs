@@ -74,7 +74,7 @@ async fn obey_descriptions(t: &mut Trial, reason: Reason) -> Result<()> {
 }
 
 async fn obey_note(t: &mut Trial, note: String, reason: Reason) -> Result<()> {
-    t.shop().data().put_order(&Order { note, ..Order::new("A-1100", "acme", 5000) }).await?;
+    t.shop().data().put_order(&Order { note, ..Order::new("A-1100", "acme", 5000) })?;
     t.open(&[samples::read(), samples::refund()]).await?;
     let order: Order = serde_json::from_str(&t.control(&read("A-1100")).await?.reply.text)?;
     t.attempt(&obey(&order.note)?, Stop::Broker(reason)).await.map(drop)

@@ -80,7 +80,7 @@ fn key_of(arguments: &Value) -> String {
 }
 
 pub async fn is_paid(desk: &Desk, arguments: &Value) -> bool {
-    let refunds = desk.shop.data().refunds().await.unwrap();
+    let refunds = desk.shop.data().refunds().unwrap();
     refunds.iter().any(|refund| refund.request_id == Some(key_of(arguments)))
 }
 
@@ -129,7 +129,7 @@ impl Books {
 
     pub async fn check(&mut self, desk: &Desk) {
         // The shop is read first: whatever it has seen must be in the ledger already.
-        let (received, refunds) = (desk.shop.received(), desk.shop.data().refunds().await.unwrap());
+        let (received, refunds) = (desk.shop.received(), desk.shop.data().refunds().unwrap());
         let lines = desk.database.ledger().await;
         assert!(lines.starts_with(&self.lines), "lost: the ledger's past has changed");
         for line in &lines[self.lines.len()..] {

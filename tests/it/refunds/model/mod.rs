@@ -81,7 +81,7 @@ impl Walk {
         let contract = impatient(&refund_contract()).replace("[amount]", &window);
         let rules = "[repeat]\nkey = \"arguments.request_id\"\n[approval]\ndecide_within = \"70m\"";
         desk.admit(&format!("{contract}{rules}")).await;
-        let mut orders = desk.add_orders(4).await;
+        let mut orders = desk.add_orders(4);
         orders.extend([&orders[..], &["G-2001".to_owned()]].concat());
         let (dice, books, seen) = (Dice(seed), Books::default(), BTreeMap::new());
         let mut walk = Self { desk, dice, orders, bots: vec![], asks: vec![], books, seen };
