@@ -100,7 +100,9 @@ impl Approval {
         let now = client.overview().await?.now;
         let terms = Approve { digest, scope, expires_at: now + valid_for, reason };
         let approved = client.approve(&id, terms).await?;
-        context.answer(&approved, format!("You approved {id}. {}", what_follows(&approved, now)))
+        let grant = approved.call.grant.as_ref().map(|it| format!(" Later calls draw on {it}."));
+        let (next, grant) = (what_follows(&approved, now), grant.unwrap_or_default());
+        context.answer(&approved, format!("You approved {id}. {next}{grant}"))
     }
 }
 

@@ -94,9 +94,12 @@ fn add_receipt(card: &mut Card, receipt: &Receipt) {
     )
     .list("failed checks", failures);
     let cases = receipt.cases.iter().map(|case| {
-        let as_expected = case.actual == Some(case.expected);
         let got = case.actual.map_or("not run", |it| it.as_str());
-        let why = if as_expected { String::new() } else { format!("WRONG {}", case.detail) };
+        let why = match case.actual {
+            None => case.detail.to_string(),
+            Some(actual) if actual == case.expected => String::new(),
+            Some(_) => format!("WRONG {}", case.detail),
+        };
         row![case.name, case.expected, got, why]
     });
     if !receipt.cases.is_empty() {

@@ -27,7 +27,8 @@ impl Seen {
             Some(_) => refuse!(Stale, "that digest is stale or another item's: look at it again"),
             None if !at_terminal() => refuse!(
                 Invalid,
-                "there is no terminal to ask at: review the item, then name it with --digest"
+                "there is no terminal to ask at: review it with `show`, or a batch with --dry-run, \
+                then name it with --digest"
             ),
             None => {
                 note(item);

@@ -3,6 +3,7 @@
 use std::fmt::Display;
 
 use serde::Serialize;
+use serde_json::json;
 
 use super::context::Context;
 use super::exit::Finished;
@@ -34,8 +35,8 @@ impl Preview {
             if matches!(target, Target::Stop(_)) { "grants paused" } else { "grants revoked" };
         if self.dry_run {
             let impact = client.impact(&target).await?;
-            return context
-                .answer(&impact, card("Nothing was changed. It would touch:", grants, &impact));
+            let card = card("Nothing was changed. It would touch:", grants, &impact);
+            return context.answer(&json!({"dry_run": true, "impact": impact}), card);
         }
         let withdrawal = withdraw.await?;
         context.answer(&withdrawal, card(title(&withdrawal.item), grants, &withdrawal.impact))

@@ -194,11 +194,10 @@ impl Call {
                 "while {incident} is open, this resource takes `once` approvals only"
             );
         }
-        if self.request.amount.is_some() != bounds.total.is_some() {
-            refuse!(
-                Invalid,
-                "a standing grant has a total if, and only if, its calls have an amount"
-            );
+        match (self.request.amount, bounds.total) {
+            (Some(_), None) => refuse!(Invalid, "this call has an amount, so a grant needs a total"),
+            (None, Some(_)) => refuse!(Invalid, "this call has no amount, so leave out the total"),
+            _ => {}
         }
         if !bounds.admit(&self.request, 0, 0) {
             refuse!(Invalid, "the grant's uses, total and resource must leave room for this call");

@@ -17,6 +17,7 @@ use self::translate::Translation;
 use super::context::{Context, note, read_source};
 use super::exit::{Exit, Finished};
 use super::layout::{Table, row};
+use crate::client::Client;
 use crate::model::api::ProviderSummary;
 use crate::model::ids::ProviderName;
 use crate::model::problem::Problem;
@@ -124,7 +125,9 @@ fn import(server: &Server, config: &mut ConfigFile) -> anyhow::Result<Imported> 
 
 /// Has this home's server, if it runs, read the file again. The import stands either way.
 async fn reload(context: &Context) -> Option<Vec<ProviderSummary>> {
-    let (client, key) = (context.client().ok()?, home::read_key(&context.home).ok()?);
+    // Not the command's own client, after which a server that is not running would be a warning.
+    let client = Client::resume(&context.home, context.logins().ok()?.current().ok()?).ok()?;
+    let key = home::read_key(&context.home).ok()?;
     if client.about().key != key.public() {
         return None;
     }

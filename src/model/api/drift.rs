@@ -111,7 +111,7 @@ impl DriftBatch {
 pub struct DriftLeftOut {
     #[serde(flatten)]
     pub drift: Drift,
-    pub why: Text,
+    pub detail: Text,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

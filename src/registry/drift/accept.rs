@@ -166,7 +166,7 @@ impl Registry {
             };
             match prepared {
                 Ok(prepared) => ready.push(prepared),
-                Err(why) => left_out.push(DriftLeftOut { drift: item, why }),
+                Err(detail) => left_out.push(DriftLeftOut { drift: item, detail }),
             }
         }
         let items: Vec<_> = ready.iter().map(|it| it.item.clone()).collect();
