@@ -77,7 +77,7 @@ fn add_hold(card: &mut Card, detail: &CallDetail, hold: &Hold) {
     let needs =
         format!("{} of {}, from {}", hold.approvals.len(), hold.quorum, joined(&call.owner));
     card.field("approvals", needs)
-        .list("", hold.approvals.iter().map(approval))
+        .list("", hold.approvals.iter().map(|it| approval(it, call.state.is_open())))
         .list("denied", hold.denial.as_ref().map(remark))
         .list("open incident", &hold.incident)
         .list("replaces", &hold.replaces);
@@ -138,7 +138,8 @@ fn rule(Rule { id, reason }: &Rule) -> String {
     reason.as_ref().map_or_else(|| id.to_string(), |reason| format!("{id}: {reason}"))
 }
 
-fn approval(Approval { by, scope, expires_at, reason, .. }: &Approval) -> String {
+fn approval(Approval { by, scope, expires_at, reason, .. }: &Approval, is_open: bool) -> String {
+    let ends = if is_open { format!(", ends {}", relative(*expires_at)) } else { String::new() };
     let reason = reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
-    format!("{by} ({scope}, ends {}){reason}", relative(*expires_at))
+    format!("{by} ({scope}{ends}){reason}")
 }

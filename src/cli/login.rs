@@ -79,12 +79,15 @@ impl Login {
         let door = Door::new(&url, &own.unwrap_or_else(|| ca.clone().into()))?;
         let welcome = door.welcome().await?;
         let about = welcome.about;
-        ensure!(
-            self.invite.is_some() || welcome.sso_issuer.is_some(),
-            "{url} has no single sign-on: ask an admin for an invite, and give it with --invite"
-        );
         let is_pinned =
             |it: &SavedLogin| (&it.about.registry, &it.about.key) == (&about.registry, &about.key);
+        if self.invite.is_none() && welcome.sso_issuer.is_none() {
+            let renewed = before.filter(|it| is_pinned(it) && self.route.ca.is_some());
+            let renewed = renewed.with_context(|| {
+                format!("{url} has no single sign-on: ask an admin for an invite, and give it with --invite")
+            })?;
+            return trust_anew(context, SavedLogin { ca, ..renewed });
+        }
         ensure!(
             self.url.is_some() || before.as_ref().is_some_and(is_pinned),
             "{url} is no longer the registry that was pinned; to join it, name its URL"
@@ -122,6 +125,17 @@ impl Login {
         logins.save(home)?;
         context.answer(&LoginSummary::current(context, &logins)?, card)
     }
+}
+
+/// For a server that has a new certificate. The login stays as it is, but for what it trusts.
+fn trust_anew(context: &Context, login: SavedLogin) -> Finished {
+    let mut logins = Logins::load(&context.home)?;
+    for saved in logins.registries.values_mut().filter(|it| it.url == login.url) {
+        saved.ca.clone_from(&login.ca);
+    }
+    logins.save(&context.home)?;
+    let text = format!("Your login to {} now trusts that file.", login.url);
+    context.answer(&LoginSummary::current(context, &logins)?, text)
 }
 
 async fn sign_on(door: &Door, about: &About, signer: &Signer) -> anyhow::Result<Session> {

@@ -5,11 +5,12 @@ use std::fmt::Display;
 use serde::Serialize;
 use serde_json::json;
 
-use super::context::Context;
+use super::context::{Context, note};
 use super::exit::Finished;
 use super::layout::Card;
 use crate::client::{self, Client};
 use crate::model::api::{Impact, Target, Withdrawal};
+use crate::model::stop::StopScope;
 
 /// A card names this many ids of a kind; `--json` has them all.
 const NAMED: usize = 10;
@@ -35,11 +36,25 @@ impl Preview {
             if matches!(target, Target::Stop(_)) { "grants paused" } else { "grants revoked" };
         if self.dry_run {
             let impact = client.impact(&target).await?;
+            warn_if_nobody(&target, &impact);
             let card = card("Nothing was changed. It would touch:", grants, &impact);
             return context.answer(&json!({"dry_run": true, "impact": impact}), card);
         }
         let withdrawal = withdraw.await?;
+        warn_if_nobody(&target, &withdrawal.impact);
         context.answer(&withdrawal, card(title(&withdrawal.item), grants, &withdrawal.impact))
+    }
+}
+
+/// A stop may name somebody who has no delegation yet, so a misspelt name is not refused.
+fn warn_if_nobody(target: &Target, impact: &Impact) {
+    if let Target::Stop(scope @ (StopScope::Agent(_) | StopScope::User(_) | StopScope::Tenant(_))) =
+        target
+        && impact.delegations.is_empty()
+    {
+        note(format!(
+            "warning: no delegation is of {scope}; `sayso delegations list` has the names."
+        ));
     }
 }
 

@@ -193,9 +193,9 @@ impl Transport {
     async fn welcome_at(&self, base: &Url) -> Result<Welcome> {
         let request = self.http.get(join(base, ".well-known/sayso")).timeout(READ_TIMEOUT);
         let welcome: Welcome = self.read(request).await.map_err(|error| match error {
-            Error::NotSent(_) if matches!(self.address, Address::Local { .. }) => {
-                Error::not_sent(format!("{error}; `sayso` or `sayso serve` starts this home's server"))
-            }
+            Error::NotSent(_) if matches!(self.address, Address::Local { .. }) => Error::not_sent(
+                format!("{error}; `sayso` or `sayso serve` starts this home's server"),
+            ),
             Error::NotSent(_) => error,
             _ => Error::not_sent(format!("{base} does not answer as a Sayso server: {error}")),
         })?;

@@ -195,7 +195,9 @@ impl Call {
             );
         }
         match (self.request.amount, bounds.total) {
-            (Some(_), None) => refuse!(Invalid, "this call has an amount, so a grant needs a total"),
+            (Some(_), None) => {
+                refuse!(Invalid, "this call has an amount, so a grant needs a total")
+            }
             (None, Some(_)) => refuse!(Invalid, "this call has no amount, so leave out the total"),
             _ => {}
         }

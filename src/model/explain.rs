@@ -73,7 +73,9 @@ impl CallDetail {
         let skipped = |why: &str| (Passage::Skipped, why.to_owned());
         match gate {
             Gate::Delegation => passed("unexpired and unrevoked"),
-            Gate::Capability => passed("admitted, its review current, and covered by the delegation"),
+            Gate::Capability => {
+                passed("admitted, its review current, and covered by the delegation")
+            }
             Gate::Arguments => passed("valid under the pinned schema"),
             Gate::Repeat if call.is_read() => skipped("a read is never replayed"),
             Gate::Repeat => passed("no earlier call answers it"),

@@ -1,5 +1,20 @@
 //! Boilerplate for values that travel as one string.
 
+/// Reads a string as a value. It has what to tell of the value, and how to parse one.
+pub(crate) struct Parsing<T>(pub &'static str, pub fn(&str) -> Result<T, String>);
+
+impl<T> serde::de::Visitor<'_> for Parsing<T> {
+    type Value = T;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "a string in quotes ({})", self.0.trim_end_matches('.'))
+    }
+
+    fn visit_str<E: serde::de::Error>(self, text: &str) -> Result<T, E> {
+        self.1(text).map_err(E::custom)
+    }
+}
+
 /// Serde and OpenAPI for a type with `Display` and `FromStr`.
 macro_rules! as_string {
     ($name:ident, $about:expr) => {
@@ -13,7 +28,7 @@ macro_rules! as_string {
         }
         impl<'de> serde::Deserialize<'de> for $name {
             fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-                String::deserialize(from)?.parse().map_err(serde::de::Error::custom)
+                from.deserialize_str($crate::model::macros::Parsing($about, str::parse))
             }
         }
         impl utoipa::PartialSchema for $name {

@@ -1,7 +1,7 @@
 //! Types and pure rules. Nothing here does I/O.
 
 #[macro_use]
-mod macros;
+pub(crate) mod macros;
 
 pub mod api;
 pub mod approval;

@@ -72,16 +72,19 @@ impl Upstream {
 
     pub fn summary(&self) -> ProviderSummary {
         let last = lock(&self.last).clone();
-        let (state, detail) = match (self.provider.status(), lock(&self.fault).clone()) {
-            (Status::Starting, _) => (ProviderState::Starting, String::new()),
+        let (state, protocol, detail) = match (self.provider.status(), lock(&self.fault).clone()) {
+            (Status::Starting, _) => (ProviderState::Starting, None, String::new()),
             (Status::Down { cause }, _) | (Status::Up { .. }, Some(Unreachable(cause))) => {
-                (ProviderState::Down, cause)
+                (ProviderState::Down, None, cause)
             }
-            (Status::Up { protocol }, None) => (ProviderState::Up, protocol),
+            (Status::Up { protocol }, None) => {
+                (ProviderState::Up, Some(protocol.into()), String::new())
+            }
         };
         ProviderSummary {
             id: self.settings.name.clone(),
             state,
+            protocol,
             detail: detail.into(),
             identity: last.as_ref().map(|it| it.inventory.identity.clone()).unwrap_or_default(),
             proven: self.settings.proven(),

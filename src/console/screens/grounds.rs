@@ -117,8 +117,8 @@ pub(super) fn evidence(detail: &CallDetail, doc: &mut Doc, context: &Context) {
             doc.heading("Sayso read", format!("{} {}", seen.source, context.when(seen.at)));
             let resource =
                 (detail.before.len() > 1).then(|| ("id", Value::from(seen.resource.raw())));
-            let owner = seen.tenant.as_ref().map(|tenant| ("owner", Value::from(tenant.raw())));
-            let own: Vec<_> = resource.into_iter().chain(owner).collect();
+            let tenant = seen.tenant.as_ref().map(|tenant| ("tenant", Value::from(tenant.raw())));
+            let own: Vec<_> = resource.into_iter().chain(tenant).collect();
             let facts = seen.facts.iter().map(|(name, value)| (name.raw(), value));
             doc.members(own.iter().map(|it| (it.0, &it.1)).chain(facts), Tone::Fact);
             if seen.facts.is_empty() {

@@ -205,7 +205,8 @@ impl State {
             [only] => only,
             _ => &lower,
         };
-        if let Some(list) = List::iter().find(|list| list.name() == name) {
+        let by_title = || List::iter().find(|list| list.about().title.eq_ignore_ascii_case(word));
+        if let Some(list) = List::iter().find(|list| list.name() == name).or_else(by_title) {
             self.show(list);
             return self.set_filter(rest.to_owned());
         }

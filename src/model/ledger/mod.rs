@@ -130,7 +130,7 @@ impl std::str::FromStr for Actor {
             Some(("user", name)) => name.parse().map(Self::User),
             Some(("agent", name)) => name.parse().map(Self::Agent),
             _ if text == "sayso" => Ok(Self::Sayso),
-            _ => Err(format!("{text:?} is not an actor")),
+            _ => Err(format!("{text:?} is not an actor: write user:NAME, agent:NAME or sayso")),
         }
     }
 }

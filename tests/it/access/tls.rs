@@ -68,6 +68,23 @@ async fn people_and_agents_reach_the_listener_under_a_private_ca() {
 }
 
 #[tokio::test]
+async fn a_login_moves_to_a_new_ca_without_a_new_invite() {
+    let (old, new) = (Authority::new("old"), Authority::new("new"));
+    let (mut site, home) = (serving(&old.issue("127.0.0.1"), "").await, Home::new());
+    let (url, code) = (site.url().to_string(), invite(&site).await);
+    home.write("old.pem", old.pem());
+    home.write("new.pem", new.pem());
+    home.sayso(&["login", &url, "--invite", &code, "--ca", "old.pem"]).await.ok();
+
+    install(&site, &new.issue("127.0.0.1"));
+    site.restart().await;
+    home.sayso(&["status"]).await.fails(2, "sayso login --ca FILE");
+    home.sayso(&["login", "--ca", "old.pem"]).await.fails(2, "certificate");
+    home.sayso(&["login", "--ca", "new.pem"]).await.ok();
+    assert_eq!(home.json(&["status"]).await["me"]["id"], "bo");
+}
+
+#[tokio::test]
 async fn a_certificate_for_another_name_or_past_its_date_is_refused() {
     let ca = Authority::new("ours");
     let site = serving(&ca.issue("sayso.test"), "").await;

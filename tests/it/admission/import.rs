@@ -162,6 +162,15 @@ async fn a_server_that_cannot_be_carried_over_is_listed_with_the_cause() {
 }
 
 #[tokio::test]
+async fn an_import_before_the_first_start_warns_of_nothing() {
+    let site = Site::init("").await;
+    site.admin.write("mcp.json", r#"{"mcpServers": {"a": {"command": "a"}}}"#);
+    let ran = run(&site.admin, "providers import mcp.json").await.ok().shows(&["`sayso serve`"]);
+    assert_eq!(ran.stderr, "");
+    run(&site.admin, "status").await.fails(2, "`sayso serve` starts this home's server");
+}
+
+#[tokio::test]
 async fn a_wrong_file_or_a_dry_run_writes_nothing() {
     let home = Home::new();
     for (settings, cause) in

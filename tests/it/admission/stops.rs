@@ -234,3 +234,16 @@ async fn a_listening_agent_hears_of_each_change() {
     run(&site.admin, &format!("delegations revoke {} --reason r", agent.delegation)).await.ok();
     assert_eq!(tools_after_a_notice().await.http_status, 401);
 }
+
+#[tokio::test]
+async fn a_stop_that_catches_nobody_stands_and_warns() {
+    let (_mock, site) = scene().await;
+    site.agent(json!({"agent": "bot", "user": "uma", "tenant": "acme"})).await;
+    for (flag, name) in [("agent", "bot"), ("user", "uma"), ("tenant", "acme")] {
+        for (name, warns) in [(format!("{name}x"), true), (name.to_owned(), false)] {
+            let ran = run(&site.admin, &format!("stop --{flag} {name} --reason r")).await.ok();
+            assert_eq!(ran.stderr.contains("no delegation"), warns, "{}", ran.stderr);
+        }
+    }
+    assert_eq!(ask(&site.admin, "stops list").await.as_array().unwrap().len(), 6);
+}

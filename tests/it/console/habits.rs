@@ -16,6 +16,7 @@ async fn every_empty_list_says_what_to_do_next() {
     for (list, advice) in [
         ("approvals", "only what is admitted (2)"),
         ("admissions", "Press tab for the tools"),
+        ("Candidates", "Press tab for the tools"),
         ("tools", "sayso providers import"),
         ("skills", "sayso skills propose"),
         ("pages", "[[notify]]"),
