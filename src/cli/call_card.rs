@@ -10,7 +10,7 @@ use crate::model::time::{Clock, SystemClock};
 
 pub fn card(detail: &CallDetail) -> Card {
     let (call, request) = (&detail.call, &detail.call.request);
-    let class = call.effect_class.map(|class| format!(" ({class})")).unwrap_or_default();
+    let class = call.class.map(|class| format!(" ({class})")).unwrap_or_default();
     let mut card = Card::new(format!("{}: {}", call.id, call.state));
     card.field("capability", format!("{}{class}", subject(call)))
         .field("agent", format!("{}, acting for {}", request.agent, request.user))

@@ -61,7 +61,7 @@ pub fn batch_table(DriftBatch { items, left_out, .. }: &DriftBatch) -> String {
         shown += &format!("{}\n", Table::new(["ACCEPT", "CLASS", "CHANGE"], rows));
     }
     if !left_out.is_empty() {
-        let rows = left_out.iter().map(|it| row![it.drift.capability, it.drift.class, it.detail]);
+        let rows = left_out.iter().map(|it| row![it.drift.capability, it.drift.class, it.why]);
         shown += &format!("{}\n", Table::new(["LEFT OUT", "CLASS", "WHY"], rows));
     }
     shown

@@ -81,13 +81,17 @@ impl Login {
         let about = welcome.about;
         let is_pinned =
             |it: &SavedLogin| (&it.about.registry, &it.about.key) == (&about.registry, &about.key);
-        if self.invite.is_none() && welcome.sso_issuer.is_none() {
-            let renewed = before.filter(|it| is_pinned(it) && self.route.ca.is_some());
-            let renewed = renewed.with_context(|| {
-                format!("{url} has no single sign-on: ask an admin for an invite, and give it with --invite")
-            })?;
-            return trust_anew(context, SavedLogin { ca, ..renewed });
+        if self.invite.is_none()
+            && url.scheme() == "https"
+            && let Some(before) = before.as_ref().filter(|it| is_pinned(it) && !it.local)
+            && before.ca != ca
+        {
+            return trust_anew(context, &SavedLogin { ca, ..before.clone() });
         }
+        ensure!(
+            self.invite.is_some() || welcome.sso_issuer.is_some(),
+            "{url} has no single sign-on: ask an admin for an invite, and give it with --invite"
+        );
         ensure!(
             self.url.is_some() || before.as_ref().is_some_and(is_pinned),
             "{url} is no longer the registry that was pinned; to join it, name its URL"
@@ -128,14 +132,16 @@ impl Login {
 }
 
 /// For a server that has a new certificate. The login stays as it is, but for what it trusts.
-fn trust_anew(context: &Context, login: SavedLogin) -> Finished {
+fn trust_anew(context: &Context, login: &SavedLogin) -> Finished {
     let mut logins = Logins::load(&context.home)?;
-    for saved in logins.registries.values_mut().filter(|it| it.url == login.url) {
-        saved.ca.clone_from(&login.ca);
-    }
+    let mut all = logins.registries.iter_mut();
+    let found = all.find(|(_, saved)| saved.is_of(login) && saved.url == login.url);
+    let (name, saved) = found.context("the login has been removed meanwhile")?;
+    saved.ca.clone_from(&login.ca);
+    let name = name.clone();
     logins.save(&context.home)?;
     let text = format!("Your login to {} now trusts that file.", login.url);
-    context.answer(&LoginSummary::current(context, &logins)?, text)
+    context.answer(&LoginSummary::of(context, &logins, &name, login), text)
 }
 
 async fn sign_on(door: &Door, about: &About, signer: &Signer) -> anyhow::Result<Session> {

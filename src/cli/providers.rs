@@ -34,6 +34,6 @@ fn table(context: &Context, providers: &[ProviderSummary]) -> Finished {
     let if_empty = "No providers. Run `sayso providers import FILE` on a client's settings,\nor add \
                     one to sayso.toml and run `sayso providers refresh`.";
     context.table(providers, if_empty, ["NAME", "STATE", "TOOLS", "IDENTITY", "DETAIL"], |it| {
-        row![it.id, it.state, it.tools, if it.proven { "proven" } else { "unproven" }, it.remark()]
+        row![it.id, it.state, it.tools, if it.proven { "proven" } else { "unproven" }, it.detail]
     })
 }

@@ -3,7 +3,6 @@
 use std::fmt::Display;
 
 use serde::Serialize;
-use serde_json::json;
 
 use super::context::{Context, note};
 use super::exit::Finished;
@@ -22,6 +21,14 @@ pub struct Preview {
     dry_run: bool,
 }
 
+/// It has `impact` too, so that a script finds the fields where a real run puts them.
+#[derive(Serialize)]
+struct DryRun<'a> {
+    #[serde(flatten)]
+    fields: &'a Impact,
+    impact: &'a Impact,
+}
+
 impl Preview {
     /// Runs `withdraw`, unless this is a dry run.
     pub async fn or_withdraw<T: Serialize, D: Display>(
@@ -38,7 +45,7 @@ impl Preview {
             let impact = client.impact(&target).await?;
             warn_if_nobody(&target, &impact);
             let card = card("Nothing was changed. It would touch:", grants, &impact);
-            return context.answer(&json!({"dry_run": true, "impact": impact}), card);
+            return context.answer(&DryRun { fields: &impact, impact: &impact }, card);
         }
         let withdrawal = withdraw.await?;
         warn_if_nobody(&target, &withdrawal.impact);

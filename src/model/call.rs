@@ -143,7 +143,7 @@ pub struct Call {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub provider: Option<ProviderName>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub effect_class: Option<EffectClass>,
+    pub class: Option<EffectClass>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub owner: Option<GroupName>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -199,7 +199,7 @@ impl Call {
             request,
             issuer,
             provider: contract.map(|it| it.provider.clone()),
-            effect_class: contract.map(|it| it.effect),
+            class: contract.map(|it| it.effect),
             owner: contract.map(|it| it.owner.clone()),
             reason: None,
             message: None,
@@ -219,7 +219,7 @@ impl Call {
     }
 
     pub fn is_read(&self) -> bool {
-        self.effect_class == Some(EffectClass::Read)
+        self.class == Some(EffectClass::Read)
     }
 
     pub fn is_within_limit(&self) -> bool {

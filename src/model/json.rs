@@ -56,7 +56,10 @@ pub fn to_value(value: &(impl Serialize + ?Sized)) -> Value {
 
 /// See [`to_value`].
 pub fn to_string(value: &(impl Serialize + ?Sized)) -> String {
-    serde_json::to_string(value).unwrap_or_default()
+    // Room for most records, which would otherwise be moved three times as they grow.
+    let mut bytes = Vec::with_capacity(1024);
+    let written = serde_json::to_writer(&mut bytes, value).ok();
+    written.and_then(|()| String::from_utf8(bytes).ok()).unwrap_or_default()
 }
 
 #[derive(Clone, Copy)]

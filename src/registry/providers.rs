@@ -72,19 +72,16 @@ impl Upstream {
 
     pub fn summary(&self) -> ProviderSummary {
         let last = lock(&self.last).clone();
-        let (state, protocol, detail) = match (self.provider.status(), lock(&self.fault).clone()) {
-            (Status::Starting, _) => (ProviderState::Starting, None, String::new()),
+        let (state, detail) = match (self.provider.status(), lock(&self.fault).clone()) {
+            (Status::Starting, _) => (ProviderState::Starting, String::new()),
             (Status::Down { cause }, _) | (Status::Up { .. }, Some(Unreachable(cause))) => {
-                (ProviderState::Down, None, cause)
+                (ProviderState::Down, cause)
             }
-            (Status::Up { protocol }, None) => {
-                (ProviderState::Up, Some(protocol.into()), String::new())
-            }
+            (Status::Up { protocol }, None) => (ProviderState::Up, protocol),
         };
         ProviderSummary {
             id: self.settings.name.clone(),
             state,
-            protocol,
             detail: detail.into(),
             identity: last.as_ref().map(|it| it.inventory.identity.clone()).unwrap_or_default(),
             proven: self.settings.proven(),

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::sql::{Db, Param, placeholders};
+use super::sql::{Connection, Db, Param, placeholders};
 use super::{Stored, Tx};
 use crate::model::call::{Call, Part};
 use crate::model::digest::Digest;
@@ -105,6 +105,10 @@ impl Db {
 impl Tx {
     /// Says how many payloads there were.
     pub async fn erase_payloads(&mut self, calls: &[Call]) -> Stored<u64> {
+        // Overwriting large payloads can take seconds.
+        if let Connection::Sqlite(sqlite) = &mut self.connection {
+            sqlite.step_aside();
+        }
         let ids = placeholders(1, calls.len());
         let sql = format!("DELETE FROM payloads WHERE call_id IN ({ids}) RETURNING part");
         let erased = self.rows(&sql, calls.iter().map(|it| Param::from(&it.id)).collect()).await?;

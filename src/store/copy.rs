@@ -115,19 +115,19 @@ async fn copy_table(source: &mut Db, target: &mut Db, table: &str) -> anyhow::Re
     );
     let mut after = i64::MIN;
     loop {
-        let (mut last, mut bytes) = (after, 0);
-        for row in source.rows(&sizes, params![after]).await? {
-            if bytes < BYTES_PER_STATEMENT {
-                (last, bytes) = (row.int(0)?, bytes + row.int(1)?);
-            }
-        }
-        if last == after {
+        let (page, mut bytes) = (source.rows(&sizes, params![after]).await?, 0);
+        if page.is_empty() {
             return Ok(());
         }
-        for row in source.rows(&select, params![after, last]).await? {
-            target.run(&insert, params![row.text(0)?]).await?;
+        for (count, row) in (1..).zip(&page) {
+            bytes += row.int(1)?;
+            if bytes >= BYTES_PER_STATEMENT || count == page.len() {
+                for rows in source.rows(&select, params![after, row.int(0)?]).await? {
+                    target.run(&insert, params![rows.text(0)?]).await?;
+                }
+                (after, bytes) = (row.int(0)?, 0);
+            }
         }
-        after = last;
     }
 }
 

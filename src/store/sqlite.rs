@@ -69,7 +69,7 @@ impl Pool {
             }
         };
         let loan = Loan { open: Some(open), pool: self.clone(), is_reusable: true, _place: place };
-        Ok(Connection { loan: Arc::new(Mutex::new(loan)), is_writing: false })
+        Ok(Connection { loan: Arc::new(Mutex::new(loan)), runs_here: false })
     }
 
     /// Waits for the connections that are in use. Closing the last moves the log into the file.
@@ -112,7 +112,7 @@ impl Drop for Loan {
 
 pub(super) struct Connection {
     loan: Arc<Mutex<Loan>>,
-    is_writing: bool,
+    runs_here: bool,
 }
 
 impl Connection {
@@ -127,12 +127,17 @@ impl Connection {
         if !at_once {
             self.script("BEGIN IMMEDIATE").await?;
         }
-        self.is_writing = true;
+        self.runs_here = true;
         Ok(())
     }
 
+    /// Runs the rest of the transaction on a thread that may block.
+    pub fn step_aside(&mut self) {
+        self.runs_here = false;
+    }
+
     pub async fn commit(&mut self) -> Stored<()> {
-        self.is_writing = false;
+        self.step_aside();
         self.run("COMMIT", vec![]).await.map(drop)
     }
 
@@ -168,7 +173,7 @@ impl Connection {
         &mut self,
         work: impl FnOnce(&rusqlite::Connection) -> Stored<T> + Send + 'static,
     ) -> Stored<T> {
-        if self.is_writing {
+        if self.runs_here {
             return lock(&self.loan).with(work);
         }
         let loan = self.loan.clone();

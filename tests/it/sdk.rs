@@ -86,8 +86,8 @@ async fn reads_flow_from_each_client_to_each_server() {
     let file = share.write("notes.txt", "zwölf");
     let (mut site, agent) = serve(share.path(), "").await;
     let providers = site.admin.json(&["providers", "list"]).await;
-    assert_eq!(providers[0]["protocol"], "2025-11-25");
-    assert_eq!(providers[1]["protocol"], "2026-07-28");
+    assert_eq!(providers[0]["detail"], "2025-11-25");
+    assert_eq!(providers[1]["detail"], "2026-07-28");
 
     for sdk in [Sdk::TypeScript1, Sdk::TypeScript2, Sdk::Python] {
         for transport in [Transport::Http, Transport::Stdio] {

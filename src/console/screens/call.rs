@@ -165,7 +165,7 @@ pub(super) fn headline(call: &Call, doc: &mut Doc) {
         Some(Tone::Strong.of(request.tool.raw())),
         request.amount.map(|amount| Tone::Strong.of(amount)),
         on,
-        call.effect_class.map(|it| Tone::Muted.of("· ") + class(it)),
+        call.class.map(|it| Tone::Muted.of("· ") + class(it)),
     ];
     doc.line(Line::join(what.into_iter().flatten(), " "));
     let who = [

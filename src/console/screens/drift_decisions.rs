@@ -65,7 +65,7 @@ pub fn accept_batch(selection: DriftSelection, batch: DriftBatch) -> Dialog {
         for it in &batch.left_out {
             doc.hanging(
                 Line::from(it.drift.capability.as_str()) + "  ",
-                Tone::Muted.of(it.detail.raw()),
+                Tone::Muted.of(it.why.raw()),
             );
         }
     });

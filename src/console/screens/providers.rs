@@ -36,7 +36,7 @@ impl Row for ProviderSummary {
             self.status(context),
             self.id.as_str().into(),
             self.tools.to_string().into(),
-            self.remark().into(),
+            (&self.detail).into(),
             self.checked_at.map(|at| Tone::Muted.of(context.when(at))).into(),
         ]
     }
@@ -70,7 +70,7 @@ impl Card for ProviderSummary {
     fn write(&self, doc: &mut Doc, context: &Context) {
         doc.line(Tone::Strong.of(&self.id) + format!(" lists {}", counted(self.tools, "tool")));
         doc.gap();
-        doc.field(if self.state == ProviderState::Up { "Protocol" } else { "Why" }, self.remark());
+        doc.field(if self.state == ProviderState::Up { "Protocol" } else { "Why" }, &self.detail);
         doc.field("Checked", self.checked_at.map(|at| context.when(at)));
         let proof = match self.proven {
             true => "TLS or a pinned file vouches for it",

@@ -30,22 +30,13 @@ keywords! {
 pub struct ProviderSummary {
     pub id: ProviderName,
     pub state: ProviderState,
-    /// The revision of MCP in use, while it is up.
-    pub protocol: Option<Text>,
-    /// Why it is down.
+    /// The protocol revision in use, or why it is down.
     pub detail: Text,
     pub identity: Identity,
     /// Whether TLS or a pinned file vouches for it. The name that it reports proves nothing.
     pub proven: bool,
     pub tools: usize,
     pub checked_at: Option<Timestamp>,
-}
-
-impl ProviderSummary {
-    /// Its protocol, or why it is down.
-    pub fn remark(&self) -> &Text {
-        self.protocol.as_ref().unwrap_or(&self.detail)
-    }
 }
 
 /// A tool that a provider lists. Being listed gives it no standing.

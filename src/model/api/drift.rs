@@ -111,7 +111,7 @@ impl DriftBatch {
 pub struct DriftLeftOut {
     #[serde(flatten)]
     pub drift: Drift,
-    pub detail: Text,
+    pub why: Text,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

@@ -66,7 +66,7 @@ impl Needs {
         let json = policy.to_json().map(|json| json.to_string()).ok();
         // A policy that uses the context as a whole, to compare it say, reads all of it.
         let by_name = json.filter(|json| {
-            json.split(r#"{"Var":"context"}"#).skip(1).all(|rest| rest.starts_with(r#","attr":"#))
+            json.split(r#"{"Var":"context"}"#).skip(1).all(|rest| rest.starts_with(r#","attr":""#))
         });
         let reads =
             |name: &str| by_name.as_ref().is_none_or(|it| it.contains(&format!("{name:?}")));

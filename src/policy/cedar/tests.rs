@@ -220,6 +220,7 @@ fn a_policy_sees_all_of_the_context_that_it_can_tell_apart() {
     assert!(allows(r#"context["user"] == "uma" && context has tenant && context.approvals == 0"#));
     assert!(allows(r#"{all: context}.all.environment == "production""#));
     assert!(!allows("context == {}"));
+    assert!(!allows("{a: context, attr: 1} == {a: {}, attr: 1}"));
     assert!(!allows(r#"context == {user: "uma"}"#));
     assert!(!allows("[context].contains({approvals: 0})"));
 }

@@ -166,7 +166,7 @@ impl Registry {
             };
             match prepared {
                 Ok(prepared) => ready.push(prepared),
-                Err(detail) => left_out.push(DriftLeftOut { drift: item, detail }),
+                Err(why) => left_out.push(DriftLeftOut { drift: item, why }),
             }
         }
         let items: Vec<_> = ready.iter().map(|it| it.item.clone()).collect();

@@ -105,6 +105,7 @@ async fn the_preview_and_the_report_name_what_is_touched() {
             "last_allowed": sent,
         });
         assert_eq!((&preview["impact"], &report["impact"]), (&expected, &expected), "{command}");
+        assert_eq!(preview["holds"], expected["holds"]);
         assert_eq!(site.call(&held).await.call.state, CallState::Voided);
         assert!(site.admin.approve(&held).await.is_err());
         agent.call("slow", at("c")).await.is("denied");
