@@ -86,7 +86,7 @@ impl Login {
             && let Some(before) = before.as_ref().filter(|it| is_pinned(it) && !it.local)
             && before.ca != ca
         {
-            return trust_anew(context, &SavedLogin { ca, ..before.clone() });
+            return trust_anew(context, before, ca);
         }
         ensure!(
             self.invite.is_some() || welcome.sso_issuer.is_some(),
@@ -132,12 +132,12 @@ impl Login {
 }
 
 /// For a server that has a new certificate. The login stays as it is, but for what it trusts.
-fn trust_anew(context: &Context, login: &SavedLogin) -> Finished {
+fn trust_anew(context: &Context, login: &SavedLogin, ca: Option<Certificates>) -> Finished {
     let mut logins = Logins::load(&context.home)?;
     let mut all = logins.registries.iter_mut();
     let found = all.find(|(_, saved)| saved.is_of(login) && saved.url == login.url);
     let (name, saved) = found.context("the login has been removed meanwhile")?;
-    saved.ca.clone_from(&login.ca);
+    saved.ca = ca;
     let name = name.clone();
     logins.save(&context.home)?;
     let text = format!("Your login to {} now trusts that file.", login.url);
