@@ -31,7 +31,7 @@ fn a_mistake_is_named_with_its_line() {
         ("[limits]\nrequest_bytes = 0", ":2: limits.request_bytes: must be more than 0"),
         ("[limits]\nnesting = 500", ":2: limits.nesting: is at most"),
         ("listen = '7340'", ":1: listen: \"7340\" is not an address and a port"),
-        ("hold_for = 25", ":1: invalid type: integer `25`, expected a string in quotes (A length"),
+        ("hold_for = 25", ":1: invalid type: integer, expected a string in quotes (A length"),
         ("hold_for = 'soon'", ":1: \"soon\" is not a length of time"),
         ("database = 'mysql://db'", ":1: database: must start with postgres://"),
         ("allowed_hosts = [\n'a',\n'https://b']", ":3: allowed_hosts.1:"),
