@@ -86,6 +86,14 @@ async fn a_home_moves_with_every_table_and_carries_on() {
     assert!(target.ledger().await.is_empty());
     target.query(later).await;
 
+    // More rows than the copy reads at a time, with gaps among their keys.
+    let many = "CREATE TABLE many (n BIGINT PRIMARY KEY)";
+    let fill = "WITH RECURSIVE up (n) AS (VALUES (1) UNION ALL SELECT n + 1 FROM up LIMIT 2001) \
+        INSERT INTO many SELECT n * 3 FROM up";
+    target.query(many).await;
+    site.database.query(many).await;
+    site.database.query(fill).await;
+
     let (before, unmoved) = (site.database.ledger().await, site.admin.read("sayso.toml"));
     migrate(&site).await.ok().shows(&[&format!("all {} ledger records", before.len())]);
     assert_eq!(target.ledger().await, before);
@@ -94,6 +102,7 @@ async fn a_home_moves_with_every_table_and_carries_on() {
         let count = format!("SELECT CAST(COUNT(*) AS TEXT) FROM {table}");
         assert_eq!(target.query(&count).await, old.query(&count).await, "{table}");
     }
+    assert_eq!(target.query("SELECT CAST(COUNT(*) AS TEXT) FROM many").await, ["2001"]);
     let cells = "SELECT COALESCE(CAST(n AS TEXT), \"end\") FROM later ORDER BY 1";
     assert_eq!(target.query(cells).await.len(), 2);
     assert!(target.query(cells).await.contains(&"9007199254740993".to_owned()));
