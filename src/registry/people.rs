@@ -144,11 +144,9 @@ impl Registry {
         tx.record(me, id, Event::UserRevoked { reason: because.reason });
         let now = tx.now();
         let why = Remark::new(Some(me), now, format!("{id} was revoked"));
-        for mut delegation in tx.live_delegations(now).await? {
-            if delegation.requesters().contains(id) {
-                withdrawal::revoke_delegation(&mut tx, &mut delegation, why.clone()).await?;
-            }
-        }
+        let mut theirs = tx.live_delegations(now).await?;
+        theirs.retain(|it| it.requesters().contains(id));
+        withdrawal::revoke_delegations(&mut tx, &mut theirs, &why).await?;
         withdrawal::strike_signatures(&mut tx, id, &why).await?;
         tx.commit().await?;
         Ok(user)

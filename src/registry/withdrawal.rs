@@ -1,5 +1,7 @@
 //! Taking authority away: suspensions, revocations and stops.
 
+use std::collections::HashSet;
+
 use super::impact::catches;
 use super::{Registry, delegations};
 use crate::model::api::{
@@ -117,20 +119,22 @@ pub(super) async fn close_drift(tx: &mut Tx, version: Digest, why: &Remark) -> O
     Ok(())
 }
 
-pub(super) async fn revoke_delegation(
+/// Revokes them, and voids their holds and grants. Those are read once, however many there are.
+pub(super) async fn revoke_delegations(
     tx: &mut Tx,
-    delegation: &mut Delegation,
-    why: Remark,
+    delegations: &mut [Delegation],
+    why: &Remark,
 ) -> Outcome<Touched> {
-    (delegation.state, delegation.revocation) = (DelegationState::Revoked, Some(why.clone()));
-    tx.update_delegation(delegation).await?;
-    let (id, now) = (&delegation.id, tx.now());
-    tx.record(why.by.clone(), id, Event::DelegationRevoked { reason: why.reason.clone() });
-    let under_it = |call: &Call| call.request.delegation == *id;
-    let mut touched = Touched::find(tx, now, under_it, |grant| grant.delegation == *id).await?;
-    touched
-        .void(tx, &why, Reason::DelegationRevoked.because("The delegation was revoked."))
-        .await?;
+    for delegation in delegations.iter_mut() {
+        (delegation.state, delegation.revocation) = (DelegationState::Revoked, Some(why.clone()));
+        tx.update_delegation(delegation).await?;
+        let event = Event::DelegationRevoked { reason: why.reason.clone() };
+        tx.record(why.by.clone(), &delegation.id, event);
+    }
+    let (ids, now): (HashSet<_>, _) = (delegations.iter().map(|it| &it.id).collect(), tx.now());
+    let under_one = |call: &Call| ids.contains(&call.request.delegation);
+    let mut touched = Touched::find(tx, now, under_one, |it| ids.contains(&it.delegation)).await?;
+    touched.void(tx, why, Reason::DelegationRevoked.because("The delegation was revoked.")).await?;
     Ok(touched)
 }
 
@@ -198,7 +202,7 @@ impl Registry {
         let mut tx = self.store.begin().await?;
         let mut item = delegations::changeable(&mut tx, me, id).await?;
         let why = remark(me, &tx, because.reason)?;
-        let touched = revoke_delegation(&mut tx, &mut item, why).await?;
+        let touched = revoke_delegations(&mut tx, std::slice::from_mut(&mut item), &why).await?;
         tx.commit().await?;
         Ok(Withdrawal {
             item,

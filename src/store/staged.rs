@@ -56,6 +56,8 @@ impl Staging {
         sql: &str,
         params: Vec<Param>,
     ) -> Stored<Vec<Row>> {
+        // SQLite's statements never wait, so a long transaction would keep its thread to itself.
+        tokio::task::coop::consume_budget().await;
         self.check()?;
         self.fault = Some(StoreError("a statement was abandoned".into()));
         let result = async {

@@ -3,6 +3,7 @@
 use sayso::demo::shop::Fault;
 use sayso::model::api::Listing;
 use sayso::model::approval::{Bounds, Scope};
+use sayso::model::call::CallState;
 use serde_json::json;
 
 use super::{REFUND, approved, count, held};
@@ -31,6 +32,29 @@ async fn approvals_and_grants_do_not_return_with_the_name() {
 
     ben.approve(&again).await.unwrap();
     bot.call(REFUND, refund("A-1001", 15_000)).await.is("allowed");
+    desk.admin.sayso(&["audit", "verify"]).await.ok();
+}
+
+#[tokio::test]
+async fn the_holds_and_grants_of_all_their_delegations_end_and_nobody_elses() {
+    let desk = Desk::start("").await;
+    let mut bots = vec![];
+    for (user, order) in [("cleo", "A-1001"), ("sam", "A-1003"), ("cleo", "A-1008")] {
+        let bot = desk.bot_with(json!({"user": user})).await;
+        let open = held(&bot, order, 16_000).await;
+        let bounds = Bounds { uses: 2, total: "300 USD".parse().ok(), resource: None };
+        let standing = held(&bot, order, 15_000).await;
+        desk.ben.approve_with(&standing, Scope::Standing(bounds)).await.unwrap();
+        bots.push((bot, open, user == "cleo"));
+    }
+
+    revoke(&desk, "cleo").await;
+    let grants = desk.admin.client.grants(&Listing::default()).await.unwrap().items;
+    for (bot, open, is_hers) in bots {
+        assert_eq!(desk.call(&open).await.call.state == CallState::Voided, is_hers);
+        assert_eq!(grants.iter().any(|it| it.delegation == bot.delegation), !is_hers);
+    }
+    assert_eq!(desk.sent(), 0);
     desk.admin.sayso(&["audit", "verify"]).await.ok();
 }
 
