@@ -40,6 +40,10 @@ struct KeySummary {
 }
 
 impl KeyChoice {
+    pub fn is_made(&self) -> bool {
+        self.key.is_some() || self.passphrase
+    }
+
     /// The key, and its file as a login saves it. With no choice it is `usual`, made if need be.
     pub async fn signer(&self, home: &Path, usual: &Path) -> anyhow::Result<(Signer, PathBuf)> {
         let file = match &self.key {

@@ -1,6 +1,6 @@
 //! `sayso login` and `sayso logins`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, anyhow, ensure};
 use serde::Serialize;
@@ -10,7 +10,7 @@ use super::context::{Context, note};
 use super::exit::Finished;
 use super::keys::KeyChoice;
 use super::layout::{Card, joined, moment, row};
-use crate::client::{Certificates, Door, Logins, SavedLogin, Signer, is_confidential};
+use crate::client::{Certificates, Client, Door, Logins, SavedLogin, Signer, is_confidential};
 use crate::model::api::{About, Enrolment, Session};
 use crate::model::ids::UserName;
 use crate::model::secret::Secret;
@@ -86,7 +86,13 @@ impl Login {
             && let Some(before) = before.as_ref().filter(|it| is_pinned(it) && !it.local)
             && before.ca != ca
         {
-            return trust_anew(context, before, ca);
+            let logins = trust_anew(home, before, ca.clone())?;
+            let has_lapsed = welcome.sso_issuer.is_some()
+                && Client::resume(home, logins.current()?)?.overview().await.is_err();
+            if !has_lapsed && self.name.is_none() && !self.key.is_made() {
+                let text = format!("Your login to {url} now trusts that file.");
+                return context.answer(&LoginSummary::current(context, &logins)?, text);
+            }
         }
         ensure!(
             self.invite.is_some() || welcome.sso_issuer.is_some(),
@@ -131,17 +137,13 @@ impl Login {
     }
 }
 
-/// For a server that has a new certificate. The login stays as it is, but for what it trusts.
-fn trust_anew(context: &Context, login: &SavedLogin, ca: Option<Certificates>) -> Finished {
-    let mut logins = Logins::load(&context.home)?;
-    let mut all = logins.registries.iter_mut();
-    let found = all.find(|(_, saved)| saved.is_of(login) && saved.url == login.url);
-    let (name, saved) = found.context("the login has been removed meanwhile")?;
-    saved.ca = ca;
-    let name = name.clone();
-    logins.save(&context.home)?;
-    let text = format!("Your login to {} now trusts that file.", login.url);
-    context.answer(&LoginSummary::of(context, &logins, &name, login), text)
+/// For a server that has a new certificate. The login becomes the current one, and trusts `ca`.
+fn trust_anew(home: &Path, login: &SavedLogin, ca: Option<Certificates>) -> anyhow::Result<Logins> {
+    let (mut logins, mut login) = (Logins::load(home)?, login.clone());
+    login.ca = ca;
+    ensure!(logins.renew(None, home, &login), "the login has been removed meanwhile");
+    logins.save(home)?;
+    Ok(logins)
 }
 
 async fn sign_on(door: &Door, about: &About, signer: &Signer) -> anyhow::Result<Session> {

@@ -6,7 +6,8 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 
 use super::authority::{Authority, Front, Issued};
-use super::{Office, assert_refused, refusal_of};
+use super::issuer::Issuer;
+use super::{Office, assert_refused, refusal_of, sign_on};
 use crate::support::{Home, Mock, PATIENCE, Site, contract};
 
 const TLS: &str = "[tls]\ncert = 'cert.pem'\nkey = 'key.pem'\n";
@@ -80,8 +81,32 @@ async fn a_login_moves_to_a_new_ca_without_a_new_invite() {
     site.restart().await;
     home.sayso(&["status"]).await.fails(2, "sayso login --ca FILE");
     home.sayso(&["login", "--ca", "old.pem"]).await.fails(2, "certificate");
-    home.sayso(&["login", "--ca", "new.pem"]).await.ok();
+    let other = Site::start("").await;
+    home.sayso(&["login", other.url().as_str(), "--invite", &invite(&other).await]).await.ok();
+    assert_eq!(home.json(&["login", &url, "--ca", "new.pem"]).await["current"], true);
     assert_eq!(home.json(&["status"]).await["me"]["id"], "bo");
+}
+
+#[tokio::test]
+async fn a_move_to_a_new_ca_signs_on_again_only_if_the_login_has_lapsed() {
+    let ([first, second, third], issuer) =
+        (["first", "second", "third"].map(Authority::new), Issuer::start().await);
+    let sso = format!(
+        "[sso]\nissuer = '{}'\nclient_id = 'sayso'\ngroups.audit.roles = ['auditor']",
+        issuer.url
+    );
+    let (mut site, home) = (serving(&first.issue("127.0.0.1"), &sso).await, Home::new());
+    let claims = json!({"aud": "sayso", "sub": "17", "email": "bo@shop.test", "groups": "audit"});
+    for (ca, wait, signs_on) in [(first, "1m", true), (second, "1h", false), (third, "12h", true)] {
+        install(&site, &ca.issue("127.0.0.1"));
+        site.restart().await;
+        site.clock.advance(wait);
+        home.write("ca.pem", ca.pem());
+        let visit = async |_: &str| issuer.script().verdict = Some(Ok(claims.clone()));
+        let ran = sign_on(&home, &[site.url().as_str(), "--ca", "ca.pem"], visit).await.ok();
+        assert_eq!(ran.stderr.contains("To sign on"), signs_on, "{ran:?}");
+        assert_eq!(home.json(&["status"]).await["me"]["id"], "bo@shop.test");
+    }
 }
 
 #[tokio::test]
