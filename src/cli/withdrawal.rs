@@ -60,7 +60,8 @@ fn warn_if_nobody(target: &Target, impact: &Impact) {
         && impact.delegations.is_empty()
     {
         note(format!(
-            "warning: no delegation is of {scope}; `sayso delegations list` has the names."
+            "warning: no delegation of {scope} can call anything now; \
+             `sayso delegations list` has the names."
         ));
     }
 }
