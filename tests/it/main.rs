@@ -23,4 +23,5 @@ mod refunds;
 mod review;
 mod sdk;
 mod server;
+mod stored;
 mod usage;

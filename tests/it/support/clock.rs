@@ -15,6 +15,10 @@ impl ManualClock {
     pub fn advance(&self, span: &str) {
         self.ahead.fetch_add(span.parse::<Span>().unwrap().millis(), Ordering::SeqCst);
     }
+
+    pub fn set(&self, now: Timestamp) {
+        self.ahead.store(now.millis() - SystemClock.now().millis(), Ordering::SeqCst);
+    }
 }
 
 impl Clock for ManualClock {

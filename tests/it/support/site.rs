@@ -104,6 +104,11 @@ impl Site {
         }
     }
 
+    /// Makes the next server run inside the test's process, on [`Self::clock`].
+    pub fn on_its_own_clock(self) -> Self {
+        Self { own_process: false, ..self }
+    }
+
     /// Replaces `sayso.toml`. It takes effect at a restart, or at `refresh_providers`.
     pub fn configure(&self, config: &str) {
         self.admin.write("sayso.toml", with_defaults(config, &self.database));
