@@ -248,3 +248,12 @@ async fn a_stop_that_catches_nobody_stands_and_warns() {
     }
     assert_eq!(ask(&site.admin, "stops list").await.as_array().unwrap().len(), 6);
 }
+
+#[tokio::test]
+async fn the_warning_does_not_deny_a_delegation_that_has_nothing_to_call() {
+    let (_mock, site) = scene().await;
+    site.agent(json!({"agent": "bot", "capabilities": ["mock.read"]})).await;
+    run(&site.admin, "capabilities revoke mock.read --reason r").await.ok();
+    let ran = run(&site.admin, "stop --agent bot --reason r").await.ok();
+    assert!(ran.stderr.contains("can call anything now"), "{}", ran.stderr);
+}
