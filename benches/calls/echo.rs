@@ -83,7 +83,7 @@ impl Tools {
     fn new(spare: usize) -> Self {
         let tool = |name: String, properties: Value| {
             let schema = json!({"type": "object", "properties": properties});
-            json!({"name": name, "description": "For benchmarks.", "inputSchema": schema})
+            json!({"name": name, "description": "For benchmarks.", "inputSchema": schema, "annotations": {"readOnlyHint": name == "get"}})
         };
         let (text, id) = (json!({"text": {"type": "string"}}), json!({"type": "string"}));
         let mut list = vec![

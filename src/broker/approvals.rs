@@ -2,8 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::{Value, json};
-
 use super::attempt::{Attempt, Detour};
 use crate::model::approval::{FactChange, Hold, Scope};
 use crate::model::call::{Call, CallState, Observation, Part, Sealed};
@@ -29,6 +27,7 @@ pub async fn claim(
     served: &Served,
     mut resumed: Option<Call>,
     mut quorum: u8,
+    doubt: Option<CallId>,
 ) -> Result<Result<(Call, Cover), CallId>, Detour> {
     let (contract, now) = (served.contract(), tx.now());
     let mut replaces = None;
@@ -46,7 +45,7 @@ pub async fn claim(
     let incident = guarding_incident(tx, served, &attempt.draft).await?;
     let mut hold = resumed.as_ref().and_then(|call| call.hold.clone());
     let asks_again = replaces.is_some() || hold.as_ref().is_some_and(|it| it.replaces.is_some());
-    let needs_fresh_word = incident.is_some() || asks_again;
+    let needs_fresh_word = incident.is_some() || doubt.is_some() || asks_again;
     quorum = quorum.max(needs_fresh_word.into());
     if quorum == 0 && resumed.is_none() {
         return Ok(Ok((attempt.file(tx), Cover { quorum, approvers: vec![] })));
@@ -63,6 +62,7 @@ pub async fn claim(
     };
     if let Some(hold) = &mut hold {
         hold.note_incident(incident.clone());
+        hold.note_doubt(doubt.clone());
         for approval in std::mem::take(&mut hold.approvals) {
             if approval.expires_at > now && counts(tx, &approval.by).await? {
                 hold.approvals.push(approval);
@@ -128,6 +128,7 @@ pub async fn claim(
                 waiting_until: now + if attended { attempt.broker.hold_for } else { Span::ZERO },
                 incident,
                 replaces,
+                doubt,
             };
             file_hold(attempt, tx, hold)
         }
@@ -150,9 +151,16 @@ pub async fn guarding_incident(
 
 async fn has_changed(db: &mut Db, call: &Call, attempt: &Attempt<'_>) -> Stored<bool> {
     let (then, now) = (&call.request, &attempt.draft.request);
+    if (&then.resources, then.amount, then.version) != (&now.resources, now.amount, now.version) {
+        return Ok(true);
+    }
     let shown = db.observations(&call.id, Part::Before).await?;
-    Ok((&then.resources, then.amount, then.version) != (&now.resources, now.amount, now.version)
-        || !FactChange::between(&shown, &attempt.before).is_empty())
+    if FactChange::between(&shown, &attempt.before).is_empty() {
+        return Ok(false);
+    }
+    let bound = db.payload(&call.id, Part::Facts).await?;
+    let binds_reading = bound.is_none_or(|it| it.value[0].get(Observation::READING).is_some());
+    Ok(binds_reading || shown.iter().any(|seen| !seen.facts.is_empty()))
 }
 
 /// Files the draft as a request whose digest binds the facts that approvers will see. Gives the
@@ -161,8 +169,7 @@ fn file_hold(attempt: &mut Attempt<'_>, tx: &mut Tx, hold: Hold) -> (Call, Optio
     let id = attempt.draft.id.clone();
     let before_digest = attempt.file_before(tx, &id);
     if before_digest.is_some() {
-        let shown = |it: &Observation| json!({"resource": it.resource, "tenant": it.tenant, "facts": it.facts});
-        let facts = Sealed::new(attempt.before.iter().map(shown).collect::<Value>());
+        let facts = Sealed::new(Observation::bound(&attempt.before));
         attempt.draft.request.facts_digest = Some(facts.digest());
         tx.put_payload(&id, Part::Facts, &facts);
     }
@@ -192,10 +199,13 @@ fn put_to_people(
     call.id
 }
 
-fn why_held(call: &Call) -> Denial {
+pub fn why_held(call: &Call) -> Denial {
     match &call.hold {
         Some(Hold { incident: Some(incident), .. }) => Reason::OpenIncident
             .because(format!("An earlier call on this resource is in question ({incident}).")),
+        Some(Hold { doubt: Some(earlier), .. }) => Reason::EarlierInDoubt.because(format!(
+            "The earlier {earlier} was reported as failed, but may yet take effect."
+        )),
         Some(Hold { replaces: Some(earlier), .. }) => {
             Reason::FactsChanged.because(format!("The facts changed after {earlier} was approved."))
         }

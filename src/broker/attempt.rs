@@ -1,26 +1,24 @@
-//! One pass of one request through the gates, and the recording of its refusal.
+//! One pass of one request through the gates.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::{Broker, reply};
+use super::Broker;
 use crate::mcp::endpoint::AgentCall;
-use crate::model::call::{Call, CallState, Observation, Part, RepeatKey, Request, Sealed};
+use crate::model::call::{Call, Observation, Part, RepeatKey, Request, Sealed};
 use crate::model::capability::Epoch;
 use crate::model::delegation::Delegation;
 use crate::model::digest::Digest;
 use crate::model::ids::{CallId, DelegationId};
-use crate::model::incident::{Incident, IncidentKind};
 use crate::model::json;
-use crate::model::ledger::{Actor, Event};
+use crate::model::ledger::Actor;
 use crate::model::problem::Problem;
 use crate::model::reason::{Denial, Reason};
-use crate::model::repeat::last_sent;
 use crate::model::text::Text;
-use crate::registry::{Served, Snapshot, incidents};
+use crate::registry::{Served, Snapshot};
 use crate::store::{StoreError, Tx};
 
 /// A request, and what it has learnt on earlier passes.
@@ -41,6 +39,8 @@ pub struct Ask {
     pub looks_back: bool,
     /// Whether the gates have already found that it must go on waiting for people.
     pub reweighed: bool,
+    /// The canonical id of each id that it names, once the observer has been asked.
+    pub canonical: Option<BTreeMap<Text, Text>>,
 }
 
 impl Ask {
@@ -55,6 +55,7 @@ impl Ask {
             sent_before: None,
             looks_back: false,
             reweighed: false,
+            canonical: None,
         }
     }
 }
@@ -117,6 +118,8 @@ pub struct Attempt<'a> {
     pub before: Vec<Observation>,
     /// The open call that this pass tries to run.
     pub resumed: Option<CallId>,
+    /// Whether its arguments and readings are stored, and not only their digests.
+    pub keeps_payloads: bool,
 }
 
 impl<'a> Attempt<'a> {
@@ -138,8 +141,18 @@ impl<'a> Attempt<'a> {
         };
         let (issuer, now) = (delegation.issuer.clone(), broker.registry.now());
         let draft = Call::new(ask.id.clone(), request, issuer, contract, now);
-        let (before, resumed) = (vec![], None);
-        Ok(Self { broker, ask, snapshot, delegation, served, draft, arguments, before, resumed })
+        Ok(Self {
+            broker,
+            ask,
+            snapshot,
+            delegation,
+            served,
+            draft,
+            arguments,
+            before: vec![],
+            resumed: None,
+            keeps_payloads: true,
+        })
     }
 
     pub fn actor(&self) -> Actor {
@@ -157,7 +170,7 @@ impl<'a> Attempt<'a> {
 
     /// Turns the draft into a call of its own, and stores its arguments.
     pub fn file(&self, tx: &mut Tx) -> Call {
-        tx.put_payload(&self.draft.id, Part::Arguments, &self.arguments);
+        self.put_payload(tx, &self.draft.id, Part::Arguments, &self.arguments);
         Call { digest: self.draft.request.digest(), ..self.draft.clone() }
     }
 
@@ -165,109 +178,15 @@ impl<'a> Attempt<'a> {
     pub fn file_before(&self, tx: &mut Tx, call: &CallId) -> Option<Digest> {
         (!self.before.is_empty()).then(|| {
             let before = Sealed::new(json::to_value(&self.before));
-            tx.put_payload(call, Part::Before, &before);
+            self.put_payload(tx, call, Part::Before, &before);
             before.digest()
         })
     }
 
-    /// Puts a denial on record, and says what the agent is told.
-    pub async fn refuse(&mut self, denial: Denial) -> Result<Value, Detour> {
-        let reason = denial.reason;
-        if reason == Reason::StoreUnavailable {
-            return Err(denial.into());
+    fn put_payload(&self, tx: &mut Tx, call: &CallId, part: Part, payload: &Sealed) {
+        if self.keeps_payloads {
+            self.broker.quotas.store(&self.ask.delegation, json::size_of(&payload.value), tx.now());
+            tx.put_payload(call, part, payload);
         }
-        let mut tx = self.transaction().await?;
-        let joined = match &self.ask.joined {
-            Some(id) => tx.call(id).await?,
-            None => None,
-        };
-        let sent = joined.as_ref().filter(|it| it.dispatched_at.is_some()).map(|it| it.id.clone());
-        let call = match joined.filter(|call| call.state.is_open()) {
-            Some(mut call)
-                if matches!(reason, Reason::RequestExpired | Reason::ApprovalExpired) =>
-            {
-                tx.end_call(Actor::Sayso, &mut call, CallState::Expired, denial.clone());
-                call
-            }
-            Some(call) if !reason.is_transient() => self.deny(&mut tx, call, &denial, None),
-            // It will be tried again, and no agent has been refused anything.
-            Some(call) if self.ask.unattended.is_some() => call,
-            _ if self.ask.unattended.is_some() => return Ok(Value::Null),
-            _ => {
-                let call = self.file(&mut tx);
-                let before_digest = self.file_before(&mut tx, &call.id);
-                self.deny(&mut tx, call, &denial, before_digest)
-            }
-        };
-        self.tell_owner(&mut tx, &call, &denial).await?;
-        tx.commit().await?;
-        match (reason, sent) {
-            // "Nothing ran" would be false of the call that it was waiting for.
-            (_, Some(sent)) => Ok(reply::withheld(&sent, &denial)),
-            (Reason::UnknownTool, _) => Err(Detour::NoSuchTool),
-            _ => Ok(reply::refusal(&call.id, &denial)),
-        }
-    }
-
-    fn deny(
-        &self,
-        tx: &mut Tx,
-        mut call: Call,
-        denial: &Denial,
-        before_digest: Option<Digest>,
-    ) -> Call {
-        call.end(CallState::Denied, denial.clone(), tx.now());
-        if denial.reason == Reason::PolicyForbids {
-            call.rules = self.draft.rules.clone();
-        } else if call.hold.is_none() {
-            call.rules.clear();
-        }
-        let (request, reason) = (call.request.clone(), denial.reason);
-        tx.record(self.actor(), &call.id, Event::CallDenied { request, reason, before_digest });
-        tx.put_call(&call);
-        call
-    }
-
-    /// Opens an incident for missing context, or for a write replayed after a revocation.
-    async fn tell_owner(
-        &mut self,
-        tx: &mut Tx,
-        call: &Call,
-        denial: &Denial,
-    ) -> Result<(), Detour> {
-        let (Some(served), now) = (self.served.clone(), tx.now()) else {
-            return Ok(());
-        };
-        let (reason, id) = (denial.reason, &served.capability.id);
-        let revocation = match reason {
-            Reason::DelegationRevoked => self.delegation.revocation.clone(),
-            Reason::CapabilityRetired => served.capability.halt.clone(),
-            _ => None,
-        };
-        let found = if reason.is_missing_context() {
-            let summary = format!("Calls of {id} are denied: {}", denial.message.raw()).into();
-            let incident = incidents::about(call, IncidentKind::MissingContext, summary, now);
-            incident.map(|incident| (incident, format!("{id} {reason}")))
-        } else if revocation.is_some()
-            && !served.contract().is_read()
-            && let Ok(repeat) = self.repeat_key(&served)
-            && let Some(first) = last_sent(&tx.calls_with_key(repeat.key).await?)
-        {
-            let summary: Text = format!(
-                "{} repeated {} after a revocation, and was denied.",
-                call.request.agent, first.id
-            )
-            .into();
-            let incident =
-                incidents::about(first, IncidentKind::ReplayAfterRevocation, summary, now);
-            let repeat = Some(call.id.clone());
-            incident.map(|it| (Incident { repeat, revocation, ..it }, first.id.to_string()))
-        } else {
-            None
-        };
-        if let Some((incident, cause)) = found {
-            incidents::raise(tx, incident, &cause, &BTreeSet::new()).await?;
-        }
-        Ok(())
     }
 }

@@ -11,18 +11,20 @@ use serde_json::Value;
 
 use super::approvals::{self, Cover};
 use super::attempt::{Ask, Attempt, Detour};
-use super::observe::{look_failed, observer_down, provider_down};
+use super::observe::{Findings, look_failed, observer_down, provider_down};
+use super::quotas::{BYTES_A_CALL, Room};
 use super::turns::{self, Turn};
 use super::weigh::{self, Case, Regime};
-use super::{Broker, Present, standing};
-use crate::mcp::provider::Connection;
+use super::{Broker, Present, doubts, standing};
+use crate::mcp::provider::{Connection, Fence};
 use crate::model::call::{Call, CallState, Request};
 use crate::model::capability::Lifecycle;
 use crate::model::delegation::Delegation;
 use crate::model::ledger::Event;
 use crate::model::reason::{Denial, Reason};
+use crate::model::text::Text;
 use crate::model::time::Span;
-use crate::policy::rules::Seen;
+use crate::policy::rules::{ResourceId, Seen};
 use crate::registry::{Freshness, Served, Upstream};
 use crate::store::{Tx, resource_keys};
 
@@ -44,6 +46,8 @@ pub struct Order {
     /// The one that was compared.
     pub connection: Connection,
     pub turn: Option<Turn>,
+    /// For a write: when its lease can no longer be relied on.
+    pub fence: Option<Fence>,
     pub running: Present,
 }
 
@@ -71,11 +75,8 @@ impl Attempt<'_> {
     pub fn case<'a>(&'a self, served: &'a Served) -> Case<'a> {
         let traceparent = self.ask.call.traceparent.as_deref();
         Case {
-            served,
-            terms: &self.delegation.terms,
-            arguments: &self.arguments.value,
             traceparent,
-            limits: self.broker.registry.limits(),
+            ..self.broker.case_under(served, &self.delegation, &self.arguments.value)
         }
     }
 
@@ -90,7 +91,9 @@ impl Attempt<'_> {
         let policies = &self.snapshot.policies;
         let regime = Regime { policies, environment: registry.environment(), now: registry.now() };
         let case = self.broker.case(served, terms, &self.arguments.value);
-        weigh::quorum(&regime, &case, &mut self.draft)
+        let aliases: Vec<_> =
+            self.ask.canonical.iter().flat_map(|ids| ids.keys().cloned()).collect();
+        weigh::quorum(&regime, &case, &mut self.draft, &aliases)
     }
 
     async fn pass_gates(&mut self, turn: &mut Option<Turn>) -> Result<Authorized, Detour> {
@@ -107,25 +110,31 @@ impl Attempt<'_> {
             broker.registry.environment(),
             now,
         )?;
-        standing::check_arguments(&self.case(&served))?;
+        let room = self.check_room()?;
+        standing::check_arguments(&self.case(&served), &self.snapshot.policies)?;
 
+        if contract.has_canonical_id() && !contract.is_read() && self.ask.canonical.is_none() {
+            Box::pin(self.learn_canonical_ids(&served)).await?;
+        }
         if !contract.is_read() || self.ask.looks_back {
             Box::pin(self.pass_repeats(&served)).await?;
         }
 
         let ids = broker.resource_ids(&self.case(&served))?;
-        self.draft.request.resources = ids.iter().map(|id| id.text.clone()).collect();
+        self.draft.request.resources = self.canonical_ids(&ids);
         if !contract.is_read() {
             let keys = turns::keys_of(contract, &self.draft);
             *turn = Some(Box::pin(broker.take_turn(keys, None, turns::PATIENCE)).await?);
-            self.confirm_repeats(&mut broker.store().read().await?, &served).await?;
+            Box::pin(self.look_for_late_effect(&served)).await?;
         }
-        let (upstream, connection) = self.compare(&served).await?;
-
-        let findings = broker.inspect(&self.case(&served), ids).await?;
+        let (upstream, connection, findings) = self.compare_and_inspect(&served, ids).await?;
+        if contract.has_canonical_id() {
+            self.confirm_canonical_ids(&served, &findings)?;
+        }
         (self.draft.request.amount, self.before) = (findings.amount, findings.observations);
 
-        let (call, running) = self.decide(&served, turn.as_ref()).await?;
+        let fence = turn.is_some().then(|| Fence::after(turns::SEND_WITHIN));
+        let (call, running) = self.decide(&served, turn.as_ref(), room).await?;
         Ok(Authorized(Order {
             call,
             served,
@@ -135,21 +144,105 @@ impl Attempt<'_> {
             upstream,
             connection,
             turn: turn.take(),
+            fence,
             running,
         }))
+    }
+
+    fn check_room(&self) -> Result<Room, Denial> {
+        let (broker, now) = (self.broker, self.broker.registry.now());
+        if !broker.store().has_room() {
+            return Err(Reason::StoreUnavailable
+                .because("Sayso's disk is full, and no call runs without a record."));
+        }
+        match broker.quotas.store(&self.ask.delegation, BYTES_A_CALL, now) {
+            Room::Nothing => Err(Reason::RateExceeded.because(format!(
+                "The delegation has stored its limit of {} bytes a day (limits.stored_per_delegation).",
+                broker.registry.limits().stored_per_delegation
+            ))),
+            room => Ok(room),
+        }
+    }
+
+    /// With the turn taken, an earlier failure's late effect can still be told from this call's.
+    async fn look_for_late_effect(&mut self, served: &Served) -> Result<(), Detour> {
+        let mut db = self.broker.store().read().await?;
+        if let Some(doubt) = doubts::find(&mut db, served.contract(), &self.draft).await? {
+            drop(db);
+            self.broker.read_again(&doubt.call).await?;
+            db = self.broker.store().read().await?;
+        }
+        self.confirm_repeats(&mut db, served).await.map(drop)
+    }
+
+    async fn compare_and_inspect(
+        &self,
+        served: &Arc<Served>,
+        ids: Vec<ResourceId>,
+    ) -> Result<(Arc<Upstream>, Connection, Findings), Detour> {
+        let case = self.case(served);
+        let (upstream, connection) = self.compare(served).await?;
+        if served.contract().observer().is_some() {
+            let mut tx = self.transaction().await?;
+            let call = self.ask.joined.as_ref().unwrap_or(&self.draft.id);
+            case.record_lookup(&mut tx, self.actor(), &ids, Some(call));
+            tx.commit().await?;
+        }
+        Ok((upstream, connection, self.broker.inspect(&case, ids).await?))
+    }
+
+    /// A write's repeats and its turn go by the canonical ids, so those are read first. If they
+    /// cannot be, a repeat may still be answered from the record, and any other call fails later.
+    async fn learn_canonical_ids(&mut self, served: &Arc<Served>) -> Result<(), Detour> {
+        let ids = self.broker.resource_ids(&self.case(served))?;
+        self.ask.canonical = Some(match self.compare_and_inspect(served, ids).await {
+            Ok((.., findings)) => findings.canonical,
+            Err(Detour::Deny(_)) => Default::default(),
+            Err(other) => return Err(other),
+        });
+        Ok(())
+    }
+
+    /// Sorted and distinct. An id that has not been read yet stands for itself.
+    fn canonical_ids(&self, ids: &[ResourceId]) -> Vec<Text> {
+        let known = |id| self.ask.canonical.as_ref()?.get(id);
+        let mut ids: Vec<_> =
+            ids.iter().map(|id| known(&id.text).unwrap_or(&id.text).clone()).collect();
+        ids.sort();
+        ids.dedup();
+        ids
+    }
+
+    /// A write starts over if its turn was taken under other ids than the observer now gives.
+    fn confirm_canonical_ids(
+        &mut self,
+        served: &Served,
+        findings: &Findings,
+    ) -> Result<(), Detour> {
+        self.ask.canonical.get_or_insert_default().extend(findings.canonical.clone());
+        let assumed = std::mem::replace(&mut self.draft.request.resources, findings.resources());
+        if assumed != self.draft.request.resources && !served.contract().is_read() {
+            return Err(Detour::Again);
+        }
+        Ok(())
     }
 
     /// Any drift that this finds raises the epoch, so the call starts over and meets a suspension.
     async fn compare(&self, served: &Arc<Served>) -> Result<(Arc<Upstream>, Connection), Detour> {
         let (registry, contract) = (&self.broker.registry, served.contract());
         let freshness = if contract.is_read() { Freshness::Recent } else { Freshness::Now };
-        let upstream = registry.upstream(&contract.provider).map_err(provider_down)?;
+        let caller = self.case(served).caller();
+        let upstream =
+            registry.session(&contract.provider, caller.clone()).await.map_err(provider_down)?;
         let observer = async {
             let Some(observer) = contract.observer() else { return Ok(()) };
             let upstream = registry.upstream(&observer.provider).map_err(observer_down)?;
             let compared = match observer.tool {
                 Some(_) if observer.provider == contract.provider => Ok(()),
-                Some(_) => registry.look(&upstream, freshness).await.map(drop),
+                Some(_) => {
+                    let session = registry.session(&observer.provider, caller).await;
+                    registry.look(&*session.map_err(observer_down)?, freshness).await.map(drop)
+                }
                 None => Box::pin(registry.compare_url_observers(&upstream, vec![served])).await,
             };
             compared.map_err(|error| look_failed(error, observer_down))
@@ -169,6 +262,7 @@ impl Attempt<'_> {
         &mut self,
         served: &Served,
         turn: Option<&Turn>,
+        room: Room,
     ) -> Result<(Call, Present), Detour> {
         let contract = served.contract();
         // Policy is asked before the writer is taken, and again only if recent amounts tip the limit.
@@ -180,21 +274,48 @@ impl Attempt<'_> {
         standing::check(&self.snapshot, &self.delegation, served, environment, now)?;
         let terms = &self.delegation.terms;
         let case = self.broker.case(served, terms, &self.arguments.value);
-        let allowance = weigh::check_allowance(&mut tx, &case, &mut self.draft, now).await;
+        let mut allowance = weigh::check_allowance(&mut tx, &case, &mut self.draft, now).await;
+        let doubt = doubts::find(&mut tx, contract, &self.draft).await?;
+        // The attempt that it repeats may be what fills the budget, and a person can settle that.
+        let over_budget = match &allowance {
+            Err(denial)
+                if denial.reason == Reason::BudgetExceeded
+                    && doubt.as_ref().is_some_and(|it| it.is_repeated) =>
+            {
+                std::mem::replace(&mut allowance, Ok(())).err()
+            }
+            _ => None,
+        };
         let tipped = self.draft.is_within_limit() != within_limit;
         let quorum = allowance.and_then(|()| if tipped { self.quorum(served) } else { early });
 
         let plain_read = contract.is_read() && !self.ask.looks_back && !matches!(quorum, Ok(1..));
         let resumed = if plain_read { None } else { self.confirm_repeats(&mut tx, served).await? };
-        let (mut call, cover) =
-            match approvals::claim(self, &mut tx, served, resumed, quorum?).await? {
-                Ok(covered) => covered,
-                Err(held) => {
-                    tx.commit().await?;
-                    self.ask.reweighed = true;
-                    return Err(Detour::Wait(held));
-                }
-            };
+        self.keeps_payloads = !plain_read || room == Room::Payloads;
+        let (mut call, cover) = match approvals::claim(
+            self,
+            &mut tx,
+            served,
+            resumed,
+            quorum?,
+            doubt.map(|it| it.call),
+        )
+        .await?
+        {
+            Ok(covered) => covered,
+            Err(held) => {
+                tx.commit().await?;
+                self.ask.reweighed = true;
+                return Err(Detour::Wait(held));
+            }
+        };
+        over_budget.map_or(Ok(()), Err)?;
+        if turn.is_some()
+            && self.broker.store().is_shared()
+            && self.broker.registry.has_lost_records(&mut tx).await?
+        {
+            return Err(Reason::StoreUnavailable.because("Sayso's store has lost records.").into());
+        }
         if self.ask.call.gone.is_cancelled() && self.ask.unattended.is_none() && !plain_read {
             // An approved call stays approved, for when the agent comes back.
             if self.resumed.is_some() {

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::{Broker, approvals};
-use crate::model::api::{Approve, CallDetail, Decision, Deny, Settle};
+use super::{Broker, approvals, doubts};
+use crate::model::api::{Approve, CallDetail, Deny, Settle, WithSignature};
 use crate::model::approval::{Approval, Bounds, Grant, GrantState, Hold, Scope};
 use crate::model::call::{Call, CallState};
 use crate::model::digest::Digest;
@@ -13,7 +13,7 @@ use crate::model::ledger::Event;
 use crate::model::problem::{Outcome, Problem};
 use crate::model::reason::Reason;
 use crate::model::time::Timestamp;
-use crate::model::user::{Remark, User};
+use crate::model::user::{Remark, Role, User};
 use crate::refuse;
 use crate::registry::incidents;
 use crate::store::Tx;
@@ -24,10 +24,10 @@ impl Broker {
         self: &Arc<Self>,
         me: &User,
         id: &CallId,
-        decision: Decision<Approve>,
+        WithSignature { terms, signature }: WithSignature<Approve>,
     ) -> Outcome<CallDetail> {
-        let Decision { terms, signature } = decision;
-        let signed = me.check_signature(&terms.statement(self.registry.id(), id), &signature)?;
+        let statement = terms.statement(self.registry.id(), id);
+        let signed = self.registry.accept_signature(me, statement, signature.as_ref()).await?;
         self.store().catch_up().await?;
         let snapshot = self.registry.snapshot().await?;
         let mut tx = self.store().begin().await?;
@@ -37,14 +37,36 @@ impl Broker {
         if let (Some(served), Some(delegation), CallState::Held) = (served, &delegation, call.state)
         {
             let incident = approvals::guarding_incident(&mut tx, served, &call).await?;
+            let doubt = doubts::find(&mut tx, served.contract(), &call).await?.map(|it| it.call);
+            let is_news = doubt.is_some() && call.hold.as_ref().is_some_and(|it| it.doubt != doubt);
             if let Some(hold) = &mut call.hold {
                 hold.note_incident(incident);
+                hold.note_doubt(doubt);
                 if !served.contract().allows_self_approval() {
                     hold.barred = approvals::requesters(&mut tx, delegation).await?;
                 }
             }
+            if is_news {
+                call.check_approver(me, now)?;
+                let why = approvals::why_held(&call);
+                call.explain(why.clone());
+                tx.put_call(&call);
+                tx.commit().await?;
+                refuse!(Stale, "{} Look at {id} again", why.message.raw());
+            }
         }
         let mut hold = call.check_approver(me, now)?.clone();
+        let budget = delegation.as_ref().and_then(|it| it.terms.budget.zip(it.spent));
+        if let (Some(earlier), Some(amount), Some((budget, spent))) =
+            (&hold.doubt, call.request.amount, budget)
+            && !amount.fits(spent.minor, budget)
+        {
+            refuse!(
+                Conflict,
+                "the budget has no room for both this and {earlier}. If that did not happen, first \
+                 run `sayso calls settle {earlier} --not-happened`"
+            );
+        }
         call.check_scope(&terms.scope)?;
         if let Some(Err(ended)) = delegation.as_ref().map(|it| it.check_alive(now)) {
             refuse!(Conflict, "{id} can no longer run. {}", ended.message.raw());
@@ -85,10 +107,10 @@ impl Broker {
         &self,
         me: &User,
         id: &CallId,
-        decision: Decision<Deny>,
+        WithSignature { terms, signature }: WithSignature<Deny>,
     ) -> Outcome<CallDetail> {
-        let Decision { terms, signature } = decision;
-        let signed = me.check_signature(&terms.statement(self.registry.id(), id), &signature)?;
+        let statement = terms.statement(self.registry.id(), id);
+        let signed = self.registry.accept_signature(me, statement, signature.as_ref()).await?;
         if terms.reason.is_blank() {
             refuse!(Invalid, "give a reason: the agent is told it");
         }
@@ -119,7 +141,16 @@ impl Broker {
     }
 
     /// Says whether a doubtful call happened. Its incident stays open until it is resolved.
-    pub async fn settle(&self, me: &User, id: &CallId, settle: Settle) -> Outcome<CallDetail> {
+    pub async fn settle(
+        &self,
+        me: &User,
+        id: &CallId,
+        sent: WithSignature<Settle>,
+    ) -> Outcome<CallDetail> {
+        me.require(&[Role::Approver])?;
+        let WithSignature { terms: settle, signature } = sent;
+        let statement = settle.statement(self.registry.id(), id);
+        let signed = Some(self.registry.accept_signature(me, statement, signature.as_ref()).await?);
         let mut tx = self.store().begin().await?;
         let mut call = find(&mut tx, me, id).await?;
         if let Some(owner) = &call.owner {
@@ -134,7 +165,10 @@ impl Broker {
             refuse!(Conflict, "{id} is {state}, and there is no doubt to settle");
         }
         let Settle { happened, reason } = settle;
-        tx.record(me, id, Event::CallSettled { happened, reason: reason.clone() });
+        tx.record(me, id, Event::CallSettled { happened, reason: reason.clone(), signed });
+        if call.effect.as_ref().is_some_and(|effect| effect.unconfirmed) {
+            doubts::close(&mut tx, &call, happened).await?;
+        }
         call.settle(Settlement { happened, remark: Remark::new(Some(me), tx.now(), reason) });
         if !happened {
             tx.release_amount(&call).await?;

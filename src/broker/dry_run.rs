@@ -1,4 +1,4 @@
-//! The gates as qualification sees them: admission assumed, nothing reserved, only reads sent.
+//! The gates as qualification sees them: admission assumed, nothing reserved, only look-ups sent.
 
 use std::sync::Arc;
 
@@ -12,11 +12,13 @@ use crate::model::call::{Call, Request};
 use crate::model::delegation::Terms;
 use crate::model::digest::Digest;
 use crate::model::ids::{CallId, DelegationId};
+use crate::model::ledger::Actor;
 use crate::model::problem::Outcome;
 use crate::model::reason::Denial;
 use crate::model::source::Source;
 use crate::model::user::{Role, User};
 use crate::policy::cedar::Policies;
+use crate::policy::rules::ResourceId;
 use crate::registry::{DryRun, Served, Trial};
 
 impl DryRun for Broker {
@@ -67,11 +69,13 @@ impl Broker {
         let environment =
             served.contract().environments.get(environment).or(theirs).unwrap_or(environment);
         standing::check_qualified(terms, served, environment)?;
-        standing::check_arguments(&case)?;
-        let findings = self.inspect(&case, self.resource_ids(&case)?).await?;
+        standing::check_arguments(&case, policies)?;
+        let ids = self.resource_ids(&case)?;
+        self.allow_dry_lookup(&case, &ids).await?;
+        let findings = self.inspect(&case, ids).await?;
 
         let request = Request {
-            resources: findings.seen.into_iter().map(|seen| seen.id.text).collect(),
+            resources: findings.resources(),
             amount: findings.amount,
             ..Request::new(
                 DelegationId::generate(now),
@@ -83,7 +87,23 @@ impl Broker {
         let mut call = Call::new(CallId::generate(now), request, terms.user.clone(), None, now);
         // As if nothing had been sent before: a receipt must not depend on today's traffic.
         weigh::check_amount(&case, &mut call, &[], 0)?;
-        let quorum = weigh::quorum(&Regime { policies, environment, now }, &case, &mut call)?;
+        let aliases: Vec<_> = findings.canonical.into_keys().collect();
+        let quorum =
+            weigh::quorum(&Regime { policies, environment, now }, &case, &mut call, &aliases)?;
         Ok(Trial { quorum, amount: call.request.amount })
+    }
+
+    /// Records a dry run's look-up in the name of its person, unless a stop catches it.
+    async fn allow_dry_lookup(&self, case: &Case<'_>, ids: &[ResourceId]) -> Result<(), Denial> {
+        let Some(observer) = case.served.contract().observer() else { return Ok(()) };
+        let mut tx = self.store().begin().await?;
+        let stops = tx.active_stops().await?;
+        if let Some(stop) =
+            stops.iter().find(|it| it.scope.catches_lookup(case.terms, &observer.provider))
+        {
+            return Err(stop.denial());
+        }
+        case.record_lookup(&mut tx, Actor::User(case.terms.user.clone()), ids, None);
+        Ok(tx.commit().await?)
     }
 }

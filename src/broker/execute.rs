@@ -8,11 +8,14 @@ use tokio_util::sync::CancellationToken;
 use super::Broker;
 use super::authorize::{Authorized, Order};
 use super::observe::is_failure;
+use super::quotas::Room;
 use super::reply::{self, Telling};
 use super::verify::Flight;
 use crate::mcp::endpoint::AgentCall;
-use crate::mcp::provider::{CallError, ToolCall};
+use crate::mcp::protocol::first_text;
+use crate::mcp::provider::{CallError, Certainty, ToolCall};
 use crate::model::call::{Call, CallState, Part, Sealed};
+use crate::model::json;
 use crate::model::ledger::{Actor, Event};
 use crate::model::reason::{Denial, Reason};
 use crate::registry::Freshness;
@@ -25,7 +28,12 @@ impl Broker {
         agent: &AgentCall,
     ) -> Value {
         let mut order = authorized.redeem();
-        let mut sent = send(&order, agent).await;
+        let mut sent = match self.note_head_before(&order).await {
+            Ok(()) => send(&order, agent).await,
+            Err(error) => {
+                Err(CallError::NotSent(format!("the ledger's head could not be noted: {error}")))
+            }
+        };
         // A session that had quietly expired. A write never meets one: it has just been compared.
         if matches!(sent, Err(CallError::NotSent(_)))
             && order.call.is_read()
@@ -41,7 +49,7 @@ impl Broker {
                 sent = send(&order, agent).await;
             }
         }
-        let (state, why, result) = judge(&order, sent);
+        let Outcome { state, why, result, is_final } = judge(&order, sent);
         let Order { mut call, served, delegation, arguments, before, turn, running, .. } = order;
         (call.state, call.finished_at) = (state, Some(self.registry.now()));
         if let Some(why) = why {
@@ -51,13 +59,13 @@ impl Broker {
         let Some(turn) = turn else {
             (call.due_at, call.delivered) = (None, !agent.gone.is_cancelled());
             let reply = reply::outcome(&call, result.clone(), &served, Telling::First);
-            let broker = self.clone();
+            let (broker, room) = (self.clone(), agent.room.clone());
             self.tasks.spawn(async move {
-                let _running = running;
+                let _kept = (running, room);
                 let result = result.map(Sealed::new);
                 // If this fails, the call falls due and is put down as unknown.
                 if let Ok(mut tx) = broker.store().begin_unhurried().await {
-                    record_outcome(&mut tx, &call, result.as_ref());
+                    broker.record_outcome(&mut tx, &call, result.as_ref());
                     if call.hold.is_none() {
                         tx.mark_routine();
                     }
@@ -69,14 +77,45 @@ impl Broker {
         let (id, result) = (call.id.clone(), result.map(Sealed::new));
         let traceparent = agent.traceparent.clone();
         let mut flight =
-            Flight { call, served, delegation, arguments, before, result, traceparent };
+            Flight { call, served, delegation, arguments, before, result, is_final, traceparent };
         match Box::pin(self.land(&mut flight, turn, &agent.gone)).await {
             Ok(()) => {
                 let result = flight.result.map(|sealed| sealed.value);
                 reply::outcome(&flight.call, result, &flight.served, Telling::First)
             }
-            Err(why) => reply::lost_track(&id, &why),
+            Err(why) => {
+                if flight.call.effect.is_none() && why.reason == Reason::OutcomeUnknown {
+                    Box::pin(self.record_late_answer(flight)).await;
+                }
+                reply::lost_track(&id, &why)
+            }
         }
+    }
+
+    /// So that a restore to before this write's decision is noticed.
+    async fn note_head_before(&self, order: &Order) -> std::io::Result<()> {
+        match order.turn {
+            Some(_) => self.registry.note_head(order.served.contract().is_payment()).await,
+            None => Ok(()),
+        }
+    }
+
+    /// A plain read's result is left out once its delegation has stored much.
+    pub(super) fn record_outcome(&self, tx: &mut Tx, call: &Call, result: Option<&Sealed>) {
+        let event =
+            Event::CallFinished { state: call.state, result_digest: result.map(Sealed::digest) };
+        tx.record(Actor::Sayso, &call.id, event);
+        let (delegation, now) = (&call.request.delegation, tx.now());
+        let is_kept = || {
+            !call.is_read()
+                || call.hold.is_some()
+                || self.quotas.store(delegation, 0, now) == Room::Payloads
+        };
+        if let Some(result) = result.filter(|_| is_kept()) {
+            self.quotas.store(delegation, json::size_of(&result.value), now);
+            tx.put_payload(&call.id, Part::Result, result);
+        }
+        tx.put_call(call);
     }
 }
 
@@ -95,35 +134,68 @@ async fn send(order: &Order, agent: &AgentCall) -> Result<Value, CallError> {
         progress: agent.progress.clone(),
         // Cancelling a write would only turn an outcome that we can learn into an unknown one.
         cancel: if contract.is_read() { agent.cancelled.clone() } else { CancellationToken::new() },
+        room: agent.room.clone().filter(|_| contract.is_read()),
+        fence: order.fence,
     };
     order.connection.call(call).await
 }
 
-fn judge(
-    order: &Order,
-    sent: Result<Value, CallError>,
-) -> (CallState, Option<Denial>, Option<Value>) {
+struct Outcome {
+    state: CallState,
+    why: Option<Denial>,
+    result: Option<Value>,
+    /// It failed in a way that leaves no doubt.
+    is_final: bool,
+}
+
+fn judge(order: &Order, sent: Result<Value, CallError>) -> Outcome {
+    let is_refusal = |text: &str, result: &Value| {
+        order.served.compiled().is_ok_and(|compiled| compiled.rules.is_refusal(text, result))
+    };
+    let unknown = |why, result| Outcome {
+        state: CallState::Unknown,
+        why: Some(why),
+        result,
+        is_final: false,
+    };
+    let failed =
+        |why, result, is_final| Outcome { state: CallState::Failed, why, result, is_final };
     match sent {
         Ok(result) => match is_failure(&order.upstream, &result) {
-            Ok(false) => (CallState::Succeeded, None, Some(result)),
-            Ok(true) => (CallState::Failed, None, Some(result)),
-            Err(cause) => (CallState::Unknown, Some(no_answer(cause)), Some(result)),
+            Ok(false) => Outcome {
+                state: CallState::Succeeded,
+                why: None,
+                result: Some(result),
+                is_final: false,
+            },
+            Ok(true) => {
+                let is_final = is_refusal(first_text(&result), &result);
+                failed(None, Some(result), is_final)
+            }
+            Err(cause) => unknown(no_answer(cause), Some(result)),
         },
         Err(CallError::NotSent(cause)) => {
             let why = Reason::NotSent.because("The tool's provider cannot be reached.");
-            (CallState::Failed, Some(why.detailed(cause)), None)
+            failed(Some(why.detailed(cause)), None, true)
         }
-        Err(rejection @ CallError::Rejected { .. }) => {
-            let said = format!("The provider refused the call: {rejection}");
-            let result = reply::error_text(&said);
-            let why = Reason::ProviderError.because("The provider refused the call.");
-            (CallState::Failed, Some(why.detailed(rejection)), Some(result))
+        Err(ref error @ CallError::Rejected { ref message, .. }) => {
+            let result =
+                reply::error_text(&format!("The provider answered with an error: {error}"));
+            let is_final =
+                error.certainty() == Certainty::NothingRan || is_refusal(message, &result);
+            if error.certainty() == Certainty::Unknown && !is_final && !order.call.is_read() {
+                let why =
+                    "The call was sent, and the error that came back does not say whether it ran.";
+                return unknown(Reason::OutcomeUnknown.because(why).detailed(error), Some(result));
+            }
+            let why = Reason::ProviderError.because("The provider answered with an error.");
+            failed(Some(why.detailed(error)), Some(result), is_final)
         }
-        Err(CallError::Unknown(cause)) => (CallState::Unknown, Some(no_answer(cause)), None),
-        Err(CallError::Oversized(cause)) => {
-            let why = Reason::OutcomeUnknown.because(format!("The call was sent, but {cause}."));
-            (CallState::Unknown, Some(why), None)
-        }
+        Err(CallError::Unknown(cause)) => unknown(no_answer(cause), None),
+        Err(CallError::Oversized(cause)) => unknown(
+            Reason::OutcomeUnknown.because(format!("The call was sent, but {cause}.")),
+            None,
+        ),
     }
 }
 
@@ -131,14 +203,4 @@ pub fn no_answer(cause: impl std::fmt::Display) -> Denial {
     Reason::OutcomeUnknown
         .because("The call was sent, and no usable answer came back.")
         .detailed(cause)
-}
-
-pub fn record_outcome(tx: &mut Tx, call: &Call, result: Option<&Sealed>) {
-    let event =
-        Event::CallFinished { state: call.state, result_digest: result.map(Sealed::digest) };
-    tx.record(Actor::Sayso, &call.id, event);
-    if let Some(result) = result {
-        tx.put_payload(&call.id, Part::Result, result);
-    }
-    tx.put_call(call);
 }

@@ -12,7 +12,7 @@ use super::{Broker, reply, standing};
 use crate::mcp::endpoint::{
     AgentCall, Answer, Deferral, Gateway, Patience, Refusal, Rejection, Task, TaskAsk, UnknownTool,
 };
-use crate::model::call::Call;
+use crate::model::call::{Call, Part};
 use crate::model::digest::{Digest, Domain};
 use crate::model::ids::{CallId, DelegationId};
 use crate::model::problem::Problem;
@@ -20,6 +20,7 @@ use crate::model::secret::Secret;
 use crate::model::time::Span;
 use crate::registry::Served;
 use crate::registry::sso::AgentRefusal;
+use crate::store::Stored;
 
 fn unavailable(problem: Problem) -> Refusal {
     tracing::error!(%problem, "an agent was refused");
@@ -106,11 +107,8 @@ impl Broker {
         Patience { deferral, resumes }: Patience,
     ) -> Result<Answer, Rejection> {
         if let Some(id) = resumes {
-            let found = async { self.store().read().await?.call(&id).await };
-            let call = match found.await {
-                Ok(call) => {
-                    call.filter(|it| is_round_of(&ask, it)).ok_or(Rejection::ForeignState)?
-                }
+            let call = match self.call_in_round(&ask, &id).await {
+                Ok(call) => call.ok_or(Rejection::ForeignState)?,
                 Err(error) => return Ok(Answer::Result(reply::lost_track(&id, &error.into()))),
             };
             // An open call is joined as by any repeat. One that ended between two rounds must
@@ -135,12 +133,23 @@ impl Broker {
             _ => Answer::Result(result),
         })
     }
-}
 
-fn is_round_of(ask: &Ask, call: &Call) -> bool {
-    let arguments = Digest::of_json(Domain::Arguments, &ask.call.arguments);
-    call.hold.is_some()
-        && call.request.delegation == ask.delegation
-        && call.request.tool.raw() == ask.call.name
-        && call.repeat.is_some_and(|repeat| repeat.arguments == arguments)
+    /// The held call that `id` names, if the request is another round of it.
+    async fn call_in_round(&self, ask: &Ask, id: &CallId) -> Stored<Option<Call>> {
+        let mut db = self.store().read().await?;
+        let is_ours = |call: &Call| {
+            call.hold.is_some()
+                && call.request.delegation == ask.delegation
+                && call.request.tool.raw() == ask.call.name
+        };
+        let Some(call) = db.call(id).await?.filter(is_ours) else { return Ok(None) };
+        let digest = |arguments| Digest::of_json(Domain::Arguments, arguments);
+        let sent = digest(&ask.call.arguments);
+        if call.repeat.is_some_and(|repeat| repeat.arguments == sent) {
+            return Ok(Some(call));
+        }
+        // Its repeats are known by canonical ids, which the agent may have spelt otherwise.
+        let stored = db.payload(id, Part::Arguments).await?;
+        Ok(stored.as_ref().is_some_and(|it| digest(&it.value) == sent).then_some(call))
+    }
 }

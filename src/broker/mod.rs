@@ -5,13 +5,16 @@ mod approvals;
 mod attempt;
 mod authorize;
 mod decisions;
+mod doubts;
 mod dry_run;
 mod execute;
 mod gateway;
 mod hold;
 mod meters;
 mod observe;
+mod quotas;
 mod recovery;
+mod refusals;
 mod repeats;
 mod reply;
 mod standing;
@@ -34,6 +37,7 @@ use tokio_util::task::TaskTracker;
 use crate::mcp::endpoint::UnknownTool;
 use crate::model::ids::CallId;
 use crate::model::reason::Reason;
+use crate::model::retention::Retention;
 use crate::model::time::Span;
 use crate::registry::{Registry, lock};
 use crate::store::Store;
@@ -48,6 +52,8 @@ const DRAIN: Duration = Duration::from_secs(60);
 pub struct Broker {
     registry: Arc<Registry>,
     hold_for: Span,
+    retention: Retention,
+    quotas: quotas::Quotas,
     turns: turns::Queues,
     /// Calls that this process is seeing through, which recovery must leave alone.
     running: Presence,
@@ -63,8 +69,14 @@ pub struct Broker {
 }
 
 impl Broker {
-    pub async fn start(registry: Arc<Registry>, hold_for: Span) -> anyhow::Result<Arc<Self>> {
+    pub async fn start(
+        registry: Arc<Registry>,
+        hold_for: Span,
+        retention: Retention,
+    ) -> anyhow::Result<Arc<Self>> {
         let broker = Arc::new(Self {
+            retention,
+            quotas: quotas::Quotas::new(registry.limits()),
             registry,
             hold_for,
             turns: Default::default(),
@@ -82,6 +94,7 @@ impl Broker {
         }
         broker.tasks.spawn(broker.clone().keep_house());
         broker.tasks.spawn(broker.clone().announce_tool_changes());
+        broker.tasks.spawn(broker.clone().erase_old_payloads());
         Ok(broker)
     }
 

@@ -1,22 +1,31 @@
 //! Step 6: reading each resource through the observer, and what the contract makes of it.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::Broker;
-use super::standing::{compiled, unevaluable};
+use super::refusals::abridged;
+use super::reply::error_text;
+use super::standing::{compiled, no_id, unevaluable};
 use super::weigh::Case;
+use crate::mcp::protocol::first_text;
 use crate::mcp::provider::{CallError, ToolCall};
 use crate::model::call::Observation;
 use crate::model::contract::Observer;
+use crate::model::ids::CallId;
 use crate::model::json;
+use crate::model::ledger::{Actor, Event};
 use crate::model::money::Money;
 use crate::model::reason::{Denial, Reason};
 use crate::model::text::Text;
 use crate::policy::cel::Bindings;
-use crate::policy::rules::{Facts, ResourceId, Seen};
+use crate::policy::rules::{Facts, ResourceId, RuleError, Seen};
+use crate::registry::settings::Fetched;
 use crate::registry::{Freshness, LookError, Upstream};
+use crate::store::Tx;
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 /// Rejections that say nothing about the id: not authenticated, too slow, too many, broken.
@@ -27,18 +36,46 @@ pub struct Findings {
     pub seen: Vec<Seen>,
     pub observations: Vec<Observation>,
     pub amount: Option<Money>,
+    /// The canonical id of each id that the call names.
+    pub canonical: BTreeMap<Text, Text>,
+}
+
+impl Findings {
+    /// By their canonical ids, sorted and distinct.
+    pub fn resources(&self) -> Vec<Text> {
+        self.canonical.values().collect::<BTreeSet<_>>().into_iter().cloned().collect()
+    }
 }
 
 /// What an observer said of one id.
 pub enum Answer {
     Found(Value),
+    /// HTTP 404, or an error that fits the contract's `gone_when`.
+    Gone(String),
+    /// Any other error, which may as well be about the observer as about the id.
     Unknown(String),
+}
+
+impl Case<'_> {
+    /// The record that must be committed before its observer is read for these ids.
+    pub fn record_lookup(&self, tx: &mut Tx, by: Actor, ids: &[ResourceId], call: Option<&CallId>) {
+        let Some(observer) = self.served.contract().observer() else { return };
+        let event = Event::LookupAuthorized {
+            capability: self.served.capability.id.clone(),
+            through: observer.tool.clone().or(observer.url.clone()).unwrap_or_default(),
+            count: ids.len(),
+            resources: abridged(ids.iter().map(|id| &id.text)),
+            call: call.cloned(),
+        };
+        tx.record(by, format!("providers/{}", observer.provider), event);
+        tx.mark_routine();
+    }
 }
 
 impl Broker {
     pub(super) fn resource_ids(&self, case: &Case<'_>) -> Result<Vec<ResourceId>, Denial> {
-        let ids =
-            compiled(case.served)?.rules.resource_ids(case.facts(None)).map_err(unevaluable)?;
+        let ids = compiled(case.served)?.rules.resource_ids(case.facts(None));
+        let ids = ids.map_err(|error| no_id(error, "a resource's id"))?;
         let most = self.registry.limits().resources_per_call;
         if ids.len() > most {
             let cause = format!(
@@ -68,7 +105,7 @@ impl Broker {
             ));
             let one = match Box::pin(self.read_resource(case, observer, &id, None)).await? {
                 Answer::Found(resource) => Seen { id, resource },
-                Answer::Unknown(why) => return Err(not_found.detailed(why)),
+                Answer::Gone(why) | Answer::Unknown(why) => return Err(not_found.detailed(why)),
             };
             let tenant = rules.tenant(case.facts(None), &one).map_err(unevaluable)?;
             let ours = case.terms.tenant.as_ref().map(|tenant| Text::from(tenant.as_str()));
@@ -93,7 +130,10 @@ impl Broker {
         for (observation, one) in observations.iter_mut().zip(&seen) {
             observation.facts = named_facts(case, facts, one)?;
         }
-        Ok(Findings { amount: facts.amount, seen, observations })
+        let canonical = |one: &Seen| Ok((one.id.text.clone(), rules.canonical_id(facts, one)?));
+        let canonical =
+            seen.iter().map(canonical).collect::<Result<_, RuleError>>().map_err(unevaluable)?;
+        Ok(Findings { amount: facts.amount, seen, observations, canonical })
     }
 
     pub(super) fn observation(&self, observer: &Observer, seen: &Seen) -> Observation {
@@ -115,10 +155,13 @@ impl Broker {
         id: &ResourceId,
         amount: Option<Money>,
     ) -> Result<Answer, Denial> {
-        let upstream = self.registry.upstream(&observer.provider).map_err(observer_down)?;
+        if let Some(stop) = self.registry.snapshot().await?.stop_on_lookup(case.terms, observer) {
+            return Err(stop.denial());
+        }
         let (resources, timeout) =
             (std::slice::from_ref(&id.text), case.served.contract().timeout.duration());
         let Some(tool) = &observer.tool else {
+            let upstream = self.registry.upstream(&observer.provider).map_err(observer_down)?;
             // Encoding cannot keep these from being read as a step along the path.
             if matches!(id.text.raw(), "" | "." | "..") {
                 return Ok(Answer::Unknown("it cannot be part of a URL".into()));
@@ -130,9 +173,17 @@ impl Broker {
                 .settings
                 .get(&url, bearer.map_err(observer_down)?, case.traceparent, timeout)
                 .await;
-            let unknown = || Answer::Unknown("the observer answered 403 or 404".into());
-            return Ok(found.map_err(observer_down)?.map_or_else(unknown, Answer::Found));
+            return Ok(match found.map_err(observer_down)? {
+                Fetched::Body(resource) => Answer::Found(resource),
+                Fetched::Gone => Answer::Gone("the observer answered that there is none".into()),
+                Fetched::Refused(why) => Answer::Unknown(why.into()),
+            });
         };
+        let upstream = self
+            .registry
+            .session(&observer.provider, case.caller())
+            .await
+            .map_err(observer_down)?;
         let rules = &compiled(case.served)?.rules;
         let arguments = rules.observer_arguments(case.facts(amount), id).map_err(unevaluable)?;
         let sighting = self.registry.look(&upstream, Freshness::Recent).await;
@@ -148,17 +199,24 @@ impl Broker {
             traceparent: case.traceparent,
             progress: None,
             cancel: CancellationToken::new(),
+            room: None,
+            fence: None,
         };
-        match sighting.connection.call(call).await {
-            Ok(result) if is_failure(&upstream, &result).map_err(unevaluable)? => {
-                Ok(Answer::Unknown(format!("the observer said: {}", first_text(&result))))
+        let error = match sighting.connection.call(call).await {
+            Ok(result) if is_failure(&upstream, &result).map_err(unevaluable)? => result,
+            Ok(result) => return Ok(Answer::Found(self.value_of(result))),
+            // At an MCP endpoint, HTTP 404 is about the session and not about the resource.
+            Err(CallError::Rejected { code, message, http_status })
+                if !OUTAGE_CODES.contains(&code)
+                    && !matches!(http_status, Some(401 | 404 | 429 | 500..)) =>
+            {
+                error_text(&message)
             }
-            Ok(result) => Ok(Answer::Found(self.value_of(result))),
-            Err(CallError::Rejected { code, message }) if !OUTAGE_CODES.contains(&code) => {
-                Ok(Answer::Unknown(format!("the observer said: {message}")))
-            }
-            Err(error) => Err(observer_down(error)),
-        }
+            Err(error) => return Err(observer_down(error)),
+        };
+        let (text, why) =
+            (first_text(&error), format!("the observer said: {}", first_text(&error)));
+        Ok(if rules.means_gone(text, &error) { Answer::Gone(why) } else { Answer::Unknown(why) })
     }
 
     fn value_of(&self, mut result: Value) -> Value {
@@ -175,7 +233,7 @@ pub fn named_facts(
     case: &Case<'_>,
     facts: Facts<'_>,
     seen: &Seen,
-) -> Result<std::collections::BTreeMap<Text, Value>, Denial> {
+) -> Result<BTreeMap<Text, Value>, Denial> {
     let named = compiled(case.served)?.rules.facts(facts, seen).map_err(unevaluable)?;
     Ok(named.into_iter().map(|(name, value)| (name.into(), value)).collect())
 }
@@ -191,11 +249,6 @@ pub fn is_failure(upstream: &Upstream, result: &Value) -> Result<bool, String> {
             test.test(&bindings).map_err(|error| format!("error_when: {error}"))
         }
     }
-}
-
-fn first_text(result: &Value) -> &str {
-    let mut blocks = result["content"].as_array().into_iter().flatten();
-    blocks.find(|block| block["type"] == "text").and_then(|it| it["text"].as_str()).unwrap_or("")
 }
 
 pub fn observer_down(cause: impl std::fmt::Display) -> Denial {

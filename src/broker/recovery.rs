@@ -8,7 +8,7 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use super::attempt::Ask;
-use super::execute::{no_answer, record_outcome};
+use super::execute::no_answer;
 use super::standing::unevaluable;
 use super::verify::Flight;
 use super::{Broker, turns};
@@ -16,7 +16,9 @@ use crate::mcp::endpoint::AgentCall;
 use crate::model::call::{Call, CallState, Part};
 use crate::model::effect::EffectState;
 use crate::model::ids::CallId;
-use crate::model::reason::Denial;
+use crate::model::incident::IncidentKind;
+use crate::model::ledger::{Actor, Event};
+use crate::model::reason::{Denial, Reason};
 use crate::policy::rules::Seen;
 use crate::store::{Db, Stored};
 
@@ -27,7 +29,7 @@ impl Broker {
         tx.lapse_all_turns().await?;
         for call in tx.calls_in_flight().await?.into_iter().filter(Call::is_read) {
             let call = lost(call, self);
-            record_outcome(&mut tx, &Call { due_at: None, ..call }, None);
+            self.record_outcome(&mut tx, &Call { due_at: None, ..call }, None);
         }
         tx.commit().await
     }
@@ -41,7 +43,7 @@ impl Broker {
         let call = match tx.call(id).await?.filter(Call::is_in_flight) {
             Some(call) if !call.is_read() => call,
             Some(read) => {
-                record_outcome(&mut tx, &Call { due_at: None, ..lost(read, self) }, None);
+                self.record_outcome(&mut tx, &Call { due_at: None, ..lost(read, self) }, None);
                 return Ok(tx.commit().await?);
             }
             None => {
@@ -70,36 +72,93 @@ impl Broker {
     /// Reads once more for an effect that had not shown or could not be read.
     pub(super) async fn read_again(self: &Arc<Self>, id: &CallId) -> Result<(), Denial> {
         let open_question = async |db: &mut Db| -> Stored<Option<Call>> {
-            let call = db.call(id).await?.filter(|call| {
+            Ok(db.call(id).await?.filter(|call| {
                 matches!(call.effect_state(), Some(EffectState::Pending | EffectState::Unreadable))
                     && call.can_be_settled()
-            });
-            // After another write, what a reading shows can no longer be put down to this call.
-            Ok(if call.is_none() || db.resource_written_after(id).await? { None } else { call })
+            }))
         };
-        let Some(call) = open_question(&mut self.store().read().await?).await? else {
-            return Ok(());
-        };
+        let mut db = self.store().read().await?;
+        let Some(call) = open_question(&mut db).await? else { return Ok(()) };
+        // After another write, what a reading shows can no longer be put down to this call.
+        let is_overwritten = db.resource_written_after(id).await?;
+        drop(db);
         let mut flight = self.flight_of(call).await?;
-        let snapshot = self.registry.snapshot().await?;
-        if snapshot.stop_on(&flight.delegation.terms, flight.served.contract()).is_some() {
-            return Ok(());
+        let is_watch_over = flight.call.is_unconfirmed_failure()
+            && flight.watch_until().is_some_and(|until| until <= self.registry.now());
+        if is_overwritten {
+            return if is_watch_over { Ok(self.give_up_watch(flight).await?) } else { Ok(()) };
         }
         let reading = self.read_effect(&flight).await;
-        let state = EffectState::judge(flight.reported(), reading.expected.clone().ok());
-        if state == EffectState::Unreadable || Some(state) == flight.call.effect_state() {
+        let state = flight.judge(&reading);
+        let is_stopped = reading.expected.as_ref().is_err_and(|why| why.reason == Reason::Stopped);
+        if state == EffectState::Unreadable && (is_stopped || !is_watch_over)
+            || Some(state) == flight.call.effect_state()
+        {
             return Ok(());
         }
         // A write is charged before it is sent, so one that this reading saw is on record by now.
         let mut tx = self.store().begin().await?;
-        if let Some(call) = open_question(&mut tx).await? {
+        if let Some(call) =
+            open_question(&mut tx).await?.filter(|it| it.effect == flight.call.effect)
+            && !tx.resource_written_after(id).await?
+        {
             flight.call = call;
             flight.record_effect(&mut tx, state, Some(reading)).await?;
+            if state == EffectState::Unreadable {
+                tx.end_watch(id).await?;
+            }
             tx.put_call(&flight.call);
             tx.commit().await?;
             self.meters.effect(state);
         }
         Ok(())
+    }
+
+    /// Hands a failure that can no longer be checked to its owners.
+    async fn give_up_watch(&self, mut flight: Flight) -> Stored<()> {
+        let mut tx = self.store().begin().await?;
+        if tx.call(&flight.call.id).await?.as_ref() != Some(&flight.call) {
+            return Ok(());
+        }
+        flight.call.effect.iter_mut().for_each(|effect| effect.watch_until = None);
+        tx.put_call(&flight.call);
+        tx.end_watch(&flight.call.id).await?;
+        let summary = "The provider reported failure, and the resource has been written to since, so \
+            a reading cannot tell whether this call took effect. Check with the provider, and settle it.";
+        flight.raise(&mut tx, IncidentKind::UnreadableEffect, summary).await?;
+        tx.commit().await
+    }
+
+    /// For a write that this server sent, and whose answer came after another had taken it over.
+    /// If people have said meanwhile that it did not happen, the question is open again.
+    pub(super) async fn record_late_answer(&self, mut flight: Flight) {
+        let (id, answered) = (flight.call.id.clone(), flight.call.state);
+        if flight.call.reason == Some(Reason::NotSent) {
+            return;
+        }
+        let recorded: Stored<()> = async {
+            let mut tx = self.store().begin().await?;
+            let Some(mut call) = tx.call(&id).await? else { return Ok(()) };
+            tx.record(Actor::Sayso, &id, Event::CallAnsweredLate { state: answered });
+            if answered != CallState::Failed && call.settlement.take_if(|it| !it.happened).is_some() {
+                call.state = CallState::Unknown;
+                call.effect.iter_mut().for_each(|effect| effect.state = EffectState::Pending);
+                tx.reserve_amount_again(&call).await?;
+                tx.put_call(&call);
+            }
+            flight.call = call;
+            let summary = format!(
+                "The server that sent this call stood still, and heard the outcome ({answered}) only \
+                 after the call had been taken over. If it was repeated meanwhile, it may have \
+                 happened twice."
+            );
+            flight.raise(&mut tx, IncidentKind::LateSend, &summary).await?;
+            tx.commit().await
+        }
+        .await;
+        if let Err(error) = recorded {
+            tracing::error!(call = %id, %answered, %error, "a late answer could not be recorded");
+        }
     }
 
     async fn flight_of(&self, call: Call) -> Result<Flight, Denial> {
@@ -116,7 +175,16 @@ impl Broker {
         let before =
             before.map(|(id, observation)| Seen { id, resource: observation.value }).collect();
         let result = db.payload(&call.id, Part::Result).await?;
-        Ok(Flight { call, served, delegation, arguments, before, result, traceparent: None })
+        Ok(Flight {
+            call,
+            served,
+            delegation,
+            arguments,
+            before,
+            result,
+            is_final: false,
+            traceparent: None,
+        })
     }
 
     /// Runs an approved call whose contract says not to wait for the agent.
@@ -147,6 +215,7 @@ impl Broker {
                 idempotency_key: None,
                 traceparent,
                 progress: None,
+                room: None,
                 gone: CancellationToken::new(),
                 cancelled: CancellationToken::new(),
             };

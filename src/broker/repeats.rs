@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::attempt::{Attempt, Detour};
 use super::reply::{self, Telling};
-use super::standing::{self, compiled, unevaluable};
+use super::standing::{self, compiled, no_id, unevaluable};
 use super::weigh;
 use crate::model::approval::Hold;
 use crate::model::call::{Call, CallState, Part, RepeatKey};
@@ -12,6 +12,7 @@ use crate::model::digest::{Digest, Domain};
 use crate::model::ledger::Event;
 use crate::model::reason::{Denial, Reason};
 use crate::model::repeat::{Repeat, Retry, last_sent};
+use crate::policy::rules::Facts;
 use crate::registry::Served;
 use crate::store::{Db, Stored};
 
@@ -29,13 +30,16 @@ impl Attempt<'_> {
         if let Some(stored) = self.ask.unattended {
             return Ok(stored);
         }
-        let in_contract = compiled(served)?
-            .rules
-            .repeat_key(self.case(served).facts(None))
-            .map_err(unevaluable)?;
+        let (rules, case) = (&compiled(served)?.rules, self.case(served));
+        let respelt =
+            self.ask.canonical.as_ref().map(|ids| rules.with_canonical_ids(case.arguments, ids));
+        let facts =
+            Facts { arguments: respelt.as_ref().unwrap_or(case.arguments), ..case.facts(None) };
+        let in_contract =
+            rules.repeat_key(facts).map_err(|error| no_id(error, "the idempotency key"))?;
         let given =
             in_contract.or_else(|| self.ask.call.idempotency_key.as_deref().map(Into::into));
-        let arguments = Digest::of_json(Domain::Arguments, &self.arguments.value);
+        let arguments = Digest::of_json(Domain::Arguments, facts.arguments);
         let terms = &self.delegation.terms;
         let parts = json!({
             "tenant": terms.tenant,
@@ -62,7 +66,7 @@ impl Attempt<'_> {
                 self.arguments.value = stored.value;
                 self.draft.request.arguments_digest = self.arguments.digest();
                 self.resumed = Some(call.id);
-                Ok(standing::check_arguments(&self.case(served))?)
+                Ok(standing::check_arguments(&self.case(served), &self.snapshot.policies)?)
             }
             Met::Recall(call, telling) => {
                 drop(db);
@@ -90,7 +94,8 @@ impl Attempt<'_> {
     }
 
     async fn meet(&mut self, db: &mut Db, served: &Served) -> Result<Met, Detour> {
-        let (key, now) = (self.repeat_key(served)?, self.broker.registry.now());
+        let key = self.draft.repeat.map_or_else(|| self.repeat_key(served), Ok)?;
+        let now = self.broker.registry.now();
         self.draft.repeat = Some(key);
         let mut own = match &self.ask.joined {
             Some(id) => db.call(id).await?,
@@ -145,12 +150,12 @@ impl Attempt<'_> {
         Ok(if ready { Met::Proceed(Some(open)) } else { Met::Leave(Detour::Wait(open.id)) })
     }
 
-    /// Whether a new policy or a standing grant may have something to say to a held call.
+    /// Whether a new policy, a standing grant or the end of a doubt may have something to say to a held call.
     async fn may_end_otherwise(&self, db: &mut Db, served: &Served, held: &Call) -> Stored<bool> {
-        let quorum = weigh::quorum(&self.regime(), &self.case(served), &mut held.clone());
+        let quorum = weigh::quorum(&self.regime(), &self.case(served), &mut held.clone(), &[]);
         let is_unchanged = |hold: &Hold| {
-            let least = u8::from(hold.incident.is_some() || hold.replaces.is_some());
-            quorum.is_ok_and(|quorum| quorum.max(least) == hold.quorum)
+            let least = u8::from(hold.needs_a_person());
+            hold.doubt.is_none() && quorum.is_ok_and(|quorum| quorum.max(least) == hold.quorum)
         };
         if !held.hold.as_ref().is_some_and(is_unchanged) {
             return Ok(true);

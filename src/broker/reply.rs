@@ -3,6 +3,7 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::mcp::protocol::first_text;
 use crate::model::call::{Call, CallState};
 use crate::model::effect::EffectState;
 use crate::model::ids::CallId;
@@ -144,14 +145,18 @@ pub fn outcome(call: &Call, result: Option<Value>, served: &Served, telling: Tel
     let status = if telling == Telling::Replay { Status::Replayed } else { Status::Allowed };
     let mut result = match (call.state, &call.settlement, result) {
         _ if call.reason == Some(Reason::NotSent) => return ended(call),
-        (CallState::Unknown, ..) => {
+        (CallState::Unknown, _, result) => {
             let next = if call.is_read() {
                 "It was only a read, so you may repeat it."
             } else {
                 DO_NOT_RETRY
             };
-            let text = format!("Sayso does not know the outcome. {} {next}", message(call));
-            return Decision::on(call, Status::Unknown).stamp(error_text(&text));
+            let mut told =
+                error_text(&format!("Sayso does not know the outcome. {} {next}", message(call)));
+            if let Some(error) = result.filter(|result| result["isError"] == true) {
+                add_text(&mut told, first_text(&error));
+            }
+            return Decision::on(call, Status::Unknown).stamp(told);
         }
         (_, None, _) if call.effect_state() == Some(EffectState::Mismatch) => error_text(&format!(
             "Sayso checked the effect, and it does not match. {} Do not report success and do not \
@@ -173,16 +178,27 @@ pub fn outcome(call: &Call, result: Option<Value>, served: &Served, telling: Tel
     if call.state == CallState::Failed {
         result["isError"] = true.into();
     }
+    if call.is_unconfirmed_failure() {
+        add_text(
+            &mut result,
+            "Sayso: the call was reported as failed, but may yet take effect. If you repeat it, a \
+             person will be asked first. Do not try it in another form.",
+        );
+    }
     if telling == Telling::Replay {
         let text = format!(
             "Sayso: this is a replay of the recorded result of {}. The call was not run again.",
             call.id
         );
-        let note = json!({"type": "text", "text": text});
-        match &mut result["content"] {
-            Value::Array(content) => content.push(note),
-            other => *other = json!([note]),
-        }
+        add_text(&mut result, &text);
     }
     Decision::on(call, status).stamp(result)
+}
+
+fn add_text(result: &mut Value, text: &str) {
+    let block = json!({"type": "text", "text": text});
+    match &mut result["content"] {
+        Value::Array(content) => content.push(block),
+        other => *other = json!([block]),
+    }
 }

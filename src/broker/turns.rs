@@ -20,6 +20,9 @@ use crate::registry::lock;
 use crate::store::{ResourceKey, Stored, Tx, resource_keys};
 
 const LEASE: Span = Span::seconds(15);
+/// How long after its decision began a write may still leave. It is well inside the lease that the
+/// decision extends, so no other server has taken the call over by then.
+pub const SEND_WITHIN: Duration = Duration::from_secs(12);
 const RENEW_EVERY: Duration = Duration::from_secs(4);
 const POLL: Duration = Duration::from_millis(40);
 /// How long a write waits for its turn before it is told to come back.

@@ -7,12 +7,11 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-use super::Broker;
-use super::execute::record_outcome;
 use super::observe::{Answer, named_facts, observer_down};
 use super::standing::{compiled, unevaluable};
 use super::turns::Turn;
 use super::weigh::Case;
+use super::{Broker, doubts};
 use crate::model::call::{Call, CallState, Observation, Part, Sealed};
 use crate::model::delegation::Delegation;
 use crate::model::effect::{Effect, EffectState, Reported, Settlement};
@@ -20,6 +19,7 @@ use crate::model::incident::IncidentKind;
 use crate::model::json;
 use crate::model::ledger::{Actor, Event};
 use crate::model::reason::{Denial, Reason};
+use crate::model::time::Timestamp;
 use crate::model::user::Remark;
 use crate::policy::rules::Seen;
 use crate::registry::{Served, incidents};
@@ -37,11 +37,14 @@ pub struct Flight {
     pub arguments: Value,
     pub before: Vec<Seen>,
     pub result: Option<Sealed>,
+    /// It failed in a way that leaves no doubt: nothing ran, or the contract's `refused_when` holds.
+    pub is_final: bool,
     pub traceparent: Option<String>,
 }
 
 /// One look at all of a call's resources: whether `expect` held, or why that cannot be said.
 pub struct Reading {
+    pub began_at: Timestamp,
     pub expected: Result<bool, Denial>,
     pub after: Vec<Observation>,
 }
@@ -57,7 +60,19 @@ impl Flight {
 
     fn set_effect(&mut self, tx: &Tx, state: EffectState, observed: Option<bool>) {
         let contract = self.served.contract();
+        let (unconfirmed, watch_until) = match &self.call.effect {
+            _ if matches!(state, EffectState::None | EffectState::Mismatch) => (false, None),
+            Some(earlier) => (earlier.unconfirmed, earlier.watch_until),
+            None => {
+                let has_key = self.call.repeat.is_some_and(|repeat| repeat.explicit);
+                let is_claim = self.reported() == Reported::Failure && !self.is_final;
+                let watch = contract.failure_watch(has_key).filter(|_| is_claim);
+                (watch.is_some(), contract.verify.as_ref().and(watch).map(|span| tx.now() + span))
+            }
+        };
         self.call.effect = Some(Effect {
+            unconfirmed,
+            watch_until,
             state,
             reported: self.reported(),
             expect: contract.verify.as_ref().map(|verify| verify.expect.clone()),
@@ -67,7 +82,22 @@ impl Flight {
         });
     }
 
-    async fn raise(&self, tx: &mut Tx, kind: IncidentKind, summary: &str) -> Stored<()> {
+    pub fn watch_until(&self) -> Option<Timestamp> {
+        self.call.effect.as_ref()?.watch_until
+    }
+
+    /// A failure that shows no effect counts as none only once its watch is over.
+    pub fn judge(&self, reading: &Reading) -> EffectState {
+        match EffectState::judge(self.reported(), reading.expected.clone().ok()) {
+            EffectState::Unreadable if self.is_final => EffectState::None,
+            EffectState::None if self.watch_until() > Some(reading.began_at) => {
+                EffectState::Pending
+            }
+            state => state,
+        }
+    }
+
+    pub async fn raise(&self, tx: &mut Tx, kind: IncidentKind, summary: &str) -> Stored<()> {
         let Some(incident) = incidents::about(&self.call, kind, summary.into(), tx.now()) else {
             return Ok(());
         };
@@ -84,6 +114,7 @@ impl Flight {
     ) -> Stored<()> {
         let (id, reported) = (self.call.id.clone(), self.reported());
         let was_unreadable = self.call.effect_state() == Some(EffectState::Unreadable);
+        let was_unconfirmed = self.call.effect.as_ref().is_some_and(|effect| effect.unconfirmed);
         let expected = reading.as_ref().map(|reading| reading.expected.clone());
         self.set_effect(tx, state, expected.clone().and_then(Result::ok));
         let after = reading.map(|it| it.after).filter(|after| !after.is_empty());
@@ -94,6 +125,12 @@ impl Flight {
         let after_digest = after.as_ref().map(Sealed::digest);
         tx.record(Actor::Sayso, &id, Event::EffectObserved { state, reported, after_digest });
         self.call.due_at = None;
+        match state {
+            _ if !was_unconfirmed => {}
+            EffectState::None => doubts::close(tx, &self.call, false).await?,
+            EffectState::Mismatch => doubts::close(tx, &self.call, true).await?,
+            _ => doubts::open(tx, self.served.contract(), &self.call).await?,
+        }
         match (state, reported) {
             (EffectState::None, _) => tx.release_amount(&self.call).await?,
             (EffectState::Verified, Reported::Nothing) => {
@@ -101,7 +138,11 @@ impl Flight {
                 tx.record(
                     Actor::Sayso,
                     &id,
-                    Event::CallSettled { happened: true, reason: remark.reason.clone() },
+                    Event::CallSettled {
+                        happened: true,
+                        reason: remark.reason.clone(),
+                        signed: None,
+                    },
                 );
                 self.call.settle(Settlement { happened: true, remark });
             }
@@ -143,15 +184,17 @@ impl Broker {
     ) -> Result<(), Denial> {
         let id = flight.call.id.clone();
         let mut tx = self.begin_under(&turn).await?;
-        let certain = if flight.call.reason == Some(Reason::NotSent) {
-            Some(EffectState::None)
-        } else {
-            flight.served.contract().verify.is_none().then_some(EffectState::NoVerifier)
-        };
+        let has_verifier = flight.served.contract().verify.is_some();
+        let certain =
+            if flight.call.reason == Some(Reason::NotSent) || flight.is_final && !has_verifier {
+                Some(EffectState::None)
+            } else {
+                (!has_verifier).then_some(EffectState::NoVerifier)
+            };
         // After a crash, the outcome may be on record already.
         if flight.call.effect.is_none() {
             flight.set_effect(&tx, certain.unwrap_or(EffectState::Pending), None);
-            record_outcome(&mut tx, &flight.call, flight.result.as_ref());
+            self.record_outcome(&mut tx, &flight.call, flight.result.as_ref());
             if flight.call.state == CallState::Unknown {
                 let summary =
                     "The call was sent and no usable answer came back. It will not be sent again.";
@@ -164,8 +207,7 @@ impl Broker {
             tx.commit().await?;
             let reading = self.await_effect(flight).await;
             tx = self.begin_under(&turn).await?;
-            let state = EffectState::judge(flight.reported(), reading.expected.clone().ok());
-            flight.record_effect(&mut tx, state, Some(reading)).await?;
+            flight.record_effect(&mut tx, flight.judge(&reading), Some(reading)).await?;
         }
         // One who is told that the outcome is unknown has yet to hear the result.
         flight.call.delivered = !gone.is_cancelled() && flight.call.state != CallState::Unknown;
@@ -191,8 +233,8 @@ impl Broker {
         Ok(tx)
     }
 
-    /// Reads until the effect shows or `within` has passed. A store may lag, so even a reported
-    /// failure is believed only then.
+    /// Reads until the effect shows or `within` has passed, since a store may lag. A final failure
+    /// is read once.
     async fn await_effect(&self, flight: &Flight) -> Reading {
         let within =
             flight.served.contract().verify.as_ref().map(|verify| verify.within.duration());
@@ -200,7 +242,9 @@ impl Broker {
         loop {
             let last = Instant::now() >= deadline;
             let reading = self.read_effect(flight).await;
-            if last || reading.expected == Ok(true) {
+            let is_stopped =
+                reading.expected.as_ref().is_err_and(|why| why.reason == Reason::Stopped);
+            if last || flight.is_final || is_stopped || reading.expected == Ok(true) {
                 return reading;
             }
             sleep(pause.min(deadline.saturating_duration_since(Instant::now()))).await;
@@ -209,14 +253,14 @@ impl Broker {
     }
 
     pub(super) async fn read_effect(&self, flight: &Flight) -> Reading {
-        let mut after = vec![];
+        let (began_at, mut after) = (self.registry.now(), vec![]);
         let expected =
             self.test_each(flight, &mut after).await.map(|held| match flight.reported() {
                 // A failure that changed some of its resources is not one that changed nothing.
                 Reported::Failure => held.contains(&true),
                 _ => !held.contains(&false),
             });
-        Reading { expected, after }
+        Reading { began_at, expected, after }
     }
 
     async fn test_each(
@@ -226,7 +270,7 @@ impl Broker {
     ) -> Result<Vec<bool>, Denial> {
         let Flight { call, served, delegation, arguments, before, result, .. } = flight;
         let traceparent = flight.traceparent.as_deref();
-        let case = Case { traceparent, ..self.case(served, &delegation.terms, arguments) };
+        let case = Case { traceparent, ..self.case_under(served, delegation, arguments) };
         let (rules, facts) = (&compiled(served)?.rules, case.facts(call.request.amount));
         let observer = served.contract().observer().filter(|_| !before.is_empty());
         let observer =
@@ -234,10 +278,11 @@ impl Broker {
         let mut held = vec![];
         for before in before {
             // A resource that is gone is null, which is what a deletion expects.
-            let (resource, gone) =
+            let resource =
                 match self.read_resource(&case, observer, &before.id, facts.amount).await? {
-                    Answer::Found(resource) => (resource, None),
-                    Answer::Unknown(why) => (Value::Null, Some(why)),
+                    Answer::Found(resource) => resource,
+                    Answer::Gone(_) => Value::Null,
+                    Answer::Unknown(why) => return Err(observer_down(why)),
                 };
             let now = Seen { id: before.id.clone(), resource };
             let facts_now = named_facts(&case, facts, &now).unwrap_or_default();
@@ -245,11 +290,6 @@ impl Broker {
             let result = result.as_ref().map(|sealed| &sealed.value);
             let expected =
                 rules.expect(facts, before, &now.resource, result).map_err(unevaluable)?;
-            // An observer's own failure looks the same, so this can only confirm a reported success.
-            let confirms = expected == Some(true) && flight.reported() == Reported::Success;
-            if let Some(why) = gone.filter(|_| !confirms) {
-                return Err(observer_down(why));
-            }
             held.push(expected == Some(true));
         }
         Ok(held)

@@ -4,21 +4,24 @@ use serde_json::Value;
 
 use super::Broker;
 use crate::model::call::{Call, LimitCheck};
-use crate::model::delegation::Terms;
-use crate::model::ids::Environment;
+use crate::model::delegation::{Delegation, Terms};
+use crate::model::ids::{DelegationId, Environment};
 use crate::model::limits::Limits;
 use crate::model::money::Money;
 use crate::model::reason::{Denial, Reason};
+use crate::model::text::Text;
 use crate::model::time::Timestamp;
 use crate::policy::cedar::{Policies, Question};
 use crate::policy::rules::Facts;
-use crate::registry::Served;
+use crate::registry::{Caller, Served};
 use crate::store::{Db, resource_keys};
 
 /// Who asks for what: all that reading resources and asking policy need to know.
 pub struct Case<'a> {
     pub served: &'a Served,
     pub terms: &'a Terms,
+    /// Absent in a dry run.
+    pub delegation: Option<&'a DelegationId>,
     pub arguments: &'a Value,
     pub traceparent: Option<&'a str>,
     pub limits: &'a Limits,
@@ -31,11 +34,31 @@ impl Broker {
         terms: &'a Terms,
         arguments: &'a Value,
     ) -> Case<'a> {
-        Case { served, terms, arguments, traceparent: None, limits: self.registry.limits() }
+        Case {
+            served,
+            terms,
+            delegation: None,
+            arguments,
+            traceparent: None,
+            limits: self.registry.limits(),
+        }
+    }
+
+    pub(super) fn case_under<'a>(
+        &'a self,
+        served: &'a Served,
+        delegation: &'a Delegation,
+        arguments: &'a Value,
+    ) -> Case<'a> {
+        Case { delegation: Some(&delegation.id), ..self.case(served, &delegation.terms, arguments) }
     }
 }
 
 impl<'a> Case<'a> {
+    pub fn caller(&self) -> Caller {
+        Caller { tenant: self.terms.tenant.clone(), delegation: self.delegation.cloned() }
+    }
+
     pub fn facts(&self, amount: Option<Money>) -> Facts<'a> {
         let (tenant, steps) = (self.terms.tenant.as_ref(), self.limits.expression_steps);
         Facts { arguments: self.arguments, tenant, amount, steps }
@@ -116,7 +139,12 @@ pub fn check_limit(terms: &Terms, call: &mut Call, recent: &[Money]) {
 }
 
 /// How many people must approve. The rules that decided are noted on the call.
-pub fn quorum(regime: &Regime<'_>, case: &Case<'_>, call: &mut Call) -> Result<u8, Denial> {
+pub fn quorum(
+    regime: &Regime<'_>,
+    case: &Case<'_>,
+    call: &mut Call,
+    aliases: &[Text],
+) -> Result<u8, Denial> {
     let question = Question {
         terms: case.terms,
         capability: &case.served.capability,
@@ -124,6 +152,7 @@ pub fn quorum(regime: &Regime<'_>, case: &Case<'_>, call: &mut Call) -> Result<u
         now: regime.now,
         arguments: case.arguments,
         resources: &call.request.resources,
+        aliases,
         amount: call.request.amount,
         within_limit: call.is_within_limit(),
     };

@@ -15,6 +15,7 @@ use crate::model::ids::CallId;
 use crate::model::money::Money;
 use crate::model::text::Text;
 use crate::model::time::{Span, Timestamp};
+use crate::refuse;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -92,6 +93,9 @@ impl Approval {
         // Nobody is asked to review what they could not then sign.
         let hold = detail.call.check_approver(&overview.me, overview.now)?;
         detail.call.check_scope(&scope)?;
+        if detail.arguments.is_none() {
+            refuse!(Conflict, "the arguments of {id} cannot be shown, so it cannot be approved");
+        }
         let valid_for = valid_for.unwrap_or(hold.valid_for);
 
         let question = format!("Approve this call ({scope}, valid for {valid_for})?");

@@ -1,7 +1,7 @@
 //! How a call is shown. What the agent claims stays apart from what Sayso read for itself.
 
 use super::layout::{Card, brief, joined, moment, relative, remark};
-use crate::model::api::CallDetail;
+use crate::model::api::{CallDetail, EarlierAttempt};
 use crate::model::approval::{Approval, Hold};
 use crate::model::call::{Call, LimitCheck, Observation, Rule};
 use crate::model::effect::Effect;
@@ -80,7 +80,8 @@ fn add_hold(card: &mut Card, detail: &CallDetail, hold: &Hold) {
         .list("", hold.approvals.iter().map(|it| approval(it, call.state.is_open())))
         .list("denied", hold.denial.as_ref().map(remark))
         .list("open incident", &hold.incident)
-        .list("replaces", &hold.replaces);
+        .list("replaces", &hold.replaces)
+        .list("in doubt", detail.earlier.iter().flat_map(earlier));
     if call.state.is_open() {
         let runs = match (hold.run_on_approval, call.is_awaited(SystemClock.now())) {
             (true, _) => "as soon as it is approved",
@@ -107,6 +108,13 @@ fn add_outcome(card: &mut Card, detail: &CallDetail) {
             format!("{state}: reported {reported}, observed {}", observed(effect)),
         )
         .list("expected", &effect.expect);
+        if call.is_unconfirmed_failure() {
+            let until = effect.watch_until.map_or("an owner settles it".into(), moment);
+            card.field(
+                "in doubt",
+                format!("it may yet take effect, so its repeat needs a person until {until}"),
+            );
+        }
     }
     let settled = call.settlement.as_ref().map(|it| {
         format!("as {}happened {}", if it.happened { "" } else { "not " }, remark(&it.remark))
@@ -120,7 +128,18 @@ fn reading(seen: &Observation) -> Vec<String> {
     let source = format!("{} from {}, {}", seen.resource, seen.source, relative(seen.at));
     let tenant = seen.tenant.iter().map(|tenant| format!("  belongs to {tenant}"));
     let facts = seen.facts.iter().map(|(name, value)| format!("  {name} = {value}"));
-    std::iter::once(source).chain(tenant).chain(facts).collect()
+    let whole = seen.facts.is_empty().then(|| format!("  {}", seen.value));
+    std::iter::once(source).chain(tenant).chain(facts).chain(whole).collect()
+}
+
+fn earlier(attempt: &EarlierAttempt) -> Vec<String> {
+    let relation = if attempt.is_repeated { "which this repeats" } else { "on the same resource" };
+    let amount = attempt.amount.map(|amount| format!(" for {amount}")).unwrap_or_default();
+    let sent = joined(attempt.sent_at.map(relative));
+    let head =
+        format!("{}, {relation}, was sent{amount} {sent} and reported as failed", attempt.id);
+    let error = attempt.error.iter().map(|error| format!("  it said: {error}"));
+    [head].into_iter().chain(error).chain([format!("  {}", attempt.standing(relative))]).collect()
 }
 
 fn limit(check: &LimitCheck) -> String {

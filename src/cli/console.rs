@@ -43,7 +43,7 @@ impl Console {
         let logins = resume_all(context, &saved)?;
         require_terminal()?;
         if !self.read_only {
-            unlock(&logins).await?;
+            unlock(&logins).await;
         }
         let server = serve_unless_served(context, &saved).await?;
         let Self { read_only, open } = self;
@@ -80,7 +80,7 @@ async fn first_run(context: &Context) -> Finished {
     Ok(Exit::Done)
 }
 
-/// The current login, then each other one that still has its key.
+/// The current login, then each other one.
 fn resume_all(context: &Context, saved: &Logins) -> anyhow::Result<Vec<Login>> {
     let client = Client::resume(&context.home, saved.current()?)?;
     let mut logins = vec![Login { label: saved.current.clone(), client }];
@@ -93,16 +93,14 @@ fn resume_all(context: &Context, saved: &Logins) -> anyhow::Result<Vec<Login>> {
     Ok(logins)
 }
 
-/// Passphrases are asked now: once open, the console has the keyboard.
-async fn unlock(logins: &[Login]) -> anyhow::Result<()> {
-    for (index, Login { label, client }) in logins.iter().enumerate() {
-        match client.signer().unlock().await {
-            Err(error) if index == 0 => return Err(error),
-            Err(error) => note(format!("warning: the login {label} cannot sign: {error:#}")),
-            Ok(()) => {}
+/// Passphrases are asked now: once open, the console has the keyboard. Without its key a login
+/// can still look, and stop.
+async fn unlock(logins: &[Login]) {
+    for Login { label, client } in logins {
+        if let Err(error) = async { client.signer()?.unlock().await }.await {
+            note(format!("warning: the login {label} cannot sign: {error:#}"));
         }
     }
-    Ok(())
 }
 
 async fn serve_unless_served(context: &Context, saved: &Logins) -> anyhow::Result<Option<Running>> {

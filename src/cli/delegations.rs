@@ -193,6 +193,12 @@ async fn amend(
 }
 
 fn warn(draft: &DraftTerms) {
+    if !draft.left_out.is_empty() {
+        note(format!(
+            "Left out, since they have no tenant boundary: {}. To cover one all the same, name it with --capability.",
+            joined(&draft.left_out)
+        ));
+    }
     for warning in &draft.warnings {
         note(format!("warning: {warning}"));
     }
@@ -214,6 +220,13 @@ fn card(detail: &DelegationDetail) -> Card {
         .list("purpose", &terms.purpose)
         .field("expires", moment(terms.expires_at))
         .list("revoked", revocation.as_ref().map(remark))
+        .list(
+            "restored",
+            detail
+                .delegation
+                .awaits_renewal
+                .then_some("it spends nothing until `sayso delegations renew`"),
+        )
         .list("limit", terms.limit)
         .list("budget", budget(&detail.delegation))
         .list("data", &terms.data)

@@ -31,7 +31,14 @@ impl Command {
                 let headings = ["ID", "STATE", "KIND", "OPENED", "CAPABILITY", "SUMMARY"];
                 context.table(&incidents, "No open incidents.", headings, |it| {
                     let opened = relative(it.opened_at);
-                    row![it.id, it.state, it.kind, opened, it.capability, brief(&it.summary)]
+                    row![
+                        it.id,
+                        it.state,
+                        it.kind,
+                        opened,
+                        joined(&it.capability),
+                        brief(&it.summary)
+                    ]
                 })
             }
             Self::Show { id } => {
@@ -50,10 +57,13 @@ fn card(incident: &Incident) -> Card {
     let mut card = Card::new(format!("{} is {}", incident.id, incident.state));
     card.field(incident.kind.as_str(), &incident.summary)
         .field("opened", moment(incident.opened_at))
-        .field("capability", format!("{}, owned by {}", incident.capability, incident.owner))
+        .list(
+            "capability",
+            incident.capability.as_ref().map(|id| format!("{id}, owned by {}", incident.owner)),
+        )
         .list("resources", &incident.resources)
-        .field("call", &incident.call)
-        .field("approved by", joined(&incident.approvers))
+        .list("call", &incident.call)
+        .list("approved by", incident.call.as_ref().map(|_| joined(&incident.approvers)))
         .list("effect", incident.effect)
         .list("revoked", incident.revocation.as_ref().map(remark))
         .list("repeated as", &incident.repeat)

@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use std::sync::Arc;
+
 use anyhow::Context as _;
 use serde::Serialize;
 
@@ -12,6 +14,7 @@ use super::layout::Card;
 use super::login::LoginSummary;
 use crate::client::{Logins, SavedLogin};
 use crate::model::ids::UserName;
+use crate::model::time::SystemClock;
 use crate::server::{self, Initialized, home::CONFIG_FILE};
 
 /// What a home calls the login to its own server.
@@ -44,7 +47,7 @@ impl Init {
         let mut logins = Logins::load(home)?;
         let (signer, key_file) = self.key.signer(home, SavedLogin::KEY_FILE.as_ref()).await?;
         let Initialized { about, url, session } =
-            server::init(home, user, signer.public_key()).await?;
+            server::init(home, user, signer.public_key(), Arc::new(SystemClock)).await?;
 
         let mut card = Card::new(format!("Made a server's home in {}.", home.display()));
         card.field("registry", format!("{} ({})", about.registry, about.environment))

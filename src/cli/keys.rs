@@ -5,12 +5,14 @@ use std::path::{Path, PathBuf};
 use anyhow::Context as _;
 use serde::Serialize;
 
-use super::context::Context;
+use super::confirm::{ask, at_terminal};
+use super::context::{Context, note};
 use super::exit::Finished;
 use super::layout::Card;
 use crate::client::{Client, Logins, SavedLogin, Signer};
 use crate::model::secret::random_bytes;
-use crate::model::signature::{Protection, PublicKey, generate_key};
+use crate::model::signature::{Protection, PublicKey};
+use crate::model::text::Text;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -44,7 +46,8 @@ impl KeyChoice {
         self.key.is_some() || self.passphrase
     }
 
-    /// The key, and its file as a login saves it. With no choice it is `usual`, made if need be.
+    /// The key, and its file as a login saves it. With no choice it is `usual`, made if need be:
+    /// for a script as it is, and for a person with the protection that they choose.
     pub async fn signer(&self, home: &Path, usual: &Path) -> anyhow::Result<(Signer, PathBuf)> {
         let file = match &self.key {
             Some(file) => std::path::absolute(file)?,
@@ -55,11 +58,42 @@ impl KeyChoice {
         let signer = match self.key {
             Some(_) => Signer::load(&path)?,
             None if self.passphrase => Signer::create_protected(&path).await?,
+            None if at_terminal() && !path.exists() => create_as_asked(&path).await?,
             None => Signer::load_or_create(&path)?,
         };
         signer.try_out().await.with_context(|| format!("cannot sign with {}", path.display()))?;
         Ok((signer, file))
     }
+}
+
+/// Whoever can read a bare key can approve with it, and an agent often runs as the same user.
+async fn create_as_asked(file: &Path) -> anyhow::Result<Signer> {
+    let held = Signer::keys_in_agent().await;
+    if !held.is_empty() {
+        note("You sign your decisions with an SSH key. Your ssh-agent holds:");
+        for (index, key) in held.iter().enumerate() {
+            note(format!(
+                "  {}  {} {}",
+                index + 1,
+                key.fingerprint(Default::default()),
+                Text::from(key.comment().as_str_lossy())
+            ));
+        }
+        let answer = ask("Type the number of one to sign with it, or Enter to make a new key:")?;
+        if !answer.is_empty() {
+            let chosen =
+                answer.parse().ok().and_then(|number: usize| held.get(number.checked_sub(1)?));
+            return Signer::name_in_agent(
+                file,
+                chosen.context("that is no key's number, so none was chosen")?,
+            );
+        }
+    }
+    let signer = Signer::create_asking(file).await?;
+    if signer.protection() == Protection::None {
+        note("warning: any program of yours can read this key, and so approve as you");
+    }
+    Ok(signer)
 }
 
 /// A key is never overwritten: another login may still use it.
@@ -96,9 +130,7 @@ async fn replace(
     mut choice: KeyChoice,
 ) -> anyhow::Result<PathBuf> {
     let home = &context.home;
-    // The saved key's file may be gone, if all that is wanted is to name its new place.
-    let reader = Client::resume_with(home, login, Signer::from(generate_key()))?;
-    let enrolled = reader.overview().await?.me.key;
+    let enrolled = Client::resume(home, login)?.overview().await?.me.key;
     // A protected key is not followed by a bare one unless that is asked for by name.
     let before = Signer::load(&home.join(&login.signing_key)).map(|it| it.protection());
     choice.passphrase |= choice.key.is_none() && before.is_ok_and(|it| it != Protection::None);

@@ -94,7 +94,7 @@ enum Command {
     /// Make a server's home, and log in its first user
     Init(init::Init),
     /// Run the registry and the broker
-    Serve,
+    Serve(serve::Serve),
     /// Check the config, store, providers and login, and say how to mend each
     Doctor,
     /// Copy a SQLite home as of one moment, while its server runs
@@ -206,7 +206,7 @@ impl Command {
             Self::Demo(command) => command.run(context).await,
             Self::Matrix(command) => command.run(context).await,
             Self::Init(command) => command.run(context).await,
-            Self::Serve => serve::run(context).await,
+            Self::Serve(command) => command.run(context).await,
             Self::Doctor => doctor::run(context).await,
             Self::Backup(command) => command.run(context).await,
             Self::Migrate(command) => command.run(context).await,

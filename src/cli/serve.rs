@@ -16,24 +16,40 @@ use crate::server::{self, Running};
 const LOG_VARIABLE: &str = "SAYSO_LOG";
 const DEFAULT_LOG: &str = "warn,sayso=info";
 
-pub async fn run(context: &Context) -> Finished {
-    log_to(std::io::stderr, context.json)?;
-    let mut signals = Signals::listen()?;
-    let server = tokio::select! {
-        started = server::start(&context.home, Arc::new(SystemClock)) => started?,
-        () = signals.stop() => return Ok(Exit::Done),
-    };
-    let url = server.url();
-    let text = format!("Listening on {url}. Agents connect to {url}mcp.");
-    context.answer(&json!({"url": url}), text)?;
-    while let Signal::HangUp = signals.next().await {
-        match server.reload().await {
-            Ok(()) => tracing::info!("reread the providers"),
-            Err(error) => tracing::error!("the providers in force stay: {error}"),
+#[derive(clap::Args)]
+pub struct Serve {
+    /// The store is an older copy that Sayso cannot tell from the original: start under a stop
+    #[arg(long)]
+    restored: bool,
+}
+
+impl Serve {
+    pub async fn run(self, context: &Context) -> Finished {
+        log_to(std::io::stderr, context.json)?;
+        let mut signals = Signals::listen()?;
+        let (home, clock) = (&context.home, Arc::new(SystemClock));
+        let start = async {
+            match self.restored {
+                true => server::start_restored(home, clock).await,
+                false => server::start(home, clock).await,
+            }
+        };
+        let server = tokio::select! {
+            started = start => started?,
+            () = signals.stop() => return Ok(Exit::Done),
+        };
+        let url = server.url();
+        let text = format!("Listening on {url}. Agents connect to {url}mcp.");
+        context.answer(&json!({"url": url}), text)?;
+        while let Signal::HangUp = signals.next().await {
+            match server.reload().await {
+                Ok(()) => tracing::info!("reread the providers"),
+                Err(error) => tracing::error!("the providers in force stay: {error}"),
+            }
         }
+        tracing::info!("stopping once running calls have finished");
+        stop(server, &mut signals).await
     }
-    tracing::info!("stopping once running calls have finished");
-    stop(server, &mut signals).await
 }
 
 /// Lets running calls finish, unless asked a second time.

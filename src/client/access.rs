@@ -76,14 +76,10 @@ impl Client {
         self.0.transport.http()
     }
 
-    pub fn signer(&self) -> &Signer {
-        &self.0.signer
-    }
-
     /// Signs, with the key in force, that `key` is to follow it.
     pub async fn replace_key(&self, me: &UserName, key: PublicKey) -> Result<User> {
         let statement = NewKey::statement(&self.about().registry, me, &key);
-        let signature = self.0.signer.sign(&statement).await?;
+        let signature = self.sign(statement).await?;
         self.0.transport.post("v1/me/key", &NewKey { key, signature }).await
     }
 
@@ -102,13 +98,14 @@ impl Client {
     }
 
     pub async fn reset_user(&self, id: &UserName) -> Result<Reset> {
-        self.0.transport.post(&user_path(id, "reset"), &serde_json::Map::new()).await
+        let statement = Reset::statement(&self.about().registry, id);
+        self.post_signed(&user_path(id, "reset"), statement, Empty {}).await
     }
 
     async fn ask_for_token(&self, subject: &str) -> Result<NewToken> {
         let token = self.0.transport.token();
         let token = token.ok_or_else(|| Error::NotSent("this client has no token".into()))?;
         let statement = NewToken::statement(&self.about().registry, subject, &token);
-        Ok(NewToken { signature: self.0.signer.sign(&statement).await? })
+        Ok(NewToken { signature: self.sign(statement).await? })
     }
 }

@@ -1,6 +1,6 @@
 //! The routes for adopting a provider, waiving findings and turning a candidate down.
 
-use super::{Client, Result};
+use super::{Client, Result, shown};
 use crate::model::api::{
     Adopt, Adoption, AsSeen, CapabilityDetail, CapabilitySummary, SignedAdopt, Waive,
 };
@@ -11,13 +11,13 @@ use crate::model::text::Text;
 impl Client {
     /// What adopting would admit and leave out. It changes nothing.
     pub async fn plan_adoption(&self, adopt: &Adopt) -> Result<Adoption> {
-        self.0.transport.post("v1/adoptions/plan", adopt).await
+        let plan = self.0.transport.post("v1/adoptions/plan", adopt).await?;
+        shown::adoption(&plan).map(|()| plan)
     }
 
     /// Admits the plan that has this digest, all of it or nothing.
     pub async fn adopt(&self, adopt: &Adopt, digest: Digest) -> Result<Adoption> {
-        let signature =
-            self.0.signer.sign(&adopt.statement(&self.about().registry, digest)).await?;
+        let signature = self.sign(adopt.statement(&self.about().registry, digest)).await?;
         let signed = SignedAdopt { adopt: adopt.clone(), digest, signature };
         self.0.transport.post("v1/adoptions", &signed).await
     }
@@ -30,7 +30,8 @@ impl Client {
         reason: impl Into<Text>,
     ) -> Result<CapabilityDetail> {
         let waive = Waive { digest, reason: reason.into() };
-        self.0.transport.post(&format!("v1/capabilities/{id}/waive"), &waive).await
+        let statement = waive.statement(&self.about().registry, id);
+        self.post_signed(&format!("v1/capabilities/{id}/waive"), statement, waive).await
     }
 
     /// Retires the candidate, and leaves the admitted version in service.

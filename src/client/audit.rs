@@ -7,7 +7,7 @@ use tokio::time::timeout;
 
 use super::transport::{READ_TIMEOUT, cause};
 use super::{Client, Error, Result};
-use crate::model::api::{Erasure, Export, Prune, Pruned, RECORDS_HEADER};
+use crate::model::api::{Erasure, Export, Prune, Pruned, RECORDS_HEADER, WithSignature};
 use crate::model::ids::CallId;
 use crate::model::ledger::{Trust, Verdict, Verifier};
 use crate::model::signature::PublicKey;
@@ -51,15 +51,20 @@ impl Client {
         dry_run: bool,
         mut progress: impl FnMut(&Pruned),
     ) -> Result<Pruned> {
-        let (mut prune, mut total) = (Prune { erase, dry_run, cursor: None }, Pruned::default());
+        let signature = match dry_run {
+            true => None,
+            false => Some(self.sign(erase.statement(&self.about().registry)).await?),
+        };
+        let mut prune = WithSignature { terms: Prune { erase, dry_run, cursor: None }, signature };
+        let mut total = Pruned::default();
         loop {
             let step: Pruned = self.0.transport.post("v1/ledger/prune", &prune).await?;
             total.calls += step.calls;
             total.payloads += step.payloads;
             total.kept += step.kept;
             progress(&total);
-            prune.cursor = step.next;
-            if prune.cursor.is_none() {
+            prune.terms.cursor = step.next;
+            if prune.terms.cursor.is_none() {
                 return Ok(total);
             }
         }

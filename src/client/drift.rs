@@ -1,10 +1,11 @@
 //! The routes for drift.
 
-use super::{Client, Result};
+use super::{Client, Result, shown};
 use crate::model::api::*;
 use crate::model::digest::Digest;
 use crate::model::drift::Drift;
 use crate::model::ids::DriftId;
+use crate::model::signature::Statement;
 use crate::model::text::Text;
 
 impl Client {
@@ -14,7 +15,9 @@ impl Client {
 
     /// A capability's id will do in place of its newest item's.
     pub async fn drift(&self, id: &DriftId) -> Result<DriftDetail> {
-        self.0.transport.get(&format!("v1/drift/{id}"), &()).await
+        let detail: DriftDetail = self.0.transport.get(&format!("v1/drift/{id}"), &()).await?;
+        let pinned = self.capability(&detail.drift.capability, Some(detail.drift.version)).await?;
+        shown::drift(detail, &pinned.capability)
     }
 
     pub async fn accept_drift(
@@ -24,7 +27,7 @@ impl Client {
         carry_over: bool,
         waive: Option<Text>,
     ) -> Result<AcceptedDrift> {
-        let admit = self.sign_acceptance(id.as_str(), digest, carry_over).await?;
+        let admit = self.sign_acceptance(id.as_str(), digest, carry_over, waive.clone()).await?;
         self.0.transport.post(&format!("v1/drift/{id}/accept"), &AcceptDrift { admit, waive }).await
     }
 
@@ -34,7 +37,8 @@ impl Client {
 
     /// Changes nothing but what a fresh look at the providers records.
     pub async fn preview_drift_batch(&self, selection: &DriftSelection) -> Result<DriftBatch> {
-        self.0.transport.post("v1/drift/preview", selection).await
+        let batch = self.0.transport.post("v1/drift/preview", selection).await?;
+        shown::drift_batch(&batch).map(|()| batch)
     }
 
     pub async fn accept_drift_batch(
@@ -43,7 +47,7 @@ impl Client {
         digest: Digest,
         carry_over: bool,
     ) -> Result<DriftBatch> {
-        let admit = self.sign_acceptance(DriftBatch::SUBJECT, digest, carry_over).await?;
+        let admit = self.sign_acceptance(DriftBatch::SUBJECT, digest, carry_over, None).await?;
         let accept = AcceptDriftBatch { selection: selection.clone(), admit };
         self.0.transport.post("v1/drift/accept", &accept).await
     }
@@ -53,8 +57,10 @@ impl Client {
         subject: &str,
         digest: Digest,
         carry_over: bool,
+        waive: Option<Text>,
     ) -> Result<Admit> {
         let statement = Admit::statement(&self.about().registry, subject, digest, carry_over);
-        Ok(Admit { digest, carry_over, signature: self.0.signer.sign(&statement).await? })
+        let signature = self.sign(Statement { reason: waive, ..statement }).await?;
+        Ok(Admit { digest, carry_over, signature })
     }
 }

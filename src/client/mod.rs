@@ -9,6 +9,7 @@ mod error;
 mod events;
 mod logins;
 mod routes;
+mod shown;
 mod signer;
 mod skills;
 mod ssh_agent;
@@ -33,9 +34,9 @@ pub use transport::{
 pub use trust::{Certificates, Trust, install_tls_provider, read_pem, tls_provider};
 pub use witness::{Alarm, History, Witness};
 
-use crate::model::api::{About, Enrolment, Listing, Page, Session};
+use crate::model::api::{About, Enrolment, Listing, Page, Session, WithSignature};
 use crate::model::secret::Secret;
-use crate::model::signature::PublicKey;
+use crate::model::signature::{Stamp, StampedSignature, Statement};
 use transport::{Address, Transport};
 
 /// One person's connection to one registry. Clones share it.
@@ -45,7 +46,8 @@ pub struct Client(Arc<Shared>);
 struct Shared {
     transport: Transport,
     about: About,
-    signer: Signer,
+    /// Or why there is none. Looking and stopping need no key.
+    signer: Result<Signer>,
     witness: Witness,
 }
 
@@ -56,7 +58,7 @@ impl Client {
         Ok(Self(Arc::new(Shared {
             transport,
             about,
-            signer: key.into(),
+            signer: Ok(key.into()),
             witness: Witness::default(),
         })))
     }
@@ -69,11 +71,8 @@ impl Client {
     /// The client of a saved login. It sends its token only once the server has named the
     /// registry and key that were pinned.
     pub fn resume(home: &Path, login: &SavedLogin) -> anyhow::Result<Self> {
-        Self::resume_with(home, login, Signer::load(&home.join(&login.signing_key))?)
-    }
-
-    /// As [`Self::resume`], with another key than the saved one.
-    pub fn resume_with(home: &Path, login: &SavedLogin, signer: Signer) -> anyhow::Result<Self> {
+        let signer = Signer::load(&home.join(&login.signing_key));
+        let signer = signer.map_err(|error| Error::not_sent(format!("{error:#}")));
         let about = login.about.clone();
         let transport = Transport::new(login.address(home), &login.trust(home))?
             .bearing(login.token.clone())
@@ -97,9 +96,25 @@ impl Client {
         &self.0.about
     }
 
-    /// The public half of the key that this client signs with.
-    pub fn signing_key(&self) -> PublicKey {
-        self.0.signer.public_key()
+    pub fn signer(&self) -> Result<&Signer> {
+        self.0.signer.as_ref().map_err(Clone::clone)
+    }
+
+    /// Dates the statement by the server's clock, which is the one that judges its age.
+    pub async fn sign(&self, statement: Statement) -> Result<StampedSignature> {
+        let signer = self.signer()?;
+        let stamp = Stamp::new(self.0.transport.welcome().await?.now);
+        Ok(StampedSignature { sshsig: signer.sign(&statement.stamped(&stamp)).await?, stamp })
+    }
+
+    async fn post_signed<T: serde::de::DeserializeOwned>(
+        &self,
+        path: &str,
+        statement: Statement,
+        terms: impl serde::Serialize,
+    ) -> Result<T> {
+        let signature = Some(self.sign(statement).await?);
+        self.0.transport.post(path, &WithSignature { terms, signature }).await
     }
 
     pub fn url(&self) -> Url {

@@ -4,16 +4,19 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Client, Result};
+use super::{Client, Error, Result, shown};
 use crate::model::api::*;
 use crate::model::approval::Grant;
 use crate::model::call::Call;
+use crate::model::capability::Lifecycle;
 use crate::model::delegation::Delegation;
 use crate::model::digest::Digest;
 use crate::model::ids::{
     CallId, CapabilityId, DelegationId, GrantId, IncidentId, StopId, UserName,
 };
 use crate::model::incident::Incident;
+use crate::model::problem::ProblemCode;
+use crate::model::signature::Act;
 use crate::model::source::Source;
 use crate::model::stop::Stop;
 use crate::model::text::Text;
@@ -29,11 +32,21 @@ impl Client {
     }
 
     pub async fn add_user(&self, user: &NewUser) -> Result<Invitation> {
-        self.post("v1/users", user).await
+        self.post_signed("v1/users", user.statement(&self.about().registry), user).await
     }
 
+    /// Taking roles and groups away works without a key.
     pub async fn edit_user(&self, id: &UserName, edit: &UserEdit) -> Result<User> {
-        self.post(&user_path(id, "edit"), edit).await
+        let signed = self.sign(edit.statement(&self.about().registry, id)).await;
+        let body = WithSignature { terms: edit, signature: signed.clone().ok() };
+        match (self.post(&user_path(id, "edit"), &body).await, signed) {
+            (Err(Error::Refused(problem)), Err(unsigned))
+                if problem.code == ProblemCode::Forbidden =>
+            {
+                Err(unsigned)
+            }
+            (edited, _) => edited,
+        }
     }
 
     pub async fn revoke_user(&self, id: &UserName, reason: impl Into<Text>) -> Result<User> {
@@ -70,15 +83,20 @@ impl Client {
         id: &CapabilityId,
         version: Option<Digest>,
     ) -> Result<CapabilityDetail> {
-        self.0.transport.get(&format!("v1/capabilities/{id}"), &WhichVersion { version }).await
+        checked(
+            self.0
+                .transport
+                .get(&format!("v1/capabilities/{id}"), &WhichVersion { version })
+                .await?,
+        )
     }
 
     pub async fn propose(&self, contract: &Source) -> Result<CapabilityDetail> {
-        self.post("v1/capabilities", contract).await
+        checked(self.post("v1/capabilities", contract).await?)
     }
 
     pub async fn qualify(&self, id: &CapabilityId) -> Result<CapabilityDetail> {
-        self.post(&format!("v1/capabilities/{id}/qualify"), &Empty {}).await
+        checked(self.post(&format!("v1/capabilities/{id}/qualify"), &Empty {}).await?)
     }
 
     pub async fn admit(
@@ -88,7 +106,7 @@ impl Client {
         carry_over: bool,
     ) -> Result<CapabilityDetail> {
         let statement = Admit::statement(&self.about().registry, id.as_str(), digest, carry_over);
-        let admit = Admit { digest, carry_over, signature: self.0.signer.sign(&statement).await? };
+        let admit = Admit { digest, carry_over, signature: self.sign(statement).await? };
         self.post(&format!("v1/capabilities/{id}/admit"), &admit).await
     }
 
@@ -100,12 +118,20 @@ impl Client {
         self.post(&format!("v1/capabilities/{id}/suspend"), &seen.into()).await
     }
 
+    /// Without a digest, it signs for the version that is suspended now.
     pub async fn resume_capability(
         &self,
         id: &CapabilityId,
         seen: impl Into<AsSeen>,
     ) -> Result<CapabilitySummary> {
-        self.post(&format!("v1/capabilities/{id}/resume"), &seen.into()).await
+        let mut seen = seen.into();
+        if seen.digest.is_none() {
+            let CapabilityDetail { capability, replaces, .. } = self.capability(id, None).await?;
+            let suspended = replaces.filter(|it| it.state == Lifecycle::Suspended);
+            seen.digest = Some(suspended.map_or(capability.digest, |it| it.digest));
+        }
+        let statement = seen.resume_statement(&self.about().registry, id);
+        self.post_signed(&format!("v1/capabilities/{id}/resume"), statement, seen).await
     }
 
     pub async fn revoke_capability(
@@ -125,7 +151,8 @@ impl Client {
     }
 
     pub async fn draft_delegation(&self, new: &NewDelegation) -> Result<DraftTerms> {
-        self.post("v1/delegations/draft", new).await
+        let draft = self.post("v1/delegations/draft", new).await?;
+        shown::delegation(&draft, new).map(|()| draft)
     }
 
     /// Signs drafted terms. The answer holds the token, which is never shown again.
@@ -138,7 +165,8 @@ impl Client {
         id: &DelegationId,
         amendment: &Amendment,
     ) -> Result<DraftTerms> {
-        self.post(&format!("v1/delegations/{id}/draft"), amendment).await
+        let draft = self.post(&format!("v1/delegations/{id}/draft"), amendment).await?;
+        shown::amendment(&draft, amendment).map(|()| draft)
     }
 
     pub async fn amend_delegation(&self, draft: &DraftTerms) -> Result<DelegationDetail> {
@@ -159,17 +187,17 @@ impl Client {
     }
 
     pub async fn approval(&self, id: &CallId) -> Result<CallDetail> {
-        self.0.transport.get(&format!("v1/approvals/{id}"), &()).await
+        shown::call(self.0.transport.get(&format!("v1/approvals/{id}"), &()).await?)
     }
 
     pub async fn approve(&self, id: &CallId, terms: Approve) -> Result<CallDetail> {
-        let signature = self.0.signer.sign(&terms.statement(&self.about().registry, id)).await?;
-        self.post(&format!("v1/approvals/{id}/approve"), &Decision { terms, signature }).await
+        let statement = terms.statement(&self.about().registry, id);
+        self.post_signed(&format!("v1/approvals/{id}/approve"), statement, terms).await
     }
 
     pub async fn deny(&self, id: &CallId, terms: Deny) -> Result<CallDetail> {
-        let signature = self.0.signer.sign(&terms.statement(&self.about().registry, id)).await?;
-        self.post(&format!("v1/approvals/{id}/deny"), &Decision { terms, signature }).await
+        let statement = terms.statement(&self.about().registry, id);
+        self.post_signed(&format!("v1/approvals/{id}/deny"), statement, terms).await
     }
 
     pub async fn calls(&self, listing: &Listing, filter: &CallFilter) -> Result<Page<Call>> {
@@ -177,11 +205,12 @@ impl Client {
     }
 
     pub async fn call(&self, id: &CallId) -> Result<CallDetail> {
-        self.0.transport.get(&format!("v1/calls/{id}"), &()).await
+        shown::call(self.0.transport.get(&format!("v1/calls/{id}"), &()).await?)
     }
 
     pub async fn settle(&self, id: &CallId, settle: &Settle) -> Result<CallDetail> {
-        self.post(&format!("v1/calls/{id}/settle"), settle).await
+        let statement = settle.statement(&self.about().registry, id);
+        self.post_signed(&format!("v1/calls/{id}/settle"), statement, settle).await
     }
 
     pub async fn grants(&self, listing: &Listing) -> Result<Page<Grant>> {
@@ -213,7 +242,9 @@ impl Client {
         id: &IncidentId,
         reason: impl Into<Text>,
     ) -> Result<Incident> {
-        self.post(&format!("v1/incidents/{id}/resolve"), &because(reason)).await
+        let why = because(reason);
+        let statement = why.statement(&self.about().registry, Act::Resolve, id.as_str());
+        self.post_signed(&format!("v1/incidents/{id}/resolve"), statement, why).await
     }
 
     pub async fn policy(&self) -> Result<PolicyText> {
@@ -221,7 +252,12 @@ impl Client {
     }
 
     pub async fn apply_policy(&self, policy: &Source) -> Result<PolicyText> {
-        self.post("v1/policy", policy).await
+        self.post_signed(
+            "v1/policy",
+            PolicyText::statement(&self.about().registry, &policy.text),
+            policy,
+        )
+        .await
     }
 
     pub async fn test_policy(&self, policy: &Source) -> Result<PolicyReport> {
@@ -237,7 +273,9 @@ impl Client {
     }
 
     pub async fn lift_stop(&self, id: &StopId, reason: impl Into<Text>) -> Result<Stop> {
-        self.post(&format!("v1/stops/{id}/lift"), &because(reason)).await
+        let why = because(reason);
+        let statement = why.statement(&self.about().registry, Act::Lift, id.as_str());
+        self.post_signed(&format!("v1/stops/{id}/lift"), statement, why).await
     }
 
     /// A preview of what taking `target` away would touch.
@@ -256,7 +294,7 @@ impl Client {
     /// Signs a message built here from the terms, never the bytes that the server suggested.
     async fn sign_terms(&self, draft: &DraftTerms) -> Result<SignedTerms> {
         let statement = draft.terms.statement(&self.about().registry, &draft.id);
-        let signature = self.0.signer.sign(&statement).await?;
+        let signature = self.sign(statement).await?;
         Ok(SignedTerms { id: draft.id.clone(), terms: draft.terms.clone(), signature })
     }
 
@@ -265,8 +303,9 @@ impl Client {
     }
 }
 
-#[derive(Serialize)]
-struct Empty {}
+fn checked(detail: CapabilityDetail) -> Result<CapabilityDetail> {
+    shown::capability(&detail.capability).map(|()| detail)
+}
 
 fn because(reason: impl Into<Text>) -> Because {
     Because { reason: reason.into() }

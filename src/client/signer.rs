@@ -77,6 +77,32 @@ impl Signer {
         ensure!(can_ask(), "there is no terminal to ask for a passphrase at");
         let passphrase = ask("Passphrase for the new key: ".into()).await?;
         ensure!(!passphrase.expose().is_empty(), "the passphrase is empty, so no key was made");
+        Self::create_under(file, passphrase).await
+    }
+
+    /// As `ssh-keygen` does, it asks for a passphrase and takes an empty one for none.
+    pub async fn create_asking(file: &Path) -> anyhow::Result<Self> {
+        let passphrase =
+            ask("Passphrase for your new signing key (empty for none): ".into()).await?;
+        match passphrase.expose().is_empty() {
+            true => Self::load_or_create(file),
+            false => Self::create_under(file, passphrase).await,
+        }
+    }
+
+    /// The keys that ssh-agent could sign with, if there is one.
+    pub async fn keys_in_agent() -> Vec<ssh_key::PublicKey> {
+        let held = ssh_agent::keys().await.unwrap_or_default();
+        held.into_iter().filter(|key| PublicKey::from(key).is_supported()).collect()
+    }
+
+    /// Saves the public half of a key that ssh-agent holds.
+    pub fn name_in_agent(file: &Path, key: &ssh_key::PublicKey) -> anyhow::Result<Self> {
+        write_private(file, &PublicKey::from(key).to_string())?;
+        Self::load(file)
+    }
+
+    async fn create_under(file: &Path, passphrase: Secret) -> anyhow::Result<Self> {
         let again = ask("The same again: ".into()).await?;
         ensure!(again == passphrase, "the passphrases differ, so no key was made");
         let key = generate_key();

@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::Context;
 use walkdir::WalkDir;
 
-use super::{Client, Result};
+use super::{Client, Result, shown};
 use crate::model::api::{AdmitSkill, AsSeen, Listing, NewSkill, Page, SkillDetail, WhichVersion};
 use crate::model::digest::Digest;
 use crate::model::ids::SkillName;
@@ -22,7 +22,9 @@ impl Client {
 
     /// The newest version that is not retired, unless one is named.
     pub async fn skill(&self, id: &SkillName, version: Option<Digest>) -> Result<SkillDetail> {
-        self.0.transport.get(&format!("v1/skills/{id}"), &WhichVersion { version }).await
+        let detail: SkillDetail =
+            self.0.transport.get(&format!("v1/skills/{id}"), &WhichVersion { version }).await?;
+        shown::skill(&detail.skill).map(|()| detail)
     }
 
     /// The version that is admitted now.
@@ -31,7 +33,8 @@ impl Client {
     }
 
     pub async fn propose_skill(&self, new: &NewSkill) -> Result<SkillDetail> {
-        self.0.transport.post("v1/skills", new).await
+        let detail: SkillDetail = self.0.transport.post("v1/skills", new).await?;
+        shown::skill(&detail.skill).map(|()| detail)
     }
 
     pub async fn admit_skill(
@@ -41,7 +44,7 @@ impl Client {
         waive: Option<Text>,
     ) -> Result<SkillDetail> {
         let statement = AdmitSkill::statement(&self.about().registry, id, digest, waive.clone());
-        let admit = AdmitSkill { digest, waive, signature: self.0.signer.sign(&statement).await? };
+        let admit = AdmitSkill { digest, waive, signature: self.sign(statement).await? };
         self.0.transport.post(&format!("v1/skills/{id}/admit"), &admit).await
     }
 

@@ -22,13 +22,21 @@ const LIST_TIMEOUT: Duration = Duration::from_secs(10);
 const SIGN_TIMEOUT: Duration = Duration::from_secs(120);
 
 pub async fn holds(key: &PublicKey) -> anyhow::Result<bool> {
+    Ok(keys().await?.iter().any(|held| held.key_data() == key.key_data()))
+}
+
+/// With their comments. A certificate, or a key of an unknown kind, is left out.
+pub async fn keys() -> anyhow::Result<Vec<PublicKey>> {
     let reply = exchange(&[REQUEST_IDENTITIES], LIST_TIMEOUT).await?;
     let [IDENTITIES_ANSWER, _, _, _, _, entries @ ..] = &reply[..] else {
         bail!("ssh-agent would not list its keys");
     };
-    let wanted = key.to_bytes()?;
-    // Each key is followed by its comment.
-    Ok(strings(entries).step_by(2).any(|blob| blob == wanted))
+    let (mut entries, mut keys) = (strings(entries), vec![]);
+    while let Some((blob, comment)) = entries.next().zip(entries.next()) {
+        let key = PublicKey::from_bytes(blob).ok();
+        keys.extend(key.map(|key| PublicKey::new(key.key_data().clone(), comment.to_vec())));
+    }
+    Ok(keys)
 }
 
 pub async fn sign(key: &PublicKey, message: &str) -> anyhow::Result<Signature> {

@@ -41,7 +41,8 @@ impl Stage {
         std::fs::write(home.path().join(CONFIG_FILE), config)?;
 
         let signer = Signer::load_or_create(&home.path().join(SavedLogin::KEY_FILE))?;
-        let made = server::init(home.path(), parse(FOUNDER)?, signer.public_key()).await?;
+        let made =
+            server::init(home.path(), parse(FOUNDER)?, signer.public_key(), clock.clone()).await?;
         let server = server::start(home.path(), clock).await?;
         // Per-call tokens are dated by the wall clock, whatever the server's says.
         shop.guard(&server.url(), Arc::new(SystemClock)).await?;

@@ -1,16 +1,17 @@
 //! Reads lines, bodies and server-sent events from a peer, in bounded memory.
 
 use std::error::Error;
-use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::stream::BoxStream;
-use futures_util::{FutureExt, Stream, StreamExt};
+use futures_util::{FutureExt, StreamExt};
 use sse_stream::{Sse, SseByteStream};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
+
+use super::shares::{ReplyRoom, SMALL_REPLY};
 
 const CHUNK: usize = 64 * 1024;
 /// How much of each end of an overlong line is kept: enough to find a message's id.
@@ -97,7 +98,10 @@ pub async fn response_body(
     response: reqwest::Response,
     limit: usize,
 ) -> Result<Vec<u8>, ReadError> {
-    let mut chunks = pin!(chunks(response));
+    whole_body(chunks(response), limit).await
+}
+
+pub async fn whole_body(mut chunks: Chunks, limit: usize) -> Result<Vec<u8>, ReadError> {
     let mut body = Vec::new();
     while let Some(chunk) = chunks.next().await.transpose()? {
         if body.len() + chunk.len() > limit {
@@ -108,8 +112,29 @@ pub async fn response_body(
     Ok(body)
 }
 
-fn chunks(response: reqwest::Response) -> impl Stream<Item = Result<Bytes, ReadError>> {
-    response.bytes_stream().map(|chunk| chunk.map_err(|error| ReadError::Broken(describe(error))))
+pub type Chunks = BoxStream<'static, Result<Bytes, ReadError>>;
+
+pub fn chunks(response: reqwest::Response) -> Chunks {
+    let chunks = response.bytes_stream();
+    chunks.map(|chunk| chunk.map_err(|error| ReadError::Broken(describe(error)))).boxed()
+}
+
+/// As [`chunks`], but past a small size the rest stays with the sender until there is room for all
+/// of it. A body of unknown length needs room for `limit` bytes.
+pub fn chunks_within(response: reqwest::Response, room: ReplyRoom, limit: usize) -> Chunks {
+    let length = response.content_length().and_then(|length| usize::try_from(length).ok());
+    let (needed, mut read) = (length.map_or(limit, |length| length.min(limit)), 0);
+    let paced = chunks(response).then(move |chunk| {
+        read += chunk.as_ref().map_or(0, Bytes::len);
+        let room = (read > SMALL_REPLY).then(|| room.clone());
+        async move {
+            if let Some(room) = room {
+                room.wait_for(needed).await;
+            }
+            chunk
+        }
+    });
+    paced.boxed()
 }
 
 /// The deepest cause of an HTTP failure. It leaves out the URL, which may hold a secret.
@@ -126,16 +151,20 @@ fn root_cause(mut error: &dyn Error) -> String {
 
 /// The events of a `text/event-stream` response, each of a bounded size.
 pub struct Events {
-    events: SseByteStream<BoxStream<'static, Result<Bytes, ReadError>>>,
+    events: SseByteStream<Chunks>,
     since_last_event: Arc<AtomicUsize>,
     limit: usize,
 }
 
 impl Events {
     pub fn new(response: reqwest::Response, limit: usize) -> Self {
+        Self::of(chunks(response), limit)
+    }
+
+    pub fn of(chunks: Chunks, limit: usize) -> Self {
         let since_last_event = Arc::new(AtomicUsize::new(0));
         let counter = Arc::clone(&since_last_event);
-        let counted = chunks(response).map(move |chunk| {
+        let counted = chunks.map(move |chunk| {
             let chunk = chunk?;
             if counter.fetch_add(chunk.len(), Ordering::Relaxed) + chunk.len() > limit {
                 return Err(ReadError::TooLarge(limit));

@@ -9,7 +9,8 @@ pub(crate) mod framing;
 pub mod guard;
 mod headers;
 pub mod progress;
-mod protocol;
+pub mod protocol;
 pub mod provider;
+pub mod shares;
 #[cfg(test)]
 mod tests;

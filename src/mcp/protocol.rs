@@ -210,3 +210,9 @@ pub fn tools_changed(subscription: Option<&Value>) -> String {
     };
     notification(method::TOOLS_CHANGED, params)
 }
+
+/// The first text block of a tool's result; empty if it has none.
+pub fn first_text(result: &Value) -> &str {
+    let mut blocks = result["content"].as_array().into_iter().flatten();
+    blocks.find(|block| block["type"] == "text").and_then(|it| it["text"].as_str()).unwrap_or("")
+}

@@ -1,6 +1,6 @@
 //! Holds, the decisions that people sign on them, and standing grants.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -103,6 +103,10 @@ pub struct Hold {
     pub incident: Option<IncidentId>,
     /// The request whose approval was voided because its facts changed.
     pub replaces: Option<CallId>,
+    /// An earlier attempt, or another write to the resource, that was reported as failed and may
+    /// yet take effect. Only `once` approvals signed since count.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub doubt: Option<CallId>,
 }
 
 impl Hold {
@@ -112,6 +116,19 @@ impl Hold {
             self.approvals.clear();
         }
         self.incident = incident;
+    }
+
+    /// Takes note of the failure that is in doubt. Signatures given without it do not count.
+    pub fn note_doubt(&mut self, doubt: Option<CallId>) {
+        if doubt.is_some() && doubt != self.doubt {
+            self.approvals.clear();
+        }
+        self.doubt = doubt;
+    }
+
+    /// Whether a person must decide it whatever policy says, and no grant will do.
+    pub fn needs_a_person(&self) -> bool {
+        self.incident.is_some() || self.replaces.is_some() || self.doubt.is_some()
     }
 
     pub fn unexpired(&self, now: Timestamp) -> impl Iterator<Item = &Approval> {
@@ -129,18 +146,36 @@ pub struct FactChange {
 }
 
 impl FactChange {
-    /// How the facts of a later reading differ from an earlier one's.
+    /// How the facts of a later reading differ from an earlier one's. Where the contract names no
+    /// facts, each member of the reading is one.
     pub fn between(earlier: &[Observation], later: &[Observation]) -> Vec<Self> {
-        let changes = later.iter().flat_map(|now| {
+        let mut changes = vec![];
+        for now in later {
             let then = earlier.iter().find(|then| then.resource == now.resource);
-            now.facts.iter().map(move |(fact, after)| Self {
-                resource: now.resource.clone(),
-                fact: fact.clone(),
-                before: then.and_then(|then| then.facts.get(fact)).cloned().unwrap_or_default(),
-                after: after.clone(),
-            })
-        });
-        changes.filter(|change| change.before != change.after).collect()
+            let (before, after) = (then.map(facts_of).unwrap_or_default(), facts_of(now));
+            for fact in before.keys().chain(after.keys()).collect::<BTreeSet<_>>() {
+                let [before, after] = [&before, &after].map(|facts| facts.get(fact).copied());
+                if before != after {
+                    changes.push(Self {
+                        resource: now.resource.clone(),
+                        fact: (*fact).into(),
+                        before: before.cloned().unwrap_or_default(),
+                        after: after.cloned().unwrap_or_default(),
+                    });
+                }
+            }
+        }
+        changes
+    }
+}
+
+fn facts_of(seen: &Observation) -> BTreeMap<&str, &Value> {
+    match &seen.value {
+        _ if !seen.facts.is_empty() => {
+            seen.facts.iter().map(|(name, it)| (name.raw(), it)).collect()
+        }
+        Value::Object(members) => members.iter().map(|(name, it)| (name.as_str(), it)).collect(),
+        whole => [(Observation::READING, whole)].into(),
     }
 }
 
@@ -193,6 +228,9 @@ impl Call {
                 Conflict,
                 "while {incident} is open, this resource takes `once` approvals only"
             );
+        }
+        if let Some(earlier) = self.hold.as_ref().and_then(|hold| hold.doubt.as_ref()) {
+            refuse!(Conflict, "while {earlier} is in doubt, this takes a `once` approval only");
         }
         match (self.request.amount, bounds.total) {
             (Some(_), None) => {

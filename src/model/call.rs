@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 use utoipa::ToSchema;
 
 use super::approval::Hold;
@@ -248,7 +248,18 @@ impl Call {
         let doubtful = matches!(self.effect_state(), Some(Pending | Unreadable | Mismatch));
         !self.is_read()
             && self.settlement.is_none()
+            && !self.is_unconfirmed_failure()
             && (self.state == CallState::Unknown || self.state == CallState::Failed && doubtful)
+    }
+
+    /// Whether it was reported as failed, nothing speaks against that, and nothing proves it yet.
+    /// Its amount stays reserved, and its repeat goes to a person.
+    pub fn is_unconfirmed_failure(&self) -> bool {
+        let is_open = |effect: &Effect| {
+            effect.unconfirmed
+                && matches!(effect.state, EffectState::Pending | EffectState::NoVerifier)
+        };
+        self.settlement.is_none() && self.effect.as_ref().is_some_and(is_open)
     }
 
     /// Whether an owner may say if it happened: it is over, and reading has not shown either way.
@@ -271,6 +282,12 @@ impl Call {
             || user.has(Role::Issuer) && self.issuer == user.id
     }
 
+    /// The repeat key is an unsalted digest of the arguments, so it never leaves the server.
+    pub fn shown_to(self, user: &User) -> Self {
+        let detail = self.detail.clone().filter(|_| self.opens_to(user));
+        Self { repeat: None, detail, ..self }
+    }
+
     /// Why an open call can no longer run, if its time is up.
     pub fn expiry(&self, now: Timestamp) -> Option<Denial> {
         match self.state {
@@ -291,8 +308,11 @@ impl Call {
 
     pub fn settle(&mut self, settlement: Settlement) {
         self.state = if settlement.happened { CallState::Succeeded } else { CallState::Failed };
-        if let Some(effect) = self.effect.as_mut().filter(|_| !settlement.happened) {
-            effect.state = EffectState::None;
+        if let Some(effect) = &mut self.effect {
+            (effect.unconfirmed, effect.watch_until) = (false, None);
+            if !settlement.happened {
+                effect.state = EffectState::None;
+            }
         }
         self.settlement = Some(settlement);
     }
@@ -325,6 +345,24 @@ pub struct Observation {
     pub facts: BTreeMap<Text, Value>,
 }
 
+impl Observation {
+    /// What an approval binds of these readings: the contract's facts, or else all of the reading.
+    pub fn bound(all: &[Self]) -> Value {
+        let bound = |seen: &Self| {
+            let mut bound =
+                json!({"resource": seen.resource, "tenant": seen.tenant, "facts": seen.facts});
+            if seen.facts.is_empty() {
+                bound[Self::READING] = seen.value.clone();
+            }
+            bound
+        };
+        all.iter().map(bound).collect()
+    }
+
+    /// The key under which a whole reading is bound. A hold of format version 1 has none.
+    pub const READING: &str = "reading";
+}
+
 keywords! {
     /// The erasable parts of a call, which lie beside the ledger.
     Part {
@@ -350,7 +388,10 @@ impl Sealed {
     }
 
     pub fn digest(&self) -> Digest {
-        let salt = self.salt.as_str().into();
-        Digest::of_members(Domain::Payload, vec![("salt", &salt), ("value", &self.value)])
+        Self::digest_of(&self.salt, &self.value)
+    }
+
+    pub fn digest_of(salt: &str, value: &Value) -> Digest {
+        Digest::of_members(Domain::Payload, vec![("salt", &salt.into()), ("value", value)])
     }
 }

@@ -115,16 +115,28 @@ pub struct Capability {
     pub halt: Option<Remark>,
 }
 
+/// What a reviewer signs.
+pub fn version_digest(
+    number: u32,
+    name: &Text,
+    contract: &Contract,
+    tool: &Pin,
+    observer: Option<PinDigests>,
+) -> Digest {
+    let parts = json!({
+        "number": number,
+        "name": name,
+        "contract": Digest::of(Domain::Contract, contract),
+        "tool": tool.digests(),
+        "observer": observer,
+    });
+    Digest::of_json(Domain::Version, &parts)
+}
+
 impl Capability {
     pub fn version_digest(&self) -> Digest {
-        let parts = json!({
-            "number": self.number,
-            "name": self.name,
-            "contract": self.contract_digest(),
-            "tool": self.pin.digests(),
-            "observer": self.observer_pin.as_ref().map(Pin::digests),
-        });
-        Digest::of_json(Domain::Version, &parts)
+        let observer = self.observer_pin.as_ref().map(Pin::digests);
+        version_digest(self.number, &self.name, &self.contract, &self.pin, observer)
     }
 
     pub fn contract_digest(&self) -> Digest {
@@ -183,6 +195,10 @@ pub struct Admission {
     pub covered_since: Epoch,
     /// When any version of this capability was first admitted.
     pub known_since: Epoch,
+    /// Every write refuses an argument that its schema does not declare. Unset in format version
+    /// 1, whose versions refuse one only if something checks their arguments, until the next review.
+    #[serde(default)]
+    pub declared_arguments_only: bool,
 }
 
 keywords! {

@@ -14,6 +14,8 @@ use super::source::{FileError, Source};
 use super::text::Text;
 use super::time::Span;
 
+const FAILURE_WATCH: Span = Span::minutes(15);
+
 keywords! {
     /// What a call can do to the world.
     EffectClass {
@@ -73,6 +75,10 @@ pub struct Contract {
     pub destinations: Vec<Text>,
     pub max_calls: Option<Rate>,
     pub tenant_boundary: Option<NoBoundary>,
+    /// Over `text` and `result`: this failure is final, so nothing is left in doubt.
+    // The contract's digest covers its nulls, so a key that was added later is left out when unset.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refused_when: Option<Cel>,
     pub resource: Option<ResourceRule>,
     #[serde(default)]
     pub require: Vec<Requirement>,
@@ -91,6 +97,9 @@ pub struct Contract {
 pub struct ResourceRule {
     pub id: Cel,
     pub observer: Option<Observer>,
+    /// The provider's own spelling of the id.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub canonical: Option<Cel>,
     pub tenant: Option<Cel>,
     pub tenant_boundary: Option<NoBoundary>,
     #[serde(default)]
@@ -158,6 +167,12 @@ pub struct VerifyRule {
     pub expect: Cel,
     #[serde(default = "seconds::<2>")]
     pub within: Span,
+    /// Over `text` and `result`: this error of the observer means that the resource is gone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gone_when: Option<Cel>,
+    /// For how long a reported failure is read again, in case the write lands late.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub watch: Option<Span>,
 }
 
 /// A call to dry-run at qualification.
@@ -205,6 +220,27 @@ impl Contract {
         self.resource.as_ref().is_some_and(|resource| resource.tenant.is_some())
     }
 
+    /// Whether it says in so many words that it has no tenant boundary.
+    pub fn waives_tenant_boundary(&self) -> bool {
+        self.tenant_boundary.is_some()
+            || self.resource.as_ref().is_some_and(|rule| rule.tenant_boundary.is_some())
+    }
+
+    pub fn has_canonical_id(&self) -> bool {
+        self.resource.as_ref().is_some_and(|rule| rule.canonical.is_some())
+    }
+
+    /// Whether a call of it may move money.
+    pub fn is_payment(&self) -> bool {
+        self.effect == EffectClass::Financial || self.amount.is_some() && !self.is_read()
+    }
+
+    /// Whether a reported failure is left in doubt, and if it can be read, for how long it is.
+    pub fn failure_watch(&self, has_key: bool) -> Option<Span> {
+        let stated = self.verify.as_ref().and_then(|verify| verify.watch);
+        stated.or((self.is_payment() || has_key).then_some(FAILURE_WATCH))
+    }
+
     /// Whether the effect is read from the very provider that reports it.
     pub fn is_self_reported(&self) -> bool {
         self.observer().is_some_and(|observer| observer.provider == self.provider)
@@ -220,8 +256,7 @@ impl Contract {
     }
 
     fn mistake(&self) -> Option<(&'static str, &'static str)> {
-        let waived = self.tenant_boundary.is_some()
-            || self.resource.as_ref().is_some_and(|rule| rule.tenant_boundary.is_some());
+        let waived = self.waives_tenant_boundary();
         let bounded = self.has_tenant_boundary();
         let observer = self.observer();
         let observes = |wrong: fn(&Observer) -> bool| observer.is_some_and(wrong);
@@ -255,6 +290,11 @@ impl Contract {
                 "needs an `observer` under [resource] to read the effect",
             ),
             (self.verify.is_some() && self.is_read(), "verify", "a read has no effect to verify"),
+            (
+                self.refused_when.is_some() && self.is_read(),
+                "refused_when",
+                "a read leaves no doubt",
+            ),
             (self.timeout == Span::ZERO, "timeout", zero),
             (self.review_every == Span::ZERO, "review_every", zero),
             (self.approval.decide_within == Span::ZERO, "approval.decide_within", zero),

@@ -7,10 +7,9 @@ use utoipa::ToSchema;
 use wildmatch::WildMatch;
 
 use super::capability::{Capability, Epoch};
+use super::contract::Contract;
 use super::digest::{Digest, Domain};
-use super::ids::{
-    AgentName, CapabilityId, DataClass, DelegationId, RegistryId, Tenant, UserName, Workflow,
-};
+use super::ids::{AgentName, DataClass, DelegationId, RegistryId, Tenant, UserName, Workflow};
 use super::money::Money;
 use super::reason::{Denial, Reason};
 use super::signature::{Act, Statement};
@@ -33,11 +32,16 @@ pub struct Cover {
     /// Globs over capability ids.
     pub patterns: Vec<Text>,
     pub as_of: Epoch,
+    /// It leaves out whatever could reach another tenant's data without saying so.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub bounded_only: bool,
 }
 
 impl Cover {
-    pub fn names(&self, id: &CapabilityId) -> bool {
-        self.patterns.iter().any(|glob| WildMatch::new(glob.raw()).matches(id.as_str()))
+    pub fn names(&self, contract: &Contract) -> bool {
+        let is_bounded = contract.has_tenant_boundary() || contract.waives_tenant_boundary();
+        let matches = |glob: &Text| WildMatch::new(glob.raw()).matches(contract.id.as_str());
+        (is_bounded || !self.bounded_only) && self.patterns.iter().any(matches)
     }
 }
 
@@ -73,18 +77,18 @@ impl Terms {
 
     pub fn covers(&self, capability: &Capability) -> bool {
         let admission = capability.admission.as_ref();
-        admission.is_some_and(|it| self.reaches(&capability.id, it.covered_since))
+        admission.is_some_and(|it| self.reaches(&capability.contract, it.covered_since))
     }
 
     /// Whether it covers this version or an earlier one. If not, the agent must not learn that
     /// the tool exists.
     pub fn ever_covered(&self, capability: &Capability) -> bool {
         let admission = capability.admission.as_ref();
-        admission.is_some_and(|it| self.reaches(&capability.id, it.known_since))
+        admission.is_some_and(|it| self.reaches(&capability.contract, it.known_since))
     }
 
-    fn reaches(&self, id: &CapabilityId, since: Epoch) -> bool {
-        self.covers.iter().any(|cover| cover.as_of >= since && cover.names(id))
+    fn reaches(&self, contract: &Contract, since: Epoch) -> bool {
+        self.covers.iter().any(|cover| cover.as_of >= since && cover.names(contract))
     }
 
     /// Checks that the capability was qualified for this workflow, data and tenancy.
@@ -103,6 +107,13 @@ impl Terms {
             let cause = format!("{} needs a delegation that names a tenant.", contract.id);
             return Err(Reason::NoTenant.because(cause));
         }
+        if contract.is_payment() && contract.amount.is_none() && self.budget.is_some() {
+            let cause = format!(
+                "The contract of {} has no [amount], so its calls cannot be counted against a budget.",
+                contract.id
+            );
+            return Err(Reason::NoAmount.because(cause));
+        }
         Ok(())
     }
 }
@@ -120,13 +131,17 @@ pub struct Delegation {
     /// How much of the budget is reserved.
     pub spent: Option<Money>,
     pub revocation: Option<Remark>,
+    /// The store was restored, so what it has spent is not known. It counts as expired until a
+    /// person renews it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub awaits_renewal: bool,
 }
 
 impl Delegation {
     pub fn state_at(&self, now: Timestamp) -> DelegationState {
         match self.revocation {
             Some(_) => DelegationState::Revoked,
-            None if now >= self.terms.expires_at => DelegationState::Expired,
+            None if now >= self.terms.expires_at || self.awaits_renewal => DelegationState::Expired,
             None => DelegationState::Active,
         }
     }
@@ -134,6 +149,10 @@ impl Delegation {
     pub fn check_alive(&self, now: Timestamp) -> Result<(), Denial> {
         match self.state_at(now) {
             DelegationState::Active => Ok(()),
+            DelegationState::Expired if self.awaits_renewal => Err(Reason::DelegationExpired
+                .because(
+                    "Sayso was restored from a backup, and a person must renew the delegation.",
+                )),
             DelegationState::Expired => Err(Reason::DelegationExpired
                 .because(format!("The delegation expired at {}.", self.terms.expires_at))),
             DelegationState::Revoked => {

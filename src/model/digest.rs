@@ -3,9 +3,9 @@
 use std::fmt;
 use std::str::FromStr;
 
-use ring::digest::{SHA256, digest};
 use serde::Serialize;
 use serde_json::Value;
+use sha2::{Digest as _, Sha256};
 
 /// Shown as `sha256:` and 64 hex digits.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -26,6 +26,7 @@ keywords! {
         Payload = "sayso.payload.v1",
         Arguments = "sayso.arguments.v1",
         Key = "sayso.key.v1",
+        Act = "sayso.act.v1",
     }
 }
 
@@ -33,9 +34,7 @@ impl Digest {
     pub const ZERO: Self = Self([0; 32]);
 
     pub fn of_bytes(bytes: &[u8]) -> Self {
-        let mut own = Self::ZERO;
-        own.0.copy_from_slice(digest(&SHA256, bytes).as_ref());
-        own
+        Self(Sha256::digest(bytes).into())
     }
 
     /// The digest of the domain's tag, a newline and the value's canonical JSON.

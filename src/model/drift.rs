@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::capability::Pin;
-use super::digest::Digest;
+use super::digest::{Digest, Domain};
 use super::ids::{CallId, CapabilityId, DriftId, GrantId, ProviderName};
 use super::text::Text;
 use super::time::Timestamp;
@@ -66,4 +66,13 @@ pub struct Drift {
     pub seen: Pin,
     pub seen_observer: Option<Pin>,
     pub decision: Option<Remark>,
+}
+
+impl Drift {
+    pub fn digest_of(version: Digest, seen: &Pin, seen_observer: Option<&Pin>) -> Digest {
+        let observer = seen_observer.map(Pin::digests);
+        let parts =
+            serde_json::json!({"version": version, "tool": seen.digests(), "observer": observer});
+        Digest::of_json(Domain::Drift, &parts)
+    }
 }

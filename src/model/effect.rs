@@ -52,6 +52,12 @@ pub struct Effect {
     pub observed: Option<bool>,
     /// The observer is the provider that acted.
     pub self_reported: bool,
+    /// The provider reported failure, and it is not yet certain that nothing happened.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unconfirmed: bool,
+    /// Until when such a failure is read again. Absent if it cannot be read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub watch_until: Option<Timestamp>,
     pub at: Timestamp,
 }
 

@@ -181,6 +181,12 @@ fn effect(call: &Call) -> (Passage, String) {
         EffectState::Verified => (Passage::Passed, "a second reading shows it"),
         EffectState::None => (Passage::Failed, "nothing changed"),
         EffectState::Mismatch => (Passage::Failed, "a second reading contradicts the provider"),
+        EffectState::Pending if call.is_unconfirmed_failure() => {
+            (Passage::Waiting, "nothing has changed so far, but the write may land late")
+        }
+        EffectState::NoVerifier if call.is_unconfirmed_failure() => {
+            (Passage::Unknown, "the failure cannot be checked, so an owner must settle it")
+        }
         EffectState::Pending => (Passage::Waiting, "it has not shown yet"),
         EffectState::Unreadable => (Passage::Unknown, "the resource could not be read again"),
         EffectState::NoVerifier => (Passage::Skipped, "the contract has no [verify]"),

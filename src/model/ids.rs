@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use super::fold::same_name;
 use super::text::is_hidden;
 use super::time::Timestamp;
 
@@ -79,8 +80,7 @@ generated!(LeaseId, "a lease id", "lease");
 impl UserName {
     /// A delegation's user is free text, so `Ben` must not be a way around a bar on `ben`.
     pub fn is_among<'a>(&self, names: impl IntoIterator<Item = &'a Self>) -> bool {
-        let own = self.0.to_lowercase();
-        names.into_iter().any(|name| name.0.to_lowercase() == own)
+        names.into_iter().any(|name| same_name(&name.0, &self.0))
     }
 }
 

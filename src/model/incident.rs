@@ -5,9 +5,10 @@ use utoipa::ToSchema;
 
 use super::effect::EffectState;
 use super::ids::{CallId, CapabilityId, GroupName, IncidentId, UserName};
+use super::problem::Outcome;
 use super::text::Text;
 use super::time::Timestamp;
-use super::user::Remark;
+use super::user::{Remark, Role, User};
 
 keywords! {
     /// What went wrong.
@@ -17,13 +18,19 @@ keywords! {
         UnreadableEffect = "unreadable-effect",
         MissingContext = "missing-context",
         ReplayAfterRevocation = "replay-after-revocation",
+        /// A provider answered a call that another server had already taken over.
+        LateSend = "late-send",
+        /// The store is an older copy of itself.
+        Restore = "restore",
+        /// The clock has stepped back.
+        Clock = "clock",
     }
 }
 
 impl IncidentKind {
     /// Whether writes to the resource need a fresh approval until it is resolved.
     pub fn guards_resource(self) -> bool {
-        matches!(self, Self::Mismatch | Self::UnknownOutcome)
+        matches!(self, Self::Mismatch | Self::UnknownOutcome | Self::LateSend)
     }
 }
 
@@ -42,11 +49,12 @@ pub struct Incident {
     pub kind: IncidentKind,
     pub opened_at: Timestamp,
     pub summary: Text,
-    pub capability: CapabilityId,
+    /// Absent, like `call`, if it is about the whole registry. An operator may then resolve it too.
+    pub capability: Option<CapabilityId>,
     pub owner: GroupName,
     pub resources: Vec<Text>,
     /// The call that it is about. For a replay, the first call.
-    pub call: CallId,
+    pub call: Option<CallId>,
     /// Who approved that call.
     pub approvers: Vec<UserName>,
     pub effect: Option<EffectState>,
@@ -56,4 +64,13 @@ pub struct Incident {
     /// How many calls have met this cause.
     pub occurrences: u64,
     pub resolution: Option<Remark>,
+}
+
+impl Incident {
+    pub fn check_resolver(&self, user: &User) -> Outcome<()> {
+        match self.call.is_none() && user.has(Role::Operator) {
+            true => Ok(()),
+            false => user.require_owner(&self.owner),
+        }
+    }
 }

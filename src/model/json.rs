@@ -62,6 +62,18 @@ pub fn to_string(value: &(impl Serialize + ?Sized)) -> String {
     written.and_then(|()| String::from_utf8(bytes).ok()).unwrap_or_default()
 }
 
+/// About how many bytes a value takes as text, found without writing it.
+pub fn size_of(value: &Value) -> usize {
+    const PUNCTUATION: usize = 4;
+    PUNCTUATION
+        + match value {
+            Value::String(text) => text.len(),
+            Value::Array(items) => items.iter().map(size_of).sum(),
+            Value::Object(members) => members.iter().map(|(key, it)| key.len() + size_of(it)).sum(),
+            Value::Null | Value::Bool(_) | Value::Number(_) => PUNCTUATION,
+        }
+}
+
 #[derive(Clone, Copy)]
 struct Strict<'a> {
     depth: usize,

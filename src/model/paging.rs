@@ -51,7 +51,8 @@ pub struct Alert {
     /// The id of the call, drift item or incident.
     pub subject: Text,
     pub summary: Text,
-    pub capability: CapabilityId,
+    /// Absent for an incident about the whole registry.
+    pub capability: Option<CapabilityId>,
     pub owner: GroupName,
     pub call: Option<CallId>,
     pub raised_at: Timestamp,

@@ -33,6 +33,8 @@ keywords! {
         WrongWorkflow = "wrong-workflow",
         DataNotDelegated = "data-not-delegated",
         NoTenant = "no-tenant",
+        /// A payment whose contract has no `[amount]`, under a delegation with a budget.
+        NoAmount = "no-amount",
         InvalidArguments = "invalid-arguments",
         KeyReused = "key-reused",
         Unsettled = "unsettled",
@@ -51,6 +53,8 @@ keywords! {
         PolicyError = "policy-error",
         ApprovalRequired = "approval-required",
         OpenIncident = "open-incident",
+        /// An earlier attempt was reported as failed, and may yet take effect.
+        EarlierInDoubt = "earlier-in-doubt",
         TooManyHolds = "too-many-holds",
         DeniedByOwner = "denied-by-owner",
         RequestExpired = "request-expired",
@@ -77,9 +81,8 @@ impl Reason {
         match self {
             DelegationExpired | DelegationRevoked | Stopped => Gate::Delegation,
             UnknownTool | VersionNotDelegated | CapabilitySuspended | CapabilityRetired
-            | ReviewExpired | WrongEnvironment | WrongWorkflow | DataNotDelegated | NoTenant => {
-                Gate::Capability
-            }
+            | ReviewExpired | WrongEnvironment | WrongWorkflow | DataNotDelegated | NoTenant
+            | NoAmount => Gate::Capability,
             InvalidArguments => Gate::Arguments,
             KeyReused | Unsettled => Gate::Repeat,
             ResourceBusy | ProviderUnreachable => Gate::Compare,
@@ -88,10 +91,9 @@ impl Reason {
             }
             InvalidAmount | BudgetExceeded | BudgetCurrency | RateExceeded | PolicyForbids
             | PolicyError => Gate::Policy,
-            ApprovalRequired | OpenIncident | TooManyHolds | DeniedByOwner | RequestExpired
-            | ApprovalExpired | FactsChanged | GrantRevoked | Withdrawn | TaskCancelled => {
-                Gate::Approval
-            }
+            ApprovalRequired | OpenIncident | EarlierInDoubt | TooManyHolds | DeniedByOwner
+            | RequestExpired | ApprovalExpired | FactsChanged | GrantRevoked | Withdrawn
+            | TaskCancelled => Gate::Approval,
             StoreUnavailable | NotSent | ProviderError | OutcomeUnknown => Gate::Dispatch,
             EffectMismatch => Gate::Effect,
         }

@@ -115,6 +115,16 @@ keywords! {
         SignOn = "sign-on",
         ReplaceKey = "replace-key",
         ReplaceToken = "replace-token",
+        ApplyPolicy = "apply-policy",
+        AddUser = "add-user",
+        EditUser = "edit-user",
+        ResetUser = "reset-user",
+        Lift = "lift",
+        Resume = "resume",
+        Waive = "waive",
+        Settle = "settle",
+        Resolve = "resolve",
+        Prune = "prune",
     }
 }
 
@@ -133,12 +143,76 @@ pub struct Statement {
     pub expires_at: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<Text>,
+    /// Absent only at sign-on, where the device code is new each time.
+    #[serde(flatten)]
+    pub stamp: Option<Stamp>,
+}
+
+/// What makes a signature good only once, and only now.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Stamp {
+    /// By the server's clock.
+    pub at: Timestamp,
+    pub nonce: Nonce,
+}
+
+impl Stamp {
+    pub fn new(at: Timestamp) -> Self {
+        Self { at, nonce: Nonce(u128::from_be_bytes(random_bytes())) }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Nonce(u128);
+
+impl std::fmt::Display for Nonce {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{:032x}", self.0)
+    }
+}
+
+impl std::str::FromStr for Nonce {
+    type Err = String;
+    fn from_str(text: &str) -> Result<Self, String> {
+        let nonce = u128::from_str_radix(text, 16).ok().map(Self);
+        let nonce = nonce.filter(|nonce| nonce.to_string() == text);
+        nonce.ok_or_else(|| "a nonce is 32 random hex digits in lower case".to_owned())
+    }
+}
+
+as_string!(Nonce, "32 random hex digits in lower case");
+
+/// A signature as a request carries it, with the stamp that its statement had.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(expecting = "a signature with its `at`, `nonce` and `sshsig`")]
+pub struct StampedSignature {
+    #[serde(flatten)]
+    pub stamp: Stamp,
+    pub sshsig: Signature,
 }
 
 impl Statement {
     pub fn new(registry: &RegistryId, act: Act, subject: &str, digest: Digest) -> Self {
         let (registry, subject) = (registry.clone(), subject.to_owned());
-        Self { v: 1, registry, act, subject, digest, scope: None, expires_at: None, reason: None }
+        Self {
+            v: 1,
+            registry,
+            act,
+            subject,
+            digest,
+            scope: None,
+            expires_at: None,
+            reason: None,
+            stamp: None,
+        }
+    }
+
+    pub fn because(self, reason: &Text) -> Self {
+        Self { reason: Some(reason.clone()), ..self }
+    }
+
+    pub fn stamped(self, stamp: &Stamp) -> Self {
+        Self { stamp: Some(stamp.clone()), ..self }
     }
 
     pub fn message(&self) -> String {

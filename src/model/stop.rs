@@ -7,6 +7,7 @@ use utoipa::ToSchema;
 
 use super::contract::{Contract, EffectClass};
 use super::delegation::Terms;
+use super::fold::same_name;
 use super::ids::{AgentName, ProviderName, StopId, Tenant, UserName};
 use super::reason::{Denial, Reason};
 use super::user::Remark;
@@ -28,11 +29,30 @@ impl StopScope {
     }
 
     pub fn catches_delegation(&self, terms: &Terms) -> bool {
+        self.catches_caller(&terms.agent, &terms.user, terms.tenant.as_ref())
+    }
+
+    /// Names are typed by hand, on the delegation and on the stop, so any spelling is caught.
+    pub fn catches_caller(
+        &self,
+        agent: &AgentName,
+        user: &UserName,
+        tenant: Option<&Tenant>,
+    ) -> bool {
         match self {
-            Self::Agent(agent) => terms.agent == *agent,
-            Self::User(user) => terms.user == *user,
-            Self::Tenant(tenant) => terms.tenant.as_ref() == Some(tenant),
+            Self::Agent(name) => same_name(agent.as_str(), name.as_str()),
+            Self::User(name) => same_name(user.as_str(), name.as_str()),
+            Self::Tenant(name) => tenant.is_some_and(|it| same_name(it.as_str(), name.as_str())),
             Self::Provider(_) | Self::Writes | Self::All => true,
+        }
+    }
+
+    /// A look-up is a read, so a stop on writes lets it through.
+    pub fn catches_lookup(&self, terms: &Terms, observer: &ProviderName) -> bool {
+        match self {
+            Self::Provider(name) => name == observer,
+            Self::Writes => false,
+            _ => self.catches_delegation(terms),
         }
     }
 

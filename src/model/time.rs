@@ -10,6 +10,15 @@ use chrono::{DateTime, SecondsFormat, Utc};
 /// The source of "now". Expiry reads nothing else, so a test can move time.
 pub trait Clock: Send + Sync {
     fn now(&self) -> Timestamp;
+
+    /// How much time passed between two moments, whatever `now` was set to meanwhile.
+    fn between(
+        &self,
+        earlier: std::time::Instant,
+        later: std::time::Instant,
+    ) -> std::time::Duration {
+        later.saturating_duration_since(earlier)
+    }
 }
 
 pub struct SystemClock;

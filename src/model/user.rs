@@ -116,6 +116,14 @@ impl User {
     }
 }
 
+impl UserName {
+    /// Whether this name on a delegation stands for `person`: in any spelling that is not another
+    /// user's own.
+    pub fn is_for(&self, person: &Self, users: &[User]) -> bool {
+        self == person || self.is_among([person]) && users.iter().all(|user| user.id != *self)
+    }
+}
+
 /// Who did something, when and why.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Remark {

@@ -1,9 +1,9 @@
 //! From a contract to an admitted version: propose, waive, admit or reject, resume.
 
 use super::discover::Inventory;
-use super::{DryRun, Registry, Upstream, withdrawal};
-use crate::model::api::{Admit, AsSeen, CapabilityDetail, CapabilitySummary, Waive};
-use crate::model::capability::{Admission, Capability, Lifecycle, Pin, Waiver};
+use super::{DryRun, Registry, Upstream, observers, withdrawal};
+use crate::model::api::{Admit, AsSeen, CapabilityDetail, CapabilitySummary, Waive, WithSignature};
+use crate::model::capability::{Admission, Capability, Lifecycle, Pin, Receipt, Waiver};
 use crate::model::contract::{Contract, Observer};
 use crate::model::digest::Digest;
 use crate::model::ids::CapabilityId;
@@ -46,7 +46,12 @@ impl Registry {
     pub(super) async fn pin_observer(&self, observer: &Observer, source: &Source) -> Outcome<Pin> {
         let key = "resource.observer";
         let served = self.observer_inventory(observer).await.map_err(|it| at(source, key, it))?;
-        Ok(pin_tool(&served, observer.tool.as_ref()).map_err(|it| source.error_in(key, it))?)
+        let pin =
+            pin_tool(&served, observer.tool.as_ref()).map_err(|it| source.error_in(key, it))?;
+        match self.unfit_observer(&*self.snapshot().await?, observer, &pin) {
+            Some(why) => Err(source.error_in(key, why).into()),
+            None => Ok(pin),
+        }
     }
 
     /// A version that has yet to be given its number and its digest.
@@ -100,10 +105,15 @@ impl Registry {
         let versions = self.store.read().await?.versions_of(id).await?;
         let version = named(&versions, id, digest)?;
         let statement = Admit::statement(self.id(), id.as_str(), digest, carry_over);
-        let signed = me.check_signature(&statement, &signature)?;
+        let signed = self.accept_signature(me, statement, Some(&signature)).await?;
 
-        let policy = self.snapshot().await?.policy_digest;
-        let current = version.receipt.as_ref().is_some_and(|it| it.passed && it.policy == policy);
+        let snapshot = self.snapshot().await?;
+        let is_current = |it: &Receipt| it.passed && it.policy == snapshot.policy_digest;
+        // What else has been admitted since the receipt bears on which tools may be observers.
+        let observer = version.contract.observer().zip(version.observer_pin.as_ref());
+        let current = version.receipt.as_ref().is_some_and(is_current)
+            && observer.and_then(|(it, pin)| self.unfit_observer(&snapshot, it, pin)).is_none()
+            && observers::used_as_observer(&snapshot, &version.contract).is_none();
         if current && version.state.is_candidate() {
             self.check_still_served(version).await?;
         } else {
@@ -120,12 +130,15 @@ impl Registry {
         &self,
         me: &User,
         id: &CapabilityId,
-        Waive { digest, reason }: Waive,
+        WithSignature { terms, signature }: WithSignature<Waive>,
     ) -> Outcome<CapabilityDetail> {
         me.require(&[Role::Reviewer])?;
+        let signed =
+            self.accept_signature(me, terms.statement(self.id(), id), signature.as_ref()).await?;
+        let Waive { digest, reason } = terms;
         let mut tx = self.store.begin().await?;
         let mut version = named(&tx.versions_of(id).await?, id, digest)?.clone();
-        waive_in(&mut tx, me, &mut version, reason).await?;
+        waive_in(&mut tx, me, &mut version, reason, Some(signed)).await?;
         tx.commit().await?;
         self.describe(version).await
     }
@@ -156,15 +169,20 @@ impl Registry {
         &self,
         me: &User,
         id: &CapabilityId,
-        seen: AsSeen,
+        WithSignature { terms: seen, signature }: WithSignature<AsSeen>,
     ) -> Outcome<CapabilitySummary> {
         me.require(&[Role::Reviewer])?;
+        let statement = seen.resume_statement(self.id(), id);
+        let signed = Some(self.accept_signature(me, statement, signature.as_ref()).await?);
         let versions = self.store.read().await?.versions_of(id).await?;
         let newest = versions.iter().min_by_key(|it| it.state == Lifecycle::Retired);
         let newest = newest.ok_or_else(|| Problem::not_found("capability", id))?;
         let Some(suspended) = versions.iter().find(|it| it.state == Lifecycle::Suspended) else {
             refuse!(Conflict, "{id} is {}, not suspended", newest.state);
         };
+        if seen.digest.is_none() {
+            refuse!(Invalid, "name the digest of the version to resume, which is what is signed");
+        }
         seen.check(id, [suspended.digest])?;
         self.check_still_served(suspended).await?;
 
@@ -176,7 +194,11 @@ impl Registry {
         tx.put_version(&version).await?;
         let why = Remark::new(Some(me), tx.now(), seen.reason);
         withdrawal::close_drift(&mut tx, version.digest, &why).await?;
-        tx.record(me, id, Event::CapabilityResumed { version: version.digest, reason: why.reason });
+        tx.record(
+            me,
+            id,
+            Event::CapabilityResumed { version: version.digest, reason: why.reason, signed },
+        );
         tx.raise_epoch();
         tx.commit().await?;
         Ok(CapabilitySummary::of(&version, self.now()))
@@ -266,6 +288,7 @@ pub(super) async fn waive_in(
     me: &User,
     version: &mut Capability,
     reason: Text,
+    signed: Option<Signed>,
 ) -> Outcome<()> {
     let remark = withdrawal::remark(me, tx, reason.clone())?;
     let definition = version.pin.digests().definition;
@@ -273,7 +296,7 @@ pub(super) async fn waive_in(
     tx.record(
         me,
         &version.id,
-        Event::FindingsWaived { version: version.digest, definition, reason },
+        Event::FindingsWaived { version: version.digest, definition, reason, signed },
     );
     Ok(tx.put_version(version).await?)
 }
@@ -305,11 +328,17 @@ pub(super) async fn admit_in(
         refuse!(Conflict, "{id} has a high finding, {rule} at {path}; admitting it takes --waive");
     }
     let (epoch, at) = (tx.raise_epoch(), tx.now());
-    let mut admission =
-        Admission { by: me.id.clone(), at, covered_since: epoch, known_since: epoch };
+    let mut admission = Admission {
+        by: me.id.clone(),
+        at,
+        covered_since: epoch,
+        known_since: epoch,
+        declared_arguments_only: true,
+    };
     match &version.admission {
         Some(earlier) if version.state != Lifecycle::Retired => {
-            admission = Admission { by: admission.by, at, ..earlier.clone() };
+            (admission.covered_since, admission.known_since) =
+                (earlier.covered_since, earlier.known_since);
         }
         _ => {
             version.move_to(Lifecycle::Admitted)?;

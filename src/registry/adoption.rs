@@ -10,7 +10,7 @@ use super::drafting::Template;
 use super::qualify::attach_receipt;
 use super::{DryRun, Registry};
 use crate::model::api::{Adopt, Adopted, Adoption, AdoptionState, LeftOut, Omission, SignedAdopt};
-use crate::model::capability::{Capability, Lifecycle, Receipt};
+use crate::model::capability::{Capability, Lifecycle, Pin, Receipt};
 use crate::model::contract::Contract;
 use crate::model::digest::{Digest, Domain};
 use crate::model::problem::Outcome;
@@ -54,7 +54,8 @@ impl Registry {
         gates: &dyn DryRun,
     ) -> Outcome<Adoption> {
         me.require(&[Role::Reviewer])?;
-        let signed = me.check_signature(&adopt.statement(self.id(), digest), &signature)?;
+        let signed =
+            self.accept_signature(me, adopt.statement(self.id(), digest), Some(&signature)).await?;
         let plan = self.plan(me, &adopt, gates).await?;
         let stale = "that digest is not of what would be admitted now; look at the table again";
         if plan.digest() != digest {
@@ -260,6 +261,10 @@ impl Plan {
             contract_text: version.contract_text,
             evidence_gaps: receipt.evidence_gaps,
             findings,
+            environments: version.contract.environments,
+            number: version.number,
+            observer_pin: version.observer_pin.as_ref().map(Pin::digests),
+            pin: version.pin,
         };
         Adoption {
             id: adopt.provider.clone(),

@@ -4,16 +4,14 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use futures_util::FutureExt;
-use serde_json::json;
 
 use super::discover::Inventory;
 use super::drift::Departure;
 use super::settings::SuspendOn;
 use super::{Registry, Served, Upstream, lock, withdrawal};
 use crate::mcp::provider::{Connection, Unreachable};
-use crate::model::capability::{Capability, Epoch, Lifecycle, Pin};
+use crate::model::capability::{Capability, Epoch, Lifecycle};
 use crate::model::contract::Observer;
-use crate::model::digest::{Digest, Domain};
 use crate::model::drift::{ChangeClass, Drift, DriftCause, DriftState};
 use crate::model::ids::{DriftId, ProviderName};
 use crate::model::ledger::{Actor, Event};
@@ -195,10 +193,7 @@ impl Registry {
             (_, Some(item)) => item.seen_observer.clone(),
             (_, None) => version.observer_pin.clone(),
         };
-        let observer = seen_observer.as_ref().map(Pin::digests);
-        let parts =
-            json!({"version": version.digest, "tool": seen.digests(), "observer": observer});
-        let digest = Digest::of_json(Domain::Drift, &parts);
+        let digest = Drift::digest_of(version.digest, &seen, seen_observer.as_ref());
         let known = earlier.iter().find(|other| {
             other.digest == digest && matches!(other.state, DriftState::Open | DriftState::Rejected)
         });

@@ -12,6 +12,7 @@ use crate::model::ids::{DataClass, DelegationId};
 use crate::model::ledger::Event;
 use crate::model::problem::{Outcome, Problem};
 use crate::model::secret::Secret;
+use crate::model::signature::Stamp;
 use crate::model::text::Text;
 use crate::model::time::Timestamp;
 use crate::model::user::{Role, User, UserState};
@@ -35,6 +36,7 @@ impl Registry {
         let snapshot = self.current_snapshot().await?;
         let everything = new.capabilities.is_empty();
         let cover = cover(&snapshot, if everything { vec!["*".into()] } else { new.capabilities })?;
+        let cover = Cover { bounded_only: everything && new.tenant.is_some(), ..cover };
         let data_follows_cover = new.data.is_empty();
         let terms = Terms {
             agent: new.agent,
@@ -61,7 +63,8 @@ impl Registry {
     ) -> Outcome<DelegationDetail> {
         me.require(&[Role::Operator, Role::Issuer])?;
         let SignedTerms { id, terms, signature } = sent;
-        let signed = me.check_signature(&terms.statement(self.id(), &id), &signature)?;
+        let signed =
+            self.accept_signature(me, terms.statement(self.id(), &id), Some(&signature)).await?;
         let mut tx = self.store.begin().await?;
         check_terms(&terms, tx.epoch(), tx.now())?;
         if !id.as_str().starts_with("dlg-") || tx.delegation(&id).await?.is_some() {
@@ -77,6 +80,7 @@ impl Registry {
             issued_at: tx.now(),
             spent: terms.budget.map(|budget| budget.with_minor(0)),
             revocation: None,
+            awaits_renewal: false,
             terms: terms.clone(),
         };
         check_nobody_revoked(&mut tx, &delegation).await?;
@@ -119,12 +123,14 @@ impl Registry {
         sent: SignedTerms,
     ) -> Outcome<DelegationDetail> {
         let SignedTerms { terms, signature, .. } = sent;
-        let signed = me.check_signature(&terms.statement(self.id(), id), &signature)?;
+        let signed =
+            self.accept_signature(me, terms.statement(self.id(), id), Some(&signature)).await?;
         let mut tx = self.store.begin().await?;
         let mut delegation = changeable(&mut tx, me, id).await?;
         check_terms(&terms, tx.epoch(), tx.now())?;
         check_amendment(me, &delegation.terms, &terms)?;
         self.check_subject(&mut tx, id, &terms).await?;
+        delegation.awaits_renewal &= terms.expires_at == delegation.terms.expires_at;
         delegation.terms = terms.clone();
         check_nobody_revoked(&mut tx, &delegation).await?;
         delegation.amended_by.extend((delegation.issuer != me.id).then(|| me.id.clone()));
@@ -160,8 +166,16 @@ impl Registry {
     fn draft(&self, snapshot: &Snapshot, id: DelegationId, terms: Terms) -> Outcome<DraftTerms> {
         check_terms(&terms, snapshot.epoch, self.now())?;
         let unsuited = covered(snapshot, &terms).filter_map(|it| terms.suit(it).err());
+        let is_bounded = terms.covers.iter().any(|cover| cover.bounded_only);
+        let unbounded = snapshot.live().map(|served| &served.capability).filter(|it| {
+            let names_it = |cover: &Cover| cover.names(&it.contract);
+            is_bounded && !terms.covers.iter().any(names_it)
+        });
+        let stamp = Stamp::new(self.now());
         Ok(DraftTerms {
-            message: terms.statement(self.id(), &id).message(),
+            message: terms.statement(self.id(), &id).stamped(&stamp).message(),
+            stamp,
+            left_out: unbounded.map(|it| it.id.clone()).collect(),
             capabilities: covered(snapshot, &terms).map(|it| it.id.clone()).collect(),
             warnings: unsuited.map(|denial| denial.message).collect(),
             id,
@@ -200,8 +214,9 @@ pub(super) async fn changeable(db: &mut Db, me: &User, id: &DelegationId) -> Out
 
 /// Revoking a person ends their live delegations. An expired one must not come back either.
 async fn check_nobody_revoked(db: &mut Db, delegation: &Delegation) -> Outcome<()> {
+    let users = db.all_users().await?;
     for name in delegation.requesters() {
-        if db.user(&name).await?.is_some_and(|user| user.state == UserState::Revoked) {
+        if users.iter().any(|it| it.state == UserState::Revoked && name.is_for(&it.id, &users)) {
             refuse!(Conflict, "{name} is revoked, and can have no part in a delegation");
         }
     }
@@ -218,16 +233,17 @@ fn cover(snapshot: &Snapshot, patterns: Vec<Text>) -> Outcome<Cover> {
         refuse!(Conflict, "nothing is admitted yet, and a delegation covers only what is");
     }
     for pattern in &patterns {
-        let alone = Cover { patterns: vec![pattern.clone()], as_of: snapshot.epoch };
-        if !snapshot.live().any(|served| alone.names(&served.capability.id)) {
+        let alone =
+            Cover { patterns: vec![pattern.clone()], as_of: snapshot.epoch, bounded_only: false };
+        if !snapshot.live().any(|served| alone.names(served.contract())) {
             refuse!(Invalid, "no admitted capability matches \"{}\"", pattern.raw());
         }
     }
-    Ok(Cover { patterns, as_of: snapshot.epoch })
+    Ok(Cover { patterns, as_of: snapshot.epoch, bounded_only: false })
 }
 
 fn data_under(snapshot: &Snapshot, cover: &Cover) -> BTreeSet<DataClass> {
-    let named = snapshot.live().filter(|served| cover.names(&served.capability.id));
+    let named = snapshot.live().filter(|served| cover.names(served.contract()));
     named.flat_map(|served| served.contract().data.iter().cloned()).collect()
 }
 

@@ -81,11 +81,6 @@ impl Registry {
                 covering.map(|it| it.id).collect()
             }
             Target::Stop(scope) => {
-                match scope {
-                    StopScope::Agent(agent) => filter.agent = Some(agent.clone()),
-                    StopScope::Tenant(tenant) => filter.tenant = Some(tenant.clone()),
-                    _ => {}
-                }
                 let caught = |it: &Delegation| {
                     snapshot.live().any(|served| {
                         scope.catches(&it.terms, served.contract())
@@ -139,10 +134,10 @@ pub(super) fn catches(snapshot: &Snapshot, target: &Target, call: &Call) -> bool
         Target::Capability(id) => request.capability.as_ref() == Some(id),
         Target::Delegation(id) => request.delegation == *id,
         Target::Grant(id) => call.grant.as_ref() == Some(id),
-        Target::Stop(StopScope::Agent(agent)) => request.agent == *agent,
-        Target::Stop(StopScope::User(user)) => request.user == *user,
-        Target::Stop(StopScope::Tenant(tenant)) => request.tenant.as_ref() == Some(tenant),
-        Target::Stop(scope) => (request.version.and_then(|digest| snapshot.version(digest)))
-            .is_none_or(|served| scope.catches_capability(served.contract())),
+        Target::Stop(scope) => {
+            let served = request.version.and_then(|digest| snapshot.version(digest));
+            scope.catches_caller(&request.agent, &request.user, request.tenant.as_ref())
+                && served.is_none_or(|served| scope.catches_capability(served.contract()))
+        }
     }
 }

@@ -3,17 +3,18 @@
 use std::collections::BTreeSet;
 
 use super::{Registry, withdrawal};
-use crate::model::api::{Because, Listing, Page};
+use crate::model::api::{Because, Listing, Page, WithSignature};
 use crate::model::call::Call;
-use crate::model::ids::IncidentId;
+use crate::model::ids::{GroupName, IncidentId};
 use crate::model::incident::{Incident, IncidentKind, IncidentState};
 use crate::model::ledger::{Actor, Event};
 use crate::model::problem::{Outcome, Problem};
+use crate::model::signature::Act;
 use crate::model::text::Text;
 use crate::model::time::Timestamp;
 use crate::model::user::User;
 use crate::refuse;
-use crate::store::{ResourceKey, Stored, Tx};
+use crate::store::{Db, ResourceKey, Stored, Tx};
 
 /// An incident about a call, or none if the call names no capability.
 pub fn about(call: &Call, kind: IncidentKind, summary: Text, now: Timestamp) -> Option<Incident> {
@@ -24,10 +25,10 @@ pub fn about(call: &Call, kind: IncidentKind, summary: Text, now: Timestamp) -> 
         kind,
         opened_at: now,
         summary,
-        capability: call.request.capability.clone()?,
+        capability: Some(call.request.capability.clone()?),
         owner: call.owner.clone()?,
         resources: call.request.resources.clone(),
-        call: call.id.clone(),
+        call: Some(call.id.clone()),
         approvers: approvals.map(|approval| approval.by.clone()).collect(),
         effect: call.effect_state(),
         repeat: None,
@@ -35,6 +36,41 @@ pub fn about(call: &Call, kind: IncidentKind, summary: Text, now: Timestamp) -> 
         occurrences: 1,
         resolution: None,
     })
+}
+
+/// Opens an incident about the whole registry, which is for `owners` and for operators.
+pub async fn raise_for_registry(
+    tx: &mut Tx,
+    kind: IncidentKind,
+    summary: String,
+    cause: &str,
+) -> Stored<()> {
+    let incident = Incident {
+        id: IncidentId::generate(tx.now()),
+        state: IncidentState::Open,
+        kind,
+        opened_at: tx.now(),
+        summary: summary.into(),
+        capability: None,
+        owner: GroupName::owners(),
+        resources: vec![],
+        call: None,
+        approvers: vec![],
+        effect: None,
+        repeat: None,
+        revocation: None,
+        occurrences: 1,
+        resolution: None,
+    };
+    raise(tx, incident, cause, &BTreeSet::new()).await
+}
+
+/// Whether [`raise`] would open an incident, and not only count.
+pub async fn is_new(db: &mut Db, kind: IncidentKind, cause: &str) -> Stored<bool> {
+    let latest = db.latest_incident(&format!("{kind} {cause}")).await?;
+    Ok(latest.is_none_or(|it| {
+        it.state != IncidentState::Open && kind != IncidentKind::ReplayAfterRevocation
+    }))
 }
 
 /// Opens an incident, unless one of the same `cause` is open, which then counts it instead.
@@ -86,17 +122,20 @@ impl Registry {
         &self,
         me: &User,
         id: &IncidentId,
-        because: Because,
+        WithSignature { terms: because, signature }: WithSignature<Because>,
     ) -> Outcome<Incident> {
+        me.require_staff()?;
+        let statement = because.statement(self.id(), Act::Resolve, id.as_str());
+        let signed = Some(self.accept_signature(me, statement, signature.as_ref()).await?);
         let mut tx = self.store.begin().await?;
         let mut incident =
             tx.incident(id).await?.ok_or_else(|| Problem::not_found("incident", id))?;
-        me.require_owner(&incident.owner)?;
+        incident.check_resolver(me)?;
         if let Some(by) = incident.resolution.as_ref().and_then(|it| it.by.as_ref()) {
             refuse!(Conflict, "{id} was already resolved by {by}");
         }
         let why = withdrawal::remark(me, &tx, because.reason)?;
-        tx.record(me, id, Event::IncidentResolved { reason: why.reason.clone() });
+        tx.record(me, id, Event::IncidentResolved { reason: why.reason.clone(), signed });
         (incident.state, incident.resolution) = (IncidentState::Resolved, Some(why));
         tx.update_incident(&incident).await?;
         tx.commit().await?;

@@ -17,6 +17,7 @@ mod impact;
 pub mod incidents;
 pub mod key;
 mod oauth;
+mod observers;
 mod people;
 mod policy;
 mod policy_test;
@@ -24,14 +25,18 @@ mod providers;
 mod qualify;
 mod records;
 mod replacement;
+mod restore;
 mod schema;
 mod schema_cost;
+mod sessions;
 pub mod settings;
+mod signatures;
 mod skill_review;
 mod skills;
 mod snapshot;
 pub mod sso;
 mod status;
+pub mod undeclared;
 mod withdrawal;
 
 use std::sync::atomic::AtomicU64;
@@ -44,6 +49,8 @@ pub use compare::{Freshness, LookError};
 pub use discover::flaw_in;
 pub use providers::Upstream;
 pub use qualify::{DryRun, Trial};
+pub use restore::HeadFile;
+pub use sessions::Caller;
 pub use snapshot::{Compiled, Served, Snapshot};
 
 use crate::model::api::{About, Listing, Page};
@@ -58,6 +65,7 @@ use key::ServerKey;
 pub struct Setup {
     pub store: Store,
     pub key: ServerKey,
+    pub head_file: HeadFile,
     pub environment: Environment,
     pub limits: Limits,
     /// Names this server in the drift that it sees.
@@ -68,6 +76,7 @@ pub struct Setup {
 pub struct Registry {
     store: Store,
     key: Arc<ServerKey>,
+    head_file: Arc<HeadFile>,
     founding: Founding,
     environment: Environment,
     limits: Limits,
@@ -84,7 +93,7 @@ pub struct Registry {
 
 impl Registry {
     pub async fn open(setup: Setup) -> anyhow::Result<Arc<Self>> {
-        let Setup { store, key, environment, limits, replica, clock } = setup;
+        let Setup { store, key, head_file, environment, limits, replica, clock } = setup;
         let founding = store.read().await?.founding().await?;
         let founding = founding.context("the database holds no registry; run `sayso init`")?;
         let ours: PublicKey = key.public();
@@ -97,6 +106,7 @@ impl Registry {
         let registry = Self {
             store,
             key: Arc::new(key),
+            head_file: Arc::new(head_file),
             founding,
             environment,
             limits,
@@ -150,6 +160,9 @@ impl Registry {
         self.stop_providers().await;
         if let Err(problem) = self.store_checkpoint().await {
             tracing::warn!(%problem, "the ledger was left without a last checkpoint");
+        }
+        if let Err(problem) = self.check_for_restore().await {
+            tracing::debug!(%problem, "the ledger's last head was not noted");
         }
         self.store.close().await;
     }

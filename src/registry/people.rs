@@ -7,13 +7,13 @@ use anyhow::ensure;
 use super::key::ServerKey;
 use super::{Registry, policy, withdrawal};
 use crate::model::api::{
-    Because, Enrolment, Invitation, Listing, NewUser, Page, Session, UserEdit,
+    Because, Enrolment, Invitation, Listing, NewUser, Page, Session, UserEdit, WithSignature,
 };
 use crate::model::ids::{GroupName, RegistryId, UserName};
 use crate::model::ledger::{Actor, Event};
 use crate::model::problem::{Outcome, Problem};
 use crate::model::secret::Secret;
-use crate::model::signature::PublicKey;
+use crate::model::signature::{PublicKey, Signed};
 use crate::model::time::{Span, Timestamp};
 use crate::model::user::{Remark, Role, User, UserState};
 use crate::policy::cedar::DEFAULT_POLICY;
@@ -39,7 +39,7 @@ impl Registry {
         policy::put_in_force(&mut tx, None, DEFAULT_POLICY).await?;
         let roles = Role::ALL.iter().copied().collect();
         let founder = NewUser { name, roles, groups: [GroupName::owners()].into() };
-        let user = invite(&mut tx, Actor::Sayso, founder).await?;
+        let user = invite(&mut tx, founder, None).await?;
         let session = enrol(&mut tx, user, user_key).await?;
         tx.commit().await?;
         Ok(session)
@@ -99,25 +99,47 @@ impl Registry {
     }
 
     /// Somebody who never logged in, or was revoked, can be invited again.
-    pub async fn add_user(&self, me: &User, new: NewUser) -> Outcome<Invitation> {
+    pub async fn add_user(&self, me: &User, sent: WithSignature<NewUser>) -> Outcome<Invitation> {
         me.require(&[Role::Admin])?;
+        let WithSignature { terms: new, signature } = sent;
+        let signed =
+            self.accept_signature(me, new.statement(self.id()), signature.as_ref()).await?;
         let mut tx = self.store.begin().await?;
         if tx.user(&new.name).await?.is_some_and(|user| user.state == UserState::Active) {
             refuse!(Conflict, "{} is already a user; see `sayso users edit`", new.name);
         }
-        let user = invite(&mut tx, me.into(), new).await?;
+        let user = invite(&mut tx, new, Some(signed)).await?;
         require_a_role(&user)?;
         let (invite, expires_at) = issue_invite(&mut tx, &user.id).await?;
         tx.commit().await?;
         Ok(Invitation { user, invite, expires_at })
     }
 
-    pub async fn edit_user(&self, me: &User, id: &UserName, edit: UserEdit) -> Outcome<User> {
+    /// Taking roles and groups away needs no signature.
+    pub async fn edit_user(
+        &self,
+        me: &User,
+        id: &UserName,
+        sent: WithSignature<UserEdit>,
+    ) -> Outcome<User> {
         me.require(&[Role::Admin])?;
+        let WithSignature { terms: edit, signature } = sent;
+        let signed = match &signature {
+            Some(it) => {
+                Some(self.accept_signature(me, edit.statement(self.id(), id), Some(it)).await?)
+            }
+            None => None,
+        };
         let mut tx = self.store.begin().await?;
         let mut user = unrevoked(&mut tx, id).await?;
         if user.sign_on.is_some() {
             refuse!(Conflict, "{id}'s roles and groups come from the identity provider; see [sso]");
+        }
+        if signed.is_none() && !edit.only_narrows(&user) {
+            refuse!(
+                Forbidden,
+                "a token is not enough: giving {id} a role or a group must be signed"
+            );
         }
         user.roles = edit.roles.unwrap_or(user.roles);
         user.groups = edit.groups.unwrap_or(user.groups);
@@ -126,7 +148,7 @@ impl Registry {
         tx.record(
             me,
             id,
-            Event::UserEdited { roles: user.roles.clone(), groups: user.groups.clone() },
+            Event::UserEdited { roles: user.roles.clone(), groups: user.groups.clone(), signed },
         );
         tx.commit().await?;
         Ok(user)
@@ -136,7 +158,7 @@ impl Registry {
     /// or lent their name to.
     pub async fn revoke_user(&self, me: &User, id: &UserName, because: Because) -> Outcome<User> {
         me.require(&[Role::Admin])?;
-        let mut tx = self.store.begin().await?;
+        let mut tx = self.store.begin_first().await?;
         let mut user = unrevoked(&mut tx, id).await?;
         user.state = UserState::Revoked;
         put_keeping_an_admin(&mut tx, &user).await?;
@@ -145,7 +167,8 @@ impl Registry {
         let now = tx.now();
         let why = Remark::new(Some(me), now, format!("{id} was revoked"));
         let mut theirs = tx.live_delegations(now).await?;
-        theirs.retain(|it| it.requesters().contains(id));
+        let users = tx.all_users().await?;
+        theirs.retain(|it| it.requesters().iter().any(|name| name.is_for(id, &users)));
         withdrawal::revoke_delegations(&mut tx, &mut theirs, &why).await?;
         withdrawal::strike_signatures(&mut tx, id, &why).await?;
         tx.commit().await?;
@@ -153,7 +176,8 @@ impl Registry {
     }
 }
 
-pub(super) async fn invite(tx: &mut Tx, by: Actor, new: NewUser) -> Outcome<User> {
+pub(super) async fn invite(tx: &mut Tx, new: NewUser, signed: Option<Signed>) -> Outcome<User> {
+    let by = Actor::from(signed.as_ref().map(|signed| signed.by.clone()));
     let NewUser { name: id, roles, groups } = new;
     let (state, created_at) = (UserState::Invited, tx.now());
     let user = User { id, state, roles, groups, key: None, created_at, sign_on: None };
@@ -162,7 +186,7 @@ pub(super) async fn invite(tx: &mut Tx, by: Actor, new: NewUser) -> Outcome<User
     tx.record(
         by,
         &user.id,
-        Event::UserInvited { roles: user.roles.clone(), groups: user.groups.clone() },
+        Event::UserInvited { roles: user.roles.clone(), groups: user.groups.clone(), signed },
     );
     Ok(user)
 }

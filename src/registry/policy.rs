@@ -1,10 +1,11 @@
 //! The policy set in force.
 
 use super::Registry;
-use crate::model::api::PolicyText;
+use crate::model::api::{PolicyText, WithSignature};
 use crate::model::digest::Digest;
 use crate::model::ledger::Event;
 use crate::model::problem::{Outcome, Problem};
+use crate::model::signature::Signed;
 use crate::model::source::Source;
 use crate::model::user::{Remark, Role, User};
 use crate::policy::cedar::Policies;
@@ -17,11 +18,18 @@ impl Registry {
     }
 
     /// Replaces the whole set. Calls that are held or approved meet it when they next run.
-    pub async fn apply_policy(&self, me: &User, source: Source) -> Outcome<PolicyText> {
+    pub async fn apply_policy(
+        &self,
+        me: &User,
+        sent: WithSignature<Source>,
+    ) -> Outcome<PolicyText> {
         me.require(&[Role::Admin])?;
+        let WithSignature { terms: source, signature } = sent;
+        let statement = PolicyText::statement(self.id(), &source.text);
+        let signed = self.accept_signature(me, statement, signature.as_ref()).await?;
         Policies::parse(&source)?;
         let mut tx = self.store.begin().await?;
-        let policy = put_in_force(&mut tx, Some(me), &source.text).await?;
+        let policy = put_in_force(&mut tx, Some((me, signed)), &source.text).await?;
         tx.commit().await?;
         Ok(policy)
     }
@@ -29,16 +37,17 @@ impl Registry {
 
 pub(super) async fn put_in_force(
     tx: &mut Tx,
-    by: Option<&User>,
+    by: Option<(&User, Signed)>,
     text: &str,
 ) -> Outcome<PolicyText> {
+    let (by, signed) = by.unzip();
     let digest = Digest::of_bytes(text.as_bytes());
     let policy = PolicyText { digest, text: text.into(), applied: Remark::new(by, tx.now(), "") };
     tx.put_policy(&policy).await?;
     tx.record(
         policy.applied.by.clone(),
         "policy",
-        Event::PolicyApplied { digest, text: text.into() },
+        Event::PolicyApplied { digest, text: text.into(), signed },
     );
     tx.raise_epoch();
     Ok(policy)

@@ -3,9 +3,7 @@
 use std::sync::Arc;
 
 use super::{DryRun, Registry, Served, Snapshot};
-use crate::model::api::{
-    CallFilter, Listing, PolicyAnswer, PolicyCase, PolicyChange, PolicyReport,
-};
+use crate::model::api::{PolicyAnswer, PolicyCase, PolicyChange, PolicyReport};
 use crate::model::call::{Call, Part};
 use crate::model::contract::Expectation;
 use crate::model::digest::Digest;
@@ -48,10 +46,8 @@ impl Registry {
                 // The generated cases that follow are all decided before policy is asked.
                 report.cases.extend(results.take(version.contract.cases.len()).map(case));
             }
-            let filter = CallFilter { capability: Some(version.id.clone()), ..Default::default() };
-            let newest = Listing { limit: Some(RECENT_CALLS), ..Default::default() };
-            let recent = self.store.read().await?.call_page(None, &filter, &newest).await?;
-            for call in recent.items.into_iter().filter(Call::reached_policy) {
+            let recent = self.store.read().await?.recent_calls(&version.id, RECENT_CALLS).await?;
+            for call in recent.into_iter().filter(Call::reached_policy) {
                 let then = call.request.version.and_then(|digest| snapshot.version(digest));
                 self.replay(me, &snapshot, policies, then.unwrap_or(served), call, &mut report)
                     .await?;
@@ -108,6 +104,7 @@ impl Registry {
             now: call.created_at,
             arguments: &arguments,
             resources: &call.request.resources,
+            aliases: &[],
             amount: call.request.amount,
             within_limit: call.is_within_limit(),
         };

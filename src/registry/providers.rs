@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::compare::{Freshness, LookError, Sighting};
 use super::key::{Act, Claims, ServerKey};
+use super::sessions::Sessions;
 use super::settings::ProviderSettings;
 use super::{Registry, lock, page_of};
 use crate::mcp::provider::{BearerSource, Provider, Status, Unreachable};
@@ -32,9 +33,11 @@ const RETIREMENT_POLLS: u32 = 5;
 
 pub(super) type Upstreams = Mutex<BTreeMap<ProviderName, Arc<Upstream>>>;
 
-/// One configured provider, and what it was last seen to serve.
+/// One connection to a configured provider, and what it was last seen to serve.
 pub struct Upstream {
-    pub settings: ProviderSettings,
+    pub settings: Arc<ProviderSettings>,
+    /// The provider's further connections. Only its first has any.
+    pub(super) sessions: Sessions,
     pub(super) provider: Arc<Provider>,
     pub(super) changes: watch::Receiver<u64>,
     pub(super) last: Mutex<Option<Arc<Sighting>>>,
@@ -44,6 +47,13 @@ pub struct Upstream {
     minter: Option<Arc<Minter>>,
     tried: AtomicBool,
     retired: CancellationToken,
+}
+
+impl Drop for Upstream {
+    /// A call that was under way at a reload may have started one more session.
+    fn drop(&mut self) {
+        self.sessions.take_all().iter().for_each(|session| session.release());
+    }
 }
 
 impl Upstream {
@@ -93,7 +103,8 @@ impl Upstream {
     /// Cutting off a write would leave its outcome unknown. So a provider that is still in use
     /// stops only when the last call lets go of it.
     async fn retire(self: Arc<Self>) {
-        self.retired.cancel();
+        self.release();
+        self.sessions.take_all().iter().for_each(|session| session.release());
         for _ in 0..RETIREMENT_POLLS {
             if Arc::strong_count(&self) == 1 {
                 return self.stop().await;
@@ -102,9 +113,19 @@ impl Upstream {
         }
     }
 
-    async fn stop(&self) {
+    /// Ends the watch over it, so that it stops when its last holder lets go.
+    pub(super) fn release(&self) {
         self.retired.cancel();
-        self.provider.stop().await;
+    }
+
+    async fn stop(&self) {
+        let sessions = self.sessions.take_all();
+        let all = sessions.iter().map(Arc::as_ref).chain([self]);
+        join_all(all.map(async |upstream| {
+            upstream.release();
+            upstream.provider.stop().await;
+        }))
+        .await;
     }
 }
 
@@ -150,7 +171,8 @@ impl Registry {
                 let name = settings.name.clone();
                 let same = before.get(&name).is_some_and(|old| old.settings.same_as(&settings));
                 let kept = if same { before.remove(&name) } else { None };
-                upstreams.insert(name, kept.unwrap_or_else(|| self.start_provider(settings)));
+                upstreams
+                    .insert(name, kept.unwrap_or_else(|| self.start_provider(settings.into())));
             }
             before
         };
@@ -158,7 +180,10 @@ impl Registry {
         join_all(replaced.into_values().map(Upstream::retire)).await;
     }
 
-    fn start_provider(self: &Arc<Self>, settings: ProviderSettings) -> Arc<Upstream> {
+    pub(super) fn start_provider(
+        self: &Arc<Self>,
+        settings: Arc<ProviderSettings>,
+    ) -> Arc<Upstream> {
         let minter = settings.audience.clone().map(|audience| {
             Arc::new(Minter { key: self.key.clone(), issuer: self.id().clone(), audience })
         });
@@ -166,6 +191,7 @@ impl Registry {
         let provider = Provider::start(settings.spec(self.limits, bearer));
         let upstream = Arc::new(Upstream {
             settings,
+            sessions: Sessions::default(),
             changes: provider.changes(),
             provider,
             last: Mutex::default(),

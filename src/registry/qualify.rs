@@ -4,7 +4,7 @@ use futures_util::future::BoxFuture;
 use serde_json::{Value, json};
 
 use super::boundaries::{self, Boundary, Probe, STRANGER, Seed};
-use super::{Registry, Served, fields};
+use super::{Registry, Served, Snapshot, fields, observers};
 use crate::model::api::CapabilityDetail;
 use crate::model::capability::{Capability, CaseResult, Check, EvidenceGap, Lifecycle, Receipt};
 use crate::model::contract::{Case, Contract, Expectation, Observer};
@@ -73,9 +73,9 @@ impl Registry {
         not_served: Option<Problem>,
         gates: &dyn DryRun,
     ) -> Outcome<Receipt> {
-        let policy = self.snapshot().await?.policy_digest;
-        let served = Served::new(version.clone());
-        let checks = self.checks(&served, not_served);
+        let snapshot = self.snapshot().await?;
+        let (policy, served) = (snapshot.policy_digest, Served::new(version.clone()));
+        let checks = self.checks(&snapshot, &served, not_served);
         let sound = checks.iter().all(|check| check.failure.is_none());
         let (contract, mut cases, mut seed) = (&version.contract, vec![], None);
         let blank = self.blank_probe(me, contract)?;
@@ -116,7 +116,12 @@ impl Registry {
         })
     }
 
-    fn checks(&self, served: &Served, not_served: Option<Problem>) -> Vec<Check> {
+    fn checks(
+        &self,
+        snapshot: &Snapshot,
+        served: &Served,
+        not_served: Option<Problem>,
+    ) -> Vec<Check> {
         let check = |name: &str, failure: Option<Text>| Check { name: name.into(), failure };
         let (compiled, contract) = (served.compiled(), served.contract());
         let missing = compiled.ok().and_then(|it| fields::missing(&served.capability, &it.rules));
@@ -126,8 +131,21 @@ impl Registry {
             check("the fields that the contract reads exist", missing),
         ];
         checks.extend(contract.observer().map(|observer| {
-            check("the observer is there", self.observer_fault(contract, observer).map(Text::from))
+            let unfit = || {
+                // An admitted version's observer is in use already.
+                let pin = served.capability.observer_pin.as_ref();
+                self.unfit_observer(
+                    snapshot,
+                    observer,
+                    pin.filter(|_| served.capability.admission.is_none())?,
+                )
+            };
+            let fault = self.observer_fault(contract, observer).or_else(unfit);
+            check("the observer is there, and only reads", fault.map(Text::from))
         }));
+        let is_new = served.capability.admission.is_none();
+        let used = is_new.then(|| observers::used_as_observer(snapshot, contract)).flatten();
+        checks.extend(used.map(|why| check("the tool is no observer", Some(why.into()))));
         checks
     }
 
@@ -186,14 +204,15 @@ fn probe_for(case: &Case, blank: &Probe) -> Probe {
     Probe { terms, arguments: case.arguments.clone().into() }
 }
 
-/// An outage, or a denial by a gate other than the `wanted` one, shows nothing about a boundary,
+/// An outage, a stop, or a denial by a gate other than the `wanted` one, shows nothing about a boundary,
 /// so such a case did not run.
 fn verdict(ran: Result<Trial, Denial>, wanted: Option<Reason>) -> (Option<Expectation>, Text) {
     match ran {
         Ok(Trial { quorum: 0, .. }) => (Some(Expectation::Allowed), Text::default()),
         Ok(Trial { quorum, .. }) => (Some(Expectation::Held), format!("quorum {quorum}").into()),
         Err(Denial { reason, message, detail }) => {
-            let shows = !reason.is_transient() && wanted.is_none_or(|wanted| wanted == reason);
+            let is_outage = reason.is_transient() || reason == Reason::Stopped;
+            let shows = !is_outage && wanted.is_none_or(|wanted| wanted == reason);
             let detail = format!("{reason}: {}", detail.unwrap_or(message).raw());
             (shows.then_some(Expectation::Denied), detail.into())
         }

@@ -1,21 +1,23 @@
 //! Reading what happened: calls, effects, grants and the ledger, each as far as a person may.
 
 use super::Registry;
+use crate::mcp::protocol::first_text;
 use crate::model::api::{
-    CallDetail, CallFilter, EffectSummary, LedgerEntry, LedgerFilter, Listing, Page,
+    CallDetail, CallFilter, EarlierAttempt, EffectSummary, LedgerEntry, LedgerFilter, Listing,
+    Page, Salts,
 };
 use crate::model::approval::{FactChange, Grant};
 use crate::model::call::{Call, Part};
 use crate::model::ids::CallId;
 use crate::model::ledger::RecordKind;
 use crate::model::problem::{Outcome, Problem};
+use crate::model::text::Text;
 use crate::model::user::User;
 use crate::store::{Db, Stored};
 
 impl Registry {
     pub async fn approvals(&self, me: &User, listing: &Listing) -> Outcome<Page<Call>> {
-        let page = self.store.read().await?.approval_page(me.confined_to(), listing).await?;
-        Ok(page.map(|call| shown_to(me, call)))
+        Ok(self.store.read().await?.approval_page(me, listing).await?)
     }
 
     pub async fn approval(&self, me: &User, id: &CallId) -> Outcome<CallDetail> {
@@ -28,8 +30,7 @@ impl Registry {
         listing: &Listing,
         filter: &CallFilter,
     ) -> Outcome<Page<Call>> {
-        let page = self.store.read().await?.call_page(me.confined_to(), filter, listing).await?;
-        Ok(page.map(|call| shown_to(me, call)))
+        Ok(self.store.read().await?.call_page(me, filter, listing).await?)
     }
 
     pub async fn call(&self, me: &User, id: &CallId) -> Outcome<CallDetail> {
@@ -45,16 +46,23 @@ impl Registry {
             after: vec![],
             result: None,
             changes: vec![],
+            earlier: earlier_attempt(&mut db, me, &call).await?,
+            salts: None,
             may_sign: may_sign.map(|user| user.id).collect(),
             budget: delegation.as_ref().and_then(|it| it.terms.budget),
             spent: delegation.and_then(|it| it.spent),
             incidents: db.incidents_of(id).await?,
             timeline: vec![],
-            call: shown_to(me, call),
+            call: call.shown_to(me),
         };
         detail.timeline = timeline(&mut db, &detail).await?;
         if detail.call.opens_to(me) {
-            detail.arguments = db.payload(id, Part::Arguments).await?.map(|it| it.value);
+            let arguments = db.payload(id, Part::Arguments).await?;
+            if let Some(arguments) = arguments.as_ref().filter(|_| detail.call.state.is_open()) {
+                let facts = db.payload(id, Part::Facts).await?.map(|it| it.salt);
+                detail.salts = Some(Salts { arguments: arguments.salt.clone(), facts });
+            }
+            detail.arguments = arguments.map(|it| it.value);
             detail.result = db.payload(id, Part::Result).await?.map(|it| it.value);
             detail.before = db.observations(id, Part::Before).await?;
             detail.after = db.observations(id, Part::After).await?;
@@ -67,8 +75,7 @@ impl Registry {
     }
 
     pub async fn effects(&self, me: &User, listing: &Listing) -> Outcome<Page<EffectSummary>> {
-        let Page { items, next } =
-            self.store.read().await?.effect_page(me.confined_to(), listing).await?;
+        let Page { items, next } = self.store.read().await?.effect_page(me, listing).await?;
         Ok(Page { items: items.into_iter().filter_map(EffectSummary::of).collect(), next })
     }
 
@@ -90,10 +97,21 @@ impl Registry {
     }
 }
 
-/// The repeat key is an unsalted digest of the arguments, so it never leaves the server.
-fn shown_to(me: &User, call: Call) -> Call {
-    let detail = call.detail.clone().filter(|_| call.opens_to(me));
-    Call { repeat: None, detail, ..call }
+async fn earlier_attempt(db: &mut Db, me: &User, call: &Call) -> Stored<Option<EarlierAttempt>> {
+    let Some(id) = call.hold.as_ref().and_then(|hold| hold.doubt.as_ref()) else { return Ok(None) };
+    let Some(earlier) = db.call(id).await?.filter(|it| me.sees_issue_of(&it.issuer)) else {
+        return Ok(None);
+    };
+    let result = db.payload(id, Part::Result).await?.filter(|_| earlier.opens_to(me));
+    Ok(Some(EarlierAttempt {
+        is_repeated: earlier.repeat == call.repeat,
+        error: result.map(|it| Text::clipped(first_text(&it.value), 300)),
+        id: earlier.id,
+        sent_at: earlier.dispatched_at,
+        tool: earlier.request.tool,
+        amount: earlier.request.amount,
+        effect: earlier.effect,
+    }))
 }
 
 async fn timeline(db: &mut Db, detail: &CallDetail) -> Stored<Vec<LedgerEntry>> {

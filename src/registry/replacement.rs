@@ -3,7 +3,9 @@
 use super::delegations::changeable;
 use super::people::{invite, issue_invite, put_keeping_an_admin, require_unshared};
 use super::{Registry, sso};
-use crate::model::api::{DelegationDetail, NewKey, NewToken, NewUser, Reset, Session};
+use crate::model::api::{
+    DelegationDetail, Empty, NewKey, NewToken, NewUser, Reset, Session, WithSignature,
+};
 use crate::model::ids::{DelegationId, UserName};
 use crate::model::ledger::Event;
 use crate::model::problem::{Outcome, Problem, ProblemCode};
@@ -18,9 +20,14 @@ impl Registry {
         if !key.is_supported() {
             refuse!(Invalid, "Sayso takes Ed25519, ECDSA P-256 and RSA keys");
         }
+        let signer = self.authenticate(token.expose()).await?;
+        let statement = NewKey::statement(self.id(), &signer.id, &key);
+        let signed = self.accept_signature(&signer, statement, Some(&signature)).await?;
         let mut tx = self.store.begin().await?;
         let mut me = bearer(&mut tx, token).await?;
-        let signed = me.check_signature(&NewKey::statement(self.id(), &me.id, &key), &signature)?;
+        if me.key != signer.key {
+            refuse!(Conflict, "{}'s key has just been replaced", me.id);
+        }
         require_unshared(&mut tx, &key).await?;
         me.key = Some(key.clone());
         tx.put_user(&me).await?;
@@ -32,10 +39,11 @@ impl Registry {
 
     /// The old token works until the new one is confirmed, so a lost reply locks nobody out.
     pub async fn next_token(&self, presented: &Secret, new: NewToken) -> Outcome<Session> {
+        let signer = self.authenticate(presented.expose()).await?;
+        let statement = NewToken::statement(self.id(), signer.id.as_str(), presented);
+        self.accept_signature(&signer, statement, Some(&new.signature)).await?;
         let mut tx = self.store.begin().await?;
         let user = bearer(&mut tx, presented).await?;
-        let statement = NewToken::statement(self.id(), user.id.as_str(), presented);
-        user.check_signature(&statement, &new.signature)?;
         let token = Secret::generate("sayso_user");
         tx.copy_credential(presented, &token).await?;
         tx.record(&user, &user.id, Event::UserTokenReplaced {});
@@ -59,12 +67,10 @@ impl Registry {
         id: &DelegationId,
         new: NewToken,
     ) -> Outcome<DelegationDetail> {
+        let statement = NewToken::statement(self.id(), id.as_str(), presented);
+        self.accept_signature(me, statement, Some(&new.signature)).await?;
         let mut tx = self.store.begin().await?;
         let mut delegation = changeable(&mut tx, me, id).await?;
-        me.check_signature(
-            &NewToken::statement(self.id(), id.as_str(), presented),
-            &new.signature,
-        )?;
         if delegation.terms.subject.is_some() {
             refuse!(Conflict, "{id} has no token: its agent presents the identity provider's");
         }
@@ -80,14 +86,21 @@ impl Registry {
     }
 
     /// For somebody who has lost their key or token: their next login brings a new key.
-    pub async fn reset_user(&self, me: &User, id: &UserName) -> Outcome<Reset> {
+    pub async fn reset_user(
+        &self,
+        me: &User,
+        id: &UserName,
+        sent: WithSignature<Empty>,
+    ) -> Outcome<Reset> {
         me.require(&[Role::Admin])?;
+        let statement = Reset::statement(self.id(), id);
+        let signed = self.accept_signature(me, statement, sent.signature.as_ref()).await?;
         let mut tx = self.store.begin().await?;
         let before = tx.user(id).await?.ok_or_else(|| Problem::not_found("user", id))?;
         let issuer = self.sso().and_then(sso::Sso::issuer_for_people);
         let sign_on = before.sign_on.filter(|it| Some(it.issuer.raw()) == issuer);
         let new = NewUser { name: before.id, roles: before.roles, groups: before.groups };
-        let user = User { sign_on, ..invite(&mut tx, me.into(), new).await? };
+        let user = User { sign_on, ..invite(&mut tx, new, Some(signed)).await? };
         put_keeping_an_admin(&mut tx, &user).await?;
         let (invite, expires_at) = match user.sign_on {
             Some(_) => None,

@@ -118,7 +118,7 @@ impl Registry {
     ) -> Outcome<SkillDetail> {
         me.require(&[Role::Reviewer])?;
         let statement = AdmitSkill::statement(self.id(), id, digest, waive.clone());
-        let signed = me.check_signature(&statement, &signature)?;
+        let signed = self.accept_signature(me, statement, Some(&signature)).await?;
         let snapshot = self.snapshot().await?;
         let mut tx = self.store.begin().await?;
         let mut all = versions(&mut tx, id).await?;
@@ -221,9 +221,10 @@ fn qualify(
 ) -> Outcome<BTreeMap<CapabilityId, Digest>> {
     let mut versions = BTreeMap::new();
     for glob in globs {
-        let cover = Cover { patterns: vec![glob.clone()], as_of: snapshot.epoch };
+        let cover =
+            Cover { patterns: vec![glob.clone()], as_of: snapshot.epoch, bounded_only: false };
         let live = snapshot.live().map(|served| &served.capability);
-        let named: Vec<_> = live.filter(|it| cover.names(&it.id)).collect();
+        let named: Vec<_> = live.filter(|it| cover.names(&it.contract)).collect();
         if named.is_empty() {
             refuse!(Invalid, "no admitted capability matches \"{}\"", glob.raw());
         }

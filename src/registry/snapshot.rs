@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::schema::InputSchema;
 use super::{Registry, lock};
 use crate::model::capability::{Capability, Epoch, Lifecycle, PinDigests};
-use crate::model::contract::Contract;
+use crate::model::contract::{Contract, Observer};
 use crate::model::delegation::{Delegation, Terms};
 use crate::model::digest::Digest;
 use crate::model::ids::DelegationId;
@@ -118,6 +118,11 @@ impl Snapshot {
         self.by_digest.get(&digest)
     }
 
+    /// Every version that was ever admitted.
+    pub fn versions(&self) -> impl Iterator<Item = &Capability> {
+        self.by_digest.values().map(|served| &served.capability)
+    }
+
     /// The versions that are admitted or suspended, by name.
     pub fn live(&self) -> impl Iterator<Item = &Arc<Served>> {
         self.by_name.values().filter(|served| served.capability.state != Lifecycle::Retired)
@@ -125,6 +130,10 @@ impl Snapshot {
 
     pub fn stop_on(&self, terms: &Terms, contract: &Contract) -> Option<&Stop> {
         self.stops.iter().find(|stop| stop.scope.catches(terms, contract))
+    }
+
+    pub fn stop_on_lookup(&self, terms: &Terms, observer: &Observer) -> Option<&Stop> {
+        self.stops.iter().find(|stop| stop.scope.catches_lookup(terms, &observer.provider))
     }
 
     fn remember(&self, delegation: Delegation, token: Option<Digest>) -> Arc<Delegation> {

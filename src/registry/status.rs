@@ -15,7 +15,7 @@ impl Registry {
         let groups = if me.has(Role::Approver) { &me.groups } else { &BTreeSet::new() };
         let (approvals, newest_hold) = db.holds_for(groups).await?;
         let mut counts = Counts { approvals, ..Counts::default() };
-        counts.incidents = db.count_open_incidents(groups).await?;
+        counts.incidents = db.count_open_incidents(groups, me.has(Role::Operator)).await?;
         if me.has(Role::Reviewer) {
             counts.admissions = db.count_candidates().await? + db.count_proposed_skills().await?;
             counts.drift = db.count_open_drift().await?;

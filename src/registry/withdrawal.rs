@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::impact::catches;
 use super::{Registry, delegations};
 use crate::model::api::{
-    AsSeen, Because, CapabilitySummary, Listing, NewStop, Page, Target, Withdrawal,
+    AsSeen, Because, CapabilitySummary, Listing, NewStop, Page, Target, WithSignature, Withdrawal,
 };
 use crate::model::approval::{Grant, GrantState};
 use crate::model::call::{Call, CallState};
@@ -17,6 +17,7 @@ use crate::model::ids::{CapabilityId, DelegationId, GrantId, StopId, UserName};
 use crate::model::ledger::Event;
 use crate::model::problem::{Outcome, Problem};
 use crate::model::reason::{Denial, Reason};
+use crate::model::signature::Act;
 use crate::model::stop::{Stop, StopState};
 use crate::model::text::Text;
 use crate::model::time::Timestamp;
@@ -51,7 +52,7 @@ impl Touched {
         item.voided_grants.extend(self.grants.into_iter().map(|grant| grant.id));
     }
 
-    async fn void(&mut self, tx: &mut Tx, why: &Remark, denial: Denial) -> Outcome<()> {
+    pub(super) async fn void(&mut self, tx: &mut Tx, why: &Remark, denial: Denial) -> Outcome<()> {
         for call in &mut self.holds {
             tx.end_call(why.by.clone(), call, CallState::Voided, denial.clone());
         }
@@ -145,7 +146,7 @@ impl Registry {
         id: &CapabilityId,
         seen: AsSeen,
     ) -> Outcome<Withdrawal<CapabilitySummary>> {
-        let mut tx = self.store.begin().await?;
+        let mut tx = self.store.begin_first().await?;
         let versions = tx.versions_of(id).await?.into_iter();
         let found =
             versions.min_by_key(|it| it.admission.is_none() || it.state == Lifecycle::Retired);
@@ -168,7 +169,7 @@ impl Registry {
         id: &CapabilityId,
         seen: AsSeen,
     ) -> Outcome<Withdrawal<CapabilitySummary>> {
-        let mut tx = self.store.begin().await?;
+        let mut tx = self.store.begin_first().await?;
         let mut versions = tx.versions_of(id).await?;
         if versions.is_empty() {
             return Err(Problem::not_found("capability", id));
@@ -199,7 +200,7 @@ impl Registry {
         id: &DelegationId,
         because: Because,
     ) -> Outcome<Withdrawal<Delegation>> {
-        let mut tx = self.store.begin().await?;
+        let mut tx = self.store.begin_first().await?;
         let mut item = delegations::changeable(&mut tx, me, id).await?;
         let why = remark(me, &tx, because.reason)?;
         let touched = revoke_delegations(&mut tx, std::slice::from_mut(&mut item), &why).await?;
@@ -216,7 +217,7 @@ impl Registry {
         id: &GrantId,
         because: Because,
     ) -> Outcome<Withdrawal<Grant>> {
-        let mut tx = self.store.begin().await?;
+        let mut tx = self.store.begin_first().await?;
         let grant = tx.grant(id).await?.ok_or_else(|| Problem::not_found("grant", id))?;
         if !me.owns(&grant.owner) {
             me.require(&[Role::Operator])?;
@@ -245,7 +246,7 @@ impl Registry {
         me.require(&[Role::Operator])?;
         self.check_scope(&new.scope)?;
         let (snapshot, target) = (self.snapshot().await?, Target::Stop(new.scope.clone()));
-        let mut tx = self.store.begin().await?;
+        let mut tx = self.store.begin_first().await?;
         let placed = remark(me, &tx, new.reason)?;
         let id = StopId::generate(placed.at);
         let stop = Stop { id, state: StopState::Active, scope: new.scope, placed, lifted: None };
@@ -259,8 +260,16 @@ impl Registry {
         Ok(Withdrawal { item: stop, impact: self.assess(&target, touched).await? })
     }
 
-    pub async fn lift_stop(&self, me: &User, id: &StopId, because: Because) -> Outcome<Stop> {
+    pub async fn lift_stop(
+        &self,
+        me: &User,
+        id: &StopId,
+        sent: WithSignature<Because>,
+    ) -> Outcome<Stop> {
         me.require(&[Role::Operator])?;
+        let WithSignature { terms: because, signature } = sent;
+        let statement = because.statement(self.id(), Act::Lift, id.as_str());
+        let signed = Some(self.accept_signature(me, statement, signature.as_ref()).await?);
         let mut tx = self.store.begin().await?;
         let mut stop = tx.stop(id).await?.ok_or_else(|| Problem::not_found("stop", id))?;
         if stop.state == StopState::Lifted {
@@ -269,7 +278,7 @@ impl Registry {
         let lifted = Remark::new(Some(me), tx.now(), because.reason.clone());
         (stop.state, stop.lifted) = (StopState::Lifted, Some(lifted));
         tx.put_stop(&stop).await?;
-        tx.record(me, id, Event::StopLifted { reason: because.reason });
+        tx.record(me, id, Event::StopLifted { reason: because.reason, signed });
         tx.raise_epoch();
         tx.commit().await?;
         Ok(stop)

@@ -1,11 +1,13 @@
 //! The diff of tool definitions and the scan of their text. Nothing here does I/O.
 
 mod catalog;
+mod changes;
 mod diff;
 mod scan;
 mod words;
 
 pub use catalog::{Catalog, CatalogFile};
+pub use changes::Changes;
 pub use diff::{diff_catalogs, diff_identity, diff_tool};
 pub use scan::{scan_definition, scan_text};
 pub use words::{Piece, Side, words};

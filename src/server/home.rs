@@ -13,7 +13,7 @@ use crate::client::write_private;
 use crate::model::api::{About, Session};
 use crate::model::ids::UserName;
 use crate::model::signature::PublicKey;
-use crate::model::time::{Clock, SystemClock};
+use crate::model::time::Clock;
 use crate::registry::Registry;
 use crate::registry::key::ServerKey;
 use crate::store::{Location, Store};
@@ -23,6 +23,7 @@ pub const DATABASE_FILE: &str = "sayso.db";
 pub const KEY_FILE: &str = "server.key";
 pub const URL_FILE: &str = "server.url";
 pub const CERTIFICATE_FILE: &str = "server.crt";
+pub const HEAD_FILE: &str = "server.head";
 const LOCK_FILE: &str = "server.lock";
 
 pub const FIRST_CONFIG: &str = include_str!("../../assets/sayso.toml");
@@ -39,14 +40,19 @@ pub struct Initialized {
 }
 
 /// Makes a registry whose one user has every role. It finishes an attempt that was cut short.
-pub async fn init(home: &Path, user: UserName, user_key: PublicKey) -> anyhow::Result<Initialized> {
+pub async fn init(
+    home: &Path,
+    user: UserName,
+    user_key: PublicKey,
+    clock: Arc<dyn Clock>,
+) -> anyhow::Result<Initialized> {
     let home = &std::path::absolute(home)?;
     if !home.join(CONFIG_FILE).exists() {
         write_private(&home.join(CONFIG_FILE), FIRST_CONFIG)?;
     }
     let config = Config::load(home)?;
     let _lock = Lock::take(home, &config.database)?;
-    let store = open_store(&config.database, Arc::new(SystemClock)).await?;
+    let store = open_store(&config.database, clock).await?;
     let founded = found(home, &config, &store, user, user_key).await;
     store.close().await;
     founded

@@ -18,6 +18,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::seats::{Seat, Seats};
+use super::stall::WriteTimeout;
 use super::tls::Tls;
 
 /// How long a connection may wait for a request's head. It is longer than common clients keep an
@@ -52,7 +53,9 @@ impl Listener {
     }
 
     async fn greet(self, stream: TcpStream, peer: SocketAddr, seat: Arc<Seat>) {
-        let Some(tls) = self.tls.clone() else { return self.converse(stream, peer, seat).await };
+        let Some(tls) = self.tls.clone() else {
+            return self.converse(WriteTimeout::new(stream), peer, seat).await;
+        };
         // Boxed, so that a plain connection does not pay for TLS's state.
         let secure = async move {
             let accepted = self.stopping.run_until_cancelled(tls.accept(stream)).await;

@@ -8,6 +8,7 @@ mod listener;
 mod paging;
 pub mod relocate;
 mod seats;
+mod stall;
 mod throttle;
 mod tls;
 
@@ -37,7 +38,7 @@ use crate::model::source::FileError;
 use crate::model::text::Text;
 use crate::model::time::Clock;
 use crate::registry::sso::Sso;
-use crate::registry::{Registry, Setup};
+use crate::registry::{HeadFile, Registry, Setup};
 
 /// How long replies may take to leave once the calls behind them have ended.
 const LAST_REPLIES: Duration = Duration::from_secs(5);
@@ -88,6 +89,15 @@ pub struct Running {
 
 /// Returns once the server listens. Providers start behind it; `/readyz` says when.
 pub async fn start(home: &Path, clock: Arc<dyn Clock>) -> anyhow::Result<Running> {
+    open(home, clock, false).await
+}
+
+/// As [`start`], on the operator's word that the store is an older copy of itself.
+pub async fn start_restored(home: &Path, clock: Arc<dyn Clock>) -> anyhow::Result<Running> {
+    open(home, clock, true).await
+}
+
+async fn open(home: &Path, clock: Arc<dyn Clock>, restored: bool) -> anyhow::Result<Running> {
     let home = std::path::absolute(home)?;
     ensure!(is_home(&home), "{} is not a server's home; run `sayso init`", home.display());
     let config = Config::load(&home)?;
@@ -110,7 +120,11 @@ pub async fn start(home: &Path, clock: Arc<dyn Clock>) -> anyhow::Result<Running
 
     let store = home::open_store(&config.database, clock).await?;
     let clock = store.clock();
+    let head_file = home.join(home::HEAD_FILE);
+    let head_file = HeadFile::open(&head_file)
+        .with_context(|| format!("cannot open {}", head_file.display()))?;
     let registry = Registry::open(Setup {
+        head_file,
         store,
         key,
         environment: config.environment.clone(),
@@ -119,12 +133,13 @@ pub async fn start(home: &Path, clock: Arc<dyn Clock>) -> anyhow::Result<Running
         clock,
     })
     .await?;
+    registry.check_for_restore_at_start(restored).await?;
     if let Some(sso) = sso {
         registry.use_sso(sso);
     }
     write_private(&home.join(home::URL_FILE), &format!("{url}\n"))?;
     registry.set_providers(providers).await;
-    let broker = Broker::start(registry.clone(), config.hold_for).await?;
+    let broker = Broker::start(registry.clone(), config.hold_for, config.retention).await?;
 
     let closed = CancellationToken::new();
     let (stopping, tasks) = (closed.child_token(), TaskTracker::new());

@@ -18,7 +18,8 @@ use tokio_util::sync::CancellationToken;
 use crate::model::problem::ProblemCode;
 use crate::registry::lock;
 
-/// Connections that are kept beyond the limit, only to be told of it.
+/// Connections that are kept beyond the limit. An agent's is only told of it; a person's request is
+/// served, so that a stop gets through.
 const STANDING_ROOM: usize = 32;
 /// A call under way has a connection to its provider too.
 const FILES_A_SEAT: u64 = 2;
@@ -97,7 +98,8 @@ impl Room {
     fn stand(&mut self, activity: Arc<Activity>) {
         self.standing.push_back(activity);
         if self.standing.len() > STANDING_ROOM
-            && let Some(first) = self.standing.pop_front()
+            && let Some(idle) = self.standing.iter().position(|it| it.waits_for_peer())
+            && let Some(first) = self.standing.remove(idle)
         {
             first.evicted.cancel();
         }
@@ -125,7 +127,10 @@ impl Seat {
     where
         F: Future<Output = Result<Response, E>>,
     {
-        if self.number.is_none() {
+        let path = request.uri().path();
+        let is_for_people =
+            path == "/.well-known/sayso" || path.starts_with("/v1/") && path != "/v1/events";
+        if self.number.is_none() && !is_for_people {
             return Ok(self.refusal());
         }
         let reading = Phase::begin(&self, |activity| &activity.reading);

@@ -13,6 +13,7 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 
+use super::stall::WriteTimeout;
 use crate::client::{Certificates, read_pem, tls_provider, write_private};
 use crate::model::json;
 use crate::model::problem::ProblemCode;
@@ -82,7 +83,7 @@ impl Tls {
         Ok(())
     }
 
-    pub async fn accept(&self, stream: TcpStream) -> Option<TlsStream<TcpStream>> {
+    pub async fn accept(&self, stream: TcpStream) -> Option<TlsStream<WriteTimeout<TcpStream>>> {
         let handshake = async {
             let mut first = [0];
             stream.peek(&mut first).await?;
@@ -90,7 +91,7 @@ impl Tls {
                 return turn_away(stream).await.map(|()| None);
             }
             let acceptor = TlsAcceptor::from(lock(&self.config).clone());
-            acceptor.accept(stream).await.map(Some)
+            acceptor.accept(WriteTimeout::new(stream)).await.map(Some)
         };
         let outcome = tokio::time::timeout(HANDSHAKE_TIMEOUT, handshake).await.ok()?;
         outcome.inspect_err(|error| tracing::debug!(%error, "a TLS handshake failed")).ok()?

@@ -1,12 +1,10 @@
-//! Reading the ledger and its payloads in bulk, and erasing payloads.
-
-use std::collections::BTreeSet;
+//! Reading the ledger and its payloads in bulk.
 
 use serde_json::Value;
 
-use super::sql::{Connection, Db, Param, placeholders};
-use super::{Stored, Tx};
-use crate::model::call::{Call, Part};
+use super::Stored;
+use super::sql::Db;
+use crate::model::call::Part;
 use crate::model::digest::Digest;
 use crate::model::ids::CallId;
 use crate::model::ledger::{Payload, RecordKind};
@@ -72,50 +70,5 @@ impl Db {
             .iter()
             .map(|row| Ok((row.parse(0)?, Payload { part: row.parse(1)?, sealed: row.json(2)? })));
         read.collect()
-    }
-
-    /// The next calls that still have a payload, oldest first.
-    pub async fn calls_with_payloads(
-        &mut self,
-        after: Option<&CallId>,
-        most: usize,
-    ) -> Stored<Vec<Call>> {
-        let sql = "SELECT body FROM calls WHERE id IN (SELECT DISTINCT call_id FROM payloads \
-            WHERE call_id > $1 ORDER BY call_id LIMIT $2) ORDER BY id";
-        self.all(sql, params![after.map_or("", CallId::as_str), most as i64]).await
-    }
-
-    pub async fn calls_under_open_incidents(&mut self) -> Stored<BTreeSet<CallId>> {
-        let rows = self.rows("SELECT call_id FROM incidents WHERE state = 'open'", vec![]).await?;
-        rows.iter().map(|row| row.parse(0)).collect()
-    }
-
-    /// Moves SQLite's log into its file and empties it, if nobody is reading. The log keeps the
-    /// old pages of what was erased.
-    pub async fn empty_log(mut self) -> Stored<()> {
-        if self.connection.is_postgres() {
-            return Ok(());
-        }
-        // Waiting for a reader keeps the writer out, so it waits briefly and is not used again.
-        self.connection.discard();
-        self.connection.script("PRAGMA busy_timeout = 200; PRAGMA wal_checkpoint(TRUNCATE)").await
-    }
-}
-
-impl Tx {
-    /// Says how many payloads there were.
-    pub async fn erase_payloads(&mut self, calls: &[Call]) -> Stored<u64> {
-        // Overwriting large payloads can take seconds.
-        if let Connection::Sqlite(sqlite) = &mut self.connection {
-            sqlite.step_aside();
-        }
-        let ids = placeholders(1, calls.len());
-        let sql = format!("DELETE FROM payloads WHERE call_id IN ({ids}) RETURNING part");
-        let erased = self.rows(&sql, calls.iter().map(|it| Param::from(&it.id)).collect()).await?;
-        // A call's detail may quote a resource or a provider's error.
-        for call in calls.iter().filter(|call| call.detail.is_some()) {
-            self.put_call(&Call { detail: None, ..call.clone() });
-        }
-        Ok(erased.len() as u64)
     }
 }

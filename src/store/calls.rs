@@ -2,17 +2,18 @@
 
 use std::collections::BTreeSet;
 
-use super::select::{Order, Select};
+use super::select::{Order, Select, has_words};
 use super::sql::{Db, Param, body, placeholders};
 use super::{Stored, Tx};
 use crate::model::api::{CallFilter, Listing, Page};
 use crate::model::call::{Call, CallState, Observation, Part, Sealed};
 use crate::model::digest::Digest;
-use crate::model::ids::{CallId, CapabilityId, DelegationId, GroupName, UserName};
+use crate::model::ids::{CallId, CapabilityId, DelegationId, GroupName};
 use crate::model::ledger::{Actor, Event};
 use crate::model::paging::Topic;
 use crate::model::reason::Denial;
 use crate::model::time::Timestamp;
+use crate::model::user::User;
 
 /// Spelled so that both databases use the partial index on live calls.
 const HELD: &str = "due_at IS NOT NULL AND state = 'held'";
@@ -88,30 +89,57 @@ impl Db {
         }
     }
 
-    pub async fn approval_page(
-        &mut self,
-        issuer: Option<&UserName>,
-        listing: &Listing,
-    ) -> Stored<Page<Call>> {
+    pub async fn approval_page(&mut self, me: &User, listing: &Listing) -> Stored<Page<Call>> {
         let (which, order) = if listing.all {
             ("quorum IS NOT NULL", Order::Descending)
         } else {
             (HELD, Order::Ascending)
         };
-        Select::from("calls")
-            .when(true, which)
-            .given("issuer = ?", issuer)
-            .page(self, order, listing)
-            .await
+        self.page_for(me, Select::from("calls").when(true, which), order, listing).await
     }
 
     pub async fn call_page(
         &mut self,
-        issuer: Option<&UserName>,
+        me: &User,
         filter: &CallFilter,
         listing: &Listing,
     ) -> Stored<Page<Call>> {
-        matching(filter).given("issuer = ?", issuer).page(self, Order::Descending, listing).await
+        self.page_for(me, matching(filter), Order::Descending, listing).await
+    }
+
+    /// A capability's newest calls, whole.
+    pub async fn recent_calls(&mut self, id: &CapabilityId, most: usize) -> Stored<Vec<Call>> {
+        let listing = Listing { limit: Some(most), ..Listing::default() };
+        let select = Select::from("calls").given("capability = ?", Some(id));
+        Ok(select.page(self, Order::Descending, &listing).await?.items)
+    }
+
+    /// Calls as `me` may see them. A search finds only what is shown, and its cursor tells nothing
+    /// of the calls that matched in a hidden field.
+    async fn page_for(
+        &mut self,
+        me: &User,
+        select: Select,
+        order: Order,
+        listing: &Listing,
+    ) -> Stored<Page<Call>> {
+        let (select, size) = (select.given("issuer = ?", me.confined_to()), listing.size());
+        if listing.search.is_none() {
+            return Ok(select.page(self, order, listing).await?.map(|it: Call| it.shown_to(me)));
+        }
+        let (mut items, mut rest) = (Vec::new(), listing.clone());
+        loop {
+            let page =
+                select.clone().page(self, order, &rest).await?.map(|it: Call| it.shown_to(me));
+            items.extend(page.items.into_iter().filter(|call| has_words(call, listing)));
+            rest.cursor = page.next;
+            if items.len() > size || rest.cursor.is_none() {
+                let last = items.get(size - 1).filter(|_| items.len() > size);
+                let next = last.map(|call| call.id.to_string());
+                items.truncate(size);
+                return Ok(Page { items, next });
+            }
+        }
     }
 
     /// The newest calls that were sent to a provider.
@@ -126,14 +154,9 @@ impl Db {
             .await
     }
 
-    pub async fn effect_page(
-        &mut self,
-        issuer: Option<&UserName>,
-        listing: &Listing,
-    ) -> Stored<Page<Call>> {
-        let select =
-            Select::from("calls").when(true, "effect IS NOT NULL").given("issuer = ?", issuer);
-        select.page(self, Order::Descending, listing).await
+    pub async fn effect_page(&mut self, me: &User, listing: &Listing) -> Stored<Page<Call>> {
+        let select = Select::from("calls").when(true, "effect IS NOT NULL");
+        self.page_for(me, select, Order::Descending, listing).await
     }
 
     pub async fn count_calls(
@@ -196,7 +219,12 @@ impl Tx {
         ];
         self.staged().calls.insert(call.id.clone(), row);
         if let Some(owner) = call.owner.as_ref().filter(|_| call.state == CallState::Held) {
-            self.call_for_people(Topic::Hold, call.id.as_str(), owner);
+            self.call_for_people(
+                Topic::Hold,
+                call.id.as_str(),
+                owner,
+                Some(request.agent.as_str()),
+            );
         }
         if remembered {
             self.changed.push(call.id.clone());

@@ -90,7 +90,8 @@ impl Tx {
         if drift.state == DriftState::Open
             && let Some(version) = self.version(drift.version).await?
         {
-            self.call_for_people(Topic::Drift, drift.id.as_str(), &version.contract.owner);
+            let (owner, source) = (&version.contract.owner, drift.provider.as_str());
+            self.call_for_people(Topic::Drift, drift.id.as_str(), owner, Some(source));
         }
         let sql = "INSERT INTO drift VALUES ($1, $2, $3, $4) ON CONFLICT (id) DO UPDATE SET state = $3, body = $4";
         self.run(sql, params![&drift.id, &drift.version, &drift.state, body(drift)]).await

@@ -9,7 +9,8 @@ use super::{Stored, Tx};
 use crate::model::call::{Call, Request};
 use crate::model::contract::Contract;
 use crate::model::digest::{Digest, Domain};
-use crate::model::ids::{CallId, CapabilityId};
+use crate::model::fold::fold_id;
+use crate::model::ids::{CallId, CapabilityId, Tenant};
 use crate::model::money::Money;
 use crate::model::time::Timestamp;
 
@@ -17,15 +18,26 @@ use crate::model::time::Timestamp;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ResourceKey(pub Digest);
 
+impl ResourceKey {
+    /// A provider may ignore case or trim an id, so all such spellings are one resource.
+    pub(super) fn folded(id: &str, tenant: Option<&Tenant>) -> Self {
+        Self::exact(&fold_id(id), tenant)
+    }
+
+    pub(super) fn exact(id: &str, tenant: Option<&Tenant>) -> Self {
+        Self(Digest::of_json(Domain::Key, &json!({"resource": id, "tenant": tenant})))
+    }
+}
+
 /// Never empty: a call that names no resource counts against its capability and tenant. Without
 /// a tenant boundary one id is one resource, whoever names it.
 pub fn resource_keys(contract: &Contract, request: &Request) -> BTreeSet<ResourceKey> {
-    let key = |parts| ResourceKey(Digest::of_json(Domain::Key, &parts));
     if request.resources.is_empty() {
-        return [key(json!({"capability": contract.id, "tenant": request.tenant}))].into();
+        let parts = json!({"capability": contract.id, "tenant": request.tenant});
+        return [ResourceKey(Digest::of_json(Domain::Key, &parts))].into();
     }
     let tenant = request.tenant.as_ref().filter(|_| contract.has_tenant_boundary());
-    request.resources.iter().map(|id| key(json!({"resource": id, "tenant": tenant}))).collect()
+    request.resources.iter().map(|id| ResourceKey::folded(id.raw(), tenant)).collect()
 }
 
 /// The parameters `before`, then the keys; and the placeholders of the keys.
@@ -108,6 +120,15 @@ impl Tx {
         let released = !self.rows(sql, params![&call.id]).await?.is_empty();
         let minor = call.request.amount.filter(|_| released).map_or(0, |amount| amount.minor);
         self.add_to_spent(call, -minor).await
+    }
+
+    /// Undoes [`Self::release_amount`], even past the budget: the money may have left.
+    pub async fn reserve_amount_again(&mut self, call: &Call) -> Stored<()> {
+        let minor = call.request.amount.map_or(0, |amount| amount.minor);
+        let sql =
+            "UPDATE charges SET minor = $2 WHERE call_id = $1 AND minor = 0 RETURNING call_id";
+        let was_released = !self.rows(sql, params![&call.id, minor]).await?.is_empty();
+        self.add_to_spent(call, if was_released { minor } else { 0 }).await
     }
 
     async fn add_to_spent(&mut self, call: &Call, minor: i64) -> Stored<()> {

@@ -1,41 +1,83 @@
-//! One clock for all replicas: the database's, without a query for each look at it.
+//! One clock for all replicas, which never runs backward.
+//!
+//! On PostgreSQL it follows the database's, without a query for each look at it.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
 
-use crate::model::time::{Clock, Timestamp};
+use crate::model::time::{Clock, Span, SystemClock, Timestamp};
 
-/// The given clock, corrected by how far the database's is ahead of this machine's.
 pub(super) struct SharedClock {
     local: Arc<dyn Clock>,
-    lead: AtomicI64,
+    started: Instant,
+    offsets: Mutex<Offsets>,
+}
+
+/// Each is a time less the monotonic clock's, in milliseconds.
+#[derive(Default)]
+struct Offsets {
+    database: Option<i64>,
+    /// The greatest that has been seen. After a step back, time goes on from there.
+    highest: i64,
 }
 
 impl SharedClock {
     pub fn new(local: Arc<dyn Clock>) -> Self {
-        Self { local, lead: AtomicI64::new(0) }
+        Self { local, started: Instant::now(), offsets: Mutex::default() }
     }
 
-    /// The database read its clock as `theirs` at some moment between `asked` and `answered`.
+    /// The database read its clock as `theirs` at some moment between `asked` and now.
     /// The correction moves only as far as that proves it wrong, so a slow answer moves nothing.
-    pub fn correct(&self, asked: Timestamp, theirs: Timestamp, answered: Timestamp) {
+    pub fn correct(&self, asked: Instant, theirs: Timestamp) {
         // Each of the three is rounded to a millisecond.
-        let least = theirs.millis() - answered.millis() - 1;
-        let most = theirs.millis() - asked.millis() + 1;
-        if least <= most {
-            let lead = self.lead.load(Ordering::Relaxed).clamp(least, most);
-            self.lead.store(lead, Ordering::Relaxed);
-        }
+        let least = theirs.millis() - self.monotonic(Instant::now()) - 1;
+        let most = theirs.millis() - self.monotonic(asked) + 1;
+        let own = SystemClock.now().millis() - self.monotonic(Instant::now());
+        let mut offsets = self.offsets();
+        offsets.database = Some(offsets.database.unwrap_or(own).clamp(least, most));
     }
 
-    /// In milliseconds; negative if the database's clock is behind.
+    /// From now on it is never before `at`, which is the time of something on record.
+    pub fn not_before(&self, at: Timestamp) {
+        let mut offsets = self.offsets();
+        offsets.highest = offsets.highest.max(at.millis() - self.monotonic(Instant::now()));
+    }
+
+    /// How far the database's clock is ahead of this machine's, in milliseconds.
     pub fn lead(&self) -> i64 {
-        self.lead.load(Ordering::Relaxed)
+        let own = SystemClock.now().millis() - self.monotonic(Instant::now());
+        self.offsets().database.map_or(0, |theirs| theirs - own)
+    }
+
+    /// How far the clock that it follows has fallen behind it.
+    pub fn step_back(&self) -> Span {
+        let (ours, followed) = self.read();
+        ours.since(followed)
+    }
+
+    fn read(&self) -> (Timestamp, Timestamp) {
+        let mut offsets = self.offsets();
+        // In this order, a pause between two readings can only make an offset smaller.
+        let local = self.local.now().millis();
+        let shift = offsets.database.map(|theirs| theirs + local - SystemClock.now().millis());
+        let monotonic = self.monotonic(Instant::now());
+        let followed = shift.unwrap_or(local - monotonic);
+        offsets.highest = offsets.highest.max(followed);
+        let at = |offset| Timestamp::from_millis(monotonic + offset);
+        (at(offsets.highest), at(followed))
+    }
+
+    fn monotonic(&self, at: Instant) -> i64 {
+        self.local.between(self.started, at).as_millis().try_into().unwrap_or(i64::MAX)
+    }
+
+    fn offsets(&self) -> MutexGuard<'_, Offsets> {
+        self.offsets.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl Clock for SharedClock {
     fn now(&self) -> Timestamp {
-        Timestamp::from_millis(self.local.now().millis() + self.lead())
+        self.read().0
     }
 }

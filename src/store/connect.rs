@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use sqlx::pool::PoolOptions;
-use sqlx::postgres::PgConnectOptions;
+use sqlx::postgres::{PgConnectOptions, PgSslMode};
 use sqlx::{ConnectOptions, Connection as _, PgConnection, PgPool};
 use tokio::time::timeout;
 
@@ -27,6 +27,9 @@ const SESSION: &str = "SET default_transaction_isolation = 'read committed'; \
     SET lock_timeout = '3s'; SET idle_in_transaction_session_timeout = '10s'; \
     SELECT set_config('synchronous_commit', 'on', false) \
     WHERE current_setting('synchronous_commit') = 'off'";
+
+const VERIFIED_BY_DEFAULT: &str = "a database on another machine must show a certificate for its \
+    name: add `sslrootcert=FILE` to the URL for a private authority, or `sslmode=` to choose otherwise";
 
 #[derive(Clone, Debug)]
 pub enum Location {
@@ -93,6 +96,9 @@ async fn open_postgres(url: &Secret) -> Stored<Postgres> {
         .map_err(|_| StoreError("`database` is not a PostgreSQL URL".into()))?
         .statement_cache_capacity(256)
         .disable_statement_logging();
+    if is_remote(&options) && !names_ssl_mode(url) {
+        options = options.ssl_mode(PgSslMode::VerifyFull);
+    }
     if options.get_application_name().is_none() {
         options = options.application_name("sayso");
     }
@@ -100,6 +106,11 @@ async fn open_postgres(url: &Secret) -> Stored<Postgres> {
     let place = format!("{}:{}", options.get_host(), options.get_port());
     match timeout(FIRST_CONNECTION, PgConnection::connect_with(&options)).await {
         Ok(Ok(connection)) => drop(connection.close().await),
+        Ok(Err(error @ (sqlx::Error::Tls(_) | sqlx::Error::Io(_))))
+            if is_remote(&options) && !names_ssl_mode(url) =>
+        {
+            return Err(StoreError(format!("{place}: {error}; {VERIFIED_BY_DEFAULT}")));
+        }
         Ok(Err(error)) => return Err(StoreError(format!("{place}: {error}"))),
         Err(_) => return Err(StoreError(format!("{place} does not answer"))),
     }
@@ -109,4 +120,19 @@ async fn open_postgres(url: &Secret) -> Stored<Postgres> {
         Box::pin(async move { sqlx::Executor::execute(connection, SESSION).await.map(drop) })
     });
     Ok(Postgres { pool: pool.connect_lazy_with(options), served: Arc::default() })
+}
+
+fn is_remote(options: &PgConnectOptions) -> bool {
+    let host = options.get_host();
+    let address = host.trim_matches(['[', ']']).parse::<std::net::IpAddr>();
+    options.get_socket().is_none()
+        && !host.starts_with('/')
+        && !host.eq_ignore_ascii_case("localhost")
+        && !address.is_ok_and(|address| address.is_loopback())
+}
+
+fn names_ssl_mode(url: &Secret) -> bool {
+    let names_it =
+        |url: url::Url| url.query_pairs().any(|(key, _)| key == "sslmode" || key == "ssl-mode");
+    url.expose().parse().is_ok_and(names_it)
 }

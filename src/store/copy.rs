@@ -11,6 +11,7 @@ use super::sql::Db;
 use super::{Head, Location, migrate};
 use crate::model::digest::Digest;
 use crate::model::secret::Secret;
+use crate::model::time::{Clock, SystemClock};
 
 const ROWS_PER_STATEMENT: usize = 1000;
 const BYTES_PER_STATEMENT: i64 = 1 << 20;
@@ -28,13 +29,19 @@ impl From<Head> for Copied {
     }
 }
 
-/// Writes the store as of one commit to `to`, which is absent or empty. Writers do not wait.
+/// Writes the store as of one commit to `to`, which is absent or empty, and marks it as a backup.
+/// Writers do not wait.
 /// The inner error says that the copy, made all the same, has a broken chain.
 pub async fn snapshot(from: &Path, to: &Path) -> anyhow::Result<Result<Copied, String>> {
     let name = to.to_str().context("the path is not UTF-8 text")?;
     with_sqlite(from, async |db| Ok(db.run("VACUUM INTO $1", params![name]).await?)).await?;
+    let copied = with_sqlite(to, async |db| {
+        db.mark_as_backup(SystemClock.now()).await?;
+        Ok(db.whole_chain().await?.map(Copied::from))
+    })
+    .await?;
     std::fs::OpenOptions::new().write(true).open(to)?.sync_all()?;
-    with_sqlite(to, async |db| Ok(db.whole_chain().await?.map(Copied::from))).await
+    Ok(copied)
 }
 
 /// Copies every row in one transaction, which commits only if the ledger's chain holds there.

@@ -48,13 +48,20 @@ impl Db {
             .await
     }
 
-    pub async fn count_open_incidents(&mut self, groups: &BTreeSet<GroupName>) -> Stored<u64> {
-        if groups.is_empty() {
-            return Ok(0);
-        }
-        let owners = placeholders(1, groups.len());
-        let sql =
-            format!("SELECT COUNT(*) FROM incidents WHERE state = 'open' AND owner IN ({owners})");
+    /// Those of these owner groups, and for an operator those about the whole registry.
+    pub async fn count_open_incidents(
+        &mut self,
+        groups: &BTreeSet<GroupName>,
+        is_operator: bool,
+    ) -> Stored<u64> {
+        let owned = format!("owner IN ({})", placeholders(1, groups.len()));
+        let whose = match (groups.is_empty(), is_operator) {
+            (true, false) => return Ok(0),
+            (true, true) => "call_id = ''".to_owned(),
+            (false, true) => format!("(call_id = '' OR {owned})"),
+            (false, false) => owned,
+        };
+        let sql = format!("SELECT COUNT(*) FROM incidents WHERE state = 'open' AND {whose}");
         self.count(&sql, groups.iter().map(Param::from).collect()).await
     }
 }
@@ -69,8 +76,10 @@ impl Tx {
     ) -> Stored<()> {
         let Incident { id, state, owner, call, .. } = incident;
         let sql = "INSERT INTO incidents VALUES ($1, $2, $3, $4, $5, $6)";
+        let call = call.as_ref().map_or("", CallId::as_str);
         self.run(sql, params![id, state, owner, call, cause, body(incident)]).await?;
-        self.call_for_people(Topic::Incident, id.as_str(), owner);
+        let source = incident.capability.as_ref().map(|it| it.as_str());
+        self.call_for_people(Topic::Incident, id.as_str(), owner, source);
         for key in guards {
             self.run("INSERT INTO guards VALUES ($1, $2)", params![&key.0, id]).await?;
         }

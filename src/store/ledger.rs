@@ -8,6 +8,7 @@ use crate::model::capability::Epoch;
 use crate::model::digest::Digest;
 use crate::model::json;
 use crate::model::ledger::{Actor, Event, Mark, Record};
+use crate::model::time::Timestamp;
 
 const HEAD: &str = "SELECT seq, hash, epoch, revision FROM head";
 
@@ -42,6 +43,17 @@ impl Head {
 impl Db {
     pub async fn head(&mut self) -> Stored<Head> {
         Head::in_first(&self.rows(HEAD, vec![]).await?)
+    }
+
+    /// The start of 1970 if there is no record, or if it cannot be read.
+    pub(super) async fn last_record_time(&mut self) -> Stored<Timestamp> {
+        #[derive(serde::Deserialize)]
+        struct Dated {
+            at: Timestamp,
+        }
+        let rows = self.rows("SELECT line FROM ledger ORDER BY seq DESC LIMIT 1", vec![]).await?;
+        let last = rows.first().and_then(|row| row.json::<Dated>(0).ok());
+        Ok(last.map(|last| last.at).unwrap_or_default())
     }
 
     pub(super) async fn put_head(&mut self, head: Head) -> Stored<()> {

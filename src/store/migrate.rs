@@ -1,10 +1,14 @@
 //! Brings a database's schema up to this build's.
 
+#[path = "migrations/fold_keys.rs"]
+mod fold_keys;
+
 use super::sql::Db;
 use super::{StoreError, Stored};
 
 /// Version N is the first N of these. A released one never changes.
-const MIGRATIONS: &[&str] = &[include_str!("migrations/001_initial.sql")];
+const MIGRATIONS: &[&str] =
+    &[include_str!("migrations/001_initial.sql"), include_str!("migrations/002_doubts.sql")];
 
 pub(super) const VERSION: u64 = MIGRATIONS.len() as u64;
 
@@ -68,6 +72,9 @@ async fn migrate(db: &mut Db) -> Stored<()> {
             sql.replace(" BIGINT", " INTEGER")
         };
         db.connection.script(&sql).await?;
+        if version == 2 {
+            fold_keys::run(db).await?;
+        }
         db.run("INSERT INTO migrations VALUES ($1)", params![version]).await?;
     }
     db.connection.script("COMMIT").await

@@ -15,15 +15,19 @@ mod clock;
 mod connect;
 mod copy;
 mod deliveries;
+mod doubts;
 mod incidents;
 mod inspect;
 mod ledger;
 mod meters;
 mod migrate;
 mod outbox;
+mod payloads;
 mod people;
 mod replicas;
+mod reserve;
 mod select;
+mod settings;
 mod skills;
 mod sqlite;
 mod staged;
@@ -31,6 +35,7 @@ mod turns;
 mod writer;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures_util::future::BoxFuture;
 use tokio::sync::{broadcast, mpsc, watch};
@@ -43,16 +48,19 @@ pub use inspect::{Inspection, inspect};
 pub use ledger::Head;
 pub use meters::{Meters, latencies};
 pub use outbox::{Backlog, Waiting};
+pub use payloads::StoredPayloads;
 pub use people::{CredentialKind, Founding};
+pub use settings::Setting;
 pub use sql::Db;
 pub use writer::Tx;
 
 use crate::model::ids::CallId;
 use crate::model::problem::{Problem, ProblemCode};
 use crate::model::secret::random_bytes;
-use crate::model::time::{Clock, Timestamp};
+use crate::model::time::{Clock, Span, Timestamp};
 use clock::SharedClock;
 use connect::Pool;
+use reserve::Reserve;
 use writer::{Ticket, Urgency};
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -64,6 +72,10 @@ pub type Stored<T> = Result<T, StoreError>;
 impl StoreError {
     fn closed() -> Self {
         Self("it is closed".into())
+    }
+
+    fn is_disk_full(&self) -> bool {
+        self.0.contains("disk is full")
     }
 
     fn no_connection() -> Self {
@@ -93,12 +105,17 @@ struct Signals {
     calls: broadcast::Sender<Arc<[CallId]>>,
     /// Tells this process's notices from those of other replicas.
     sender: String,
+    last_write_failed: AtomicBool,
+    /// PostgreSQL's disk is not Sayso's to keep room on.
+    reserve: Option<Reserve>,
 }
 
 impl Signals {
     fn publish(&self, head: Head) {
         self.head.send_if_modified(|known| {
-            let newer = (head.seq, head.revision) > (known.seq, known.revision);
+            // The epoch comes first, since it alone goes on rising across a restore.
+            let order = |head: &Head| (head.epoch, head.seq, head.revision);
+            let newer = order(&head) > order(known);
             if newer {
                 *known = head;
             }
@@ -127,7 +144,13 @@ impl Store {
             head: watch::Sender::new(db.sync(&clock).await?),
             calls: broadcast::Sender::new(1024),
             sender: hex::encode(random_bytes::<8>()),
+            last_write_failed: false.into(),
+            reserve: match location {
+                Location::Sqlite(file) => Some(Reserve::beside(file)),
+                Location::Postgres(_) => None,
+            },
         });
+        clock.not_before(db.last_record_time().await?);
         let tickets = writer::spawn(pool.clone(), clock.clone(), signals.clone(), meters.clone());
         let _listening = replicas::listen(&pool, &signals);
         Ok(Self { pool, clock, tickets, signals, meters, _listening })
@@ -146,6 +169,37 @@ impl Store {
         self.clock.now()
     }
 
+    /// From now on the clock is never before `at`.
+    pub fn keep_clock_past(&self, at: Timestamp) {
+        self.clock.not_before(at);
+    }
+
+    /// How far the system's clock, or the database's, is behind the time on record.
+    pub fn clock_step_back(&self) -> Span {
+        self.clock.step_back()
+    }
+
+    /// False while the little room that is left on the disk is kept for people's acts.
+    pub fn has_room(&self) -> bool {
+        self.signals.reserve.as_ref().is_none_or(Reserve::is_held)
+    }
+
+    pub fn check_room(&self) {
+        self.signals.reserve.iter().for_each(Reserve::check);
+    }
+
+    /// Fails if a call could not be recorded now. After a failed write, it tries another.
+    pub async fn check_writable(&self) -> Stored<()> {
+        self.check_room();
+        if !self.has_room() {
+            return Err(StoreError("its disk is full".into()));
+        }
+        if self.signals.last_write_failed.load(Ordering::Relaxed) {
+            self.begin().await?.commit().await?;
+        }
+        Ok(())
+    }
+
     /// Whether other processes may be using the same database.
     pub fn is_shared(&self) -> bool {
         matches!(self.pool, Pool::Postgres(_))
@@ -158,6 +212,12 @@ impl Store {
     /// Waits for the writer. Do nothing slow, and begin no other, until it is committed or dropped.
     pub async fn begin(&self) -> Stored<Tx> {
         Ticket::queue(&self.tickets, Urgency::Now).await
+    }
+
+    /// As [`Self::begin`], but ahead of the queue and in a commit of its own: for taking authority
+    /// away, which must not wait for a flood or fail with another's write.
+    pub async fn begin_first(&self) -> Stored<Tx> {
+        Ticket::queue(&self.tickets, Urgency::First).await
     }
 
     /// As [`Self::begin`], but waits a moment in the hope of sharing another's commit.

@@ -1,7 +1,7 @@
 //! What keeps replicas in step: the lock on the head, the database's clock, and notices.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use sqlx::PgPool;
 use sqlx::postgres::PgListener;
@@ -12,7 +12,7 @@ use super::connect::Pool;
 use super::sql::{Connection, Db};
 use super::{Head, Signals, Stored, migrate};
 use crate::model::ids::CallId;
-use crate::model::time::{Clock, SystemClock, Timestamp};
+use crate::model::time::Timestamp;
 
 const CHANNEL: &str = "sayso";
 /// A notice holds 8000 bytes. Those who wait for a call that is left out find it by polling.
@@ -55,10 +55,10 @@ impl Db {
     }
 
     async fn sync_by(&mut self, sql: &'static str, clock: &SharedClock) -> Stored<Head> {
-        let asked = SystemClock.now();
+        let asked = Instant::now();
         let rows = self.connection.run_together(sql).await?;
         if let Some(row) = rows.first() {
-            clock.correct(asked, Timestamp::from_millis(row.int(4)?), SystemClock.now());
+            clock.correct(asked, Timestamp::from_millis(row.int(4)?));
             // A newer replica may have changed the schema since this one started.
             migrate::check_known(row.int(5)?.unsigned_abs())?;
         }

@@ -1,10 +1,12 @@
 //! Filtered lists, paged by key so that a page costs the same however deep it lies.
 
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Stored;
 use super::sql::{Db, Param};
 use crate::model::api::{Listing, Page};
+use crate::model::json;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Order {
@@ -12,6 +14,7 @@ pub(super) enum Order {
     Descending,
 }
 
+#[derive(Clone)]
 pub(super) struct Select {
     table: &'static str,
     key: &'static str,
@@ -54,7 +57,7 @@ impl Select {
             _ => Param::from(cursor.replace('\0', "")),
         });
         self = self.given(&format!("{key} {beyond} ?"), cursor);
-        for word in listing.search.iter().flat_map(|words| words.split_whitespace()).take(8) {
+        for word in words(listing) {
             // Both databases fold ASCII alone in a column, but not so in a parameter.
             let condition = format!("LOWER({body}) LIKE ? ESCAPE '!'");
             self =
@@ -73,6 +76,16 @@ impl Select {
             items: rows.iter().take(size).map(|row| row.json(0)).collect::<Stored<_>>()?,
         })
     }
+}
+
+/// Whether a record's JSON holds each word of the search, as [`Select::page`] looks for them.
+pub(super) fn has_words(record: &impl Serialize, listing: &Listing) -> bool {
+    let text = json::to_string(record).to_ascii_lowercase();
+    words(listing).all(|word| text.contains(&word.to_ascii_lowercase()))
+}
+
+fn words(listing: &Listing) -> impl Iterator<Item = &str> {
+    listing.search.iter().flat_map(|words| words.split_whitespace()).take(8)
 }
 
 /// Text that `LIKE … ESCAPE '!'` takes as it is.

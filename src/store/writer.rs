@@ -4,6 +4,7 @@
 use std::collections::VecDeque;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use tokio::sync::{Mutex, OwnedMutexGuard, mpsc, oneshot};
@@ -11,6 +12,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::clock::SharedClock;
 use super::connect::{PATIENCE, Pool};
+use super::reserve::Reserve;
 use super::sql::Db;
 use super::staged::{Rows, Staging};
 use super::{Head, Meters, Signals, StoreError, Stored};
@@ -23,6 +25,8 @@ const UNHURRIED_WAIT: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Urgency {
+    /// Ahead of the queue, in a batch of its own.
+    First,
     Now,
     Soon,
     /// Stops the writer once all before it are committed.
@@ -72,6 +76,13 @@ impl Tx {
     pub fn raise_epoch(&mut self) -> Epoch {
         self.head.epoch.0 += 1;
         self.head.epoch
+    }
+
+    /// After a restore: outdates the snapshots of the history that was lost, too.
+    pub fn raise_epoch_past(&mut self, lost: Epoch) {
+        // Another replica may have seen a few more epochs than this one knows of.
+        const MARGIN: i64 = 1000;
+        self.head.epoch = Epoch(self.head.epoch.max(lost).0 + MARGIN);
     }
 
     /// Says that no console needs to look again because of this, but for its audit feed.
@@ -136,7 +147,9 @@ struct Writer {
 impl Writer {
     async fn run(mut self) {
         while self.wait_for_work().await {
-            let result = self.write_batch().await;
+            let is_alone = self.has_first();
+            let result = self.write_batch(is_alone).await;
+            self.signals.last_write_failed.store(result.is_err(), Ordering::Relaxed);
             if let Some(batch) = &self.batch {
                 let mut batch = batch.lock().await;
                 for waiting in batch.waiting.drain(..) {
@@ -150,9 +163,20 @@ impl Writer {
                 tracing::error!(%error, "a write failed");
                 self.meters.failures.inc();
                 self.batch = None;
-                // They would each wait just as long, only to hear the same.
+                self.signals
+                    .reserve
+                    .iter()
+                    .filter(|_| error.is_disk_full())
+                    .for_each(Reserve::release);
+                // Each queued transaction would wait just as long for the same error. One that
+                // goes first still gets a try of its own.
                 self.take_arrivals();
-                while let Some(ticket) = self.next_in_queue() {
+                let is_kept = |it: &Ticket| {
+                    it.urgency == Urgency::Last || it.urgency == Urgency::First && !is_alone
+                };
+                let (kept, failed): (_, VecDeque<_>) = self.queue.drain(..).partition(is_kept);
+                self.queue = kept;
+                for ticket in failed {
                     let _ = ticket.lend.send(Err(error.clone()));
                 }
             }
@@ -166,16 +190,30 @@ impl Writer {
         let deadline = Instant::now() + UNHURRIED_WAIT;
         while self.queue.iter().all(|ticket| ticket.urgency == Urgency::Soon) {
             match timeout_at(deadline, self.tickets.recv()).await {
-                Ok(Some(ticket)) => self.queue.push_back(ticket),
+                Ok(Some(ticket)) => self.enqueue(ticket),
                 _ => break,
             }
         }
+        self.take_arrivals();
         self.queue.front().is_some_and(|ticket| ticket.urgency != Urgency::Last)
+    }
+
+    fn has_first(&self) -> bool {
+        self.queue.front().is_some_and(|ticket| ticket.urgency == Urgency::First)
+    }
+
+    fn enqueue(&mut self, ticket: Ticket) {
+        if ticket.urgency == Urgency::First {
+            let ahead = self.queue.iter().take_while(|it| it.urgency == Urgency::First).count();
+            self.queue.insert(ahead, ticket);
+        } else {
+            self.queue.push_back(ticket);
+        }
     }
 
     fn take_arrivals(&mut self) {
         while let Ok(ticket) = self.tickets.try_recv() {
-            self.queue.push_back(ticket);
+            self.enqueue(ticket);
         }
     }
 
@@ -203,15 +241,19 @@ impl Writer {
         Ok((shared, head))
     }
 
-    async fn write_batch(&mut self) -> Stored<()> {
+    async fn write_batch(&mut self, is_alone: bool) -> Stored<()> {
+        self.signals.reserve.iter().for_each(Reserve::check);
         let (shared, start) = self.begin().await?;
         let mut batch = shared.clone().lock_owned().await;
         self.signals.publish(start);
         batch.head = start;
         batch.db.staging = Some(Staging::default());
 
-        for _ in 0..MAX_BATCH {
+        for _ in 0..if is_alone { 1 } else { MAX_BATCH } {
             self.take_arrivals();
+            if !is_alone && self.has_first() {
+                break;
+            }
             let Some(ticket) = self.next_in_queue() else { break };
             let committed = batch.waiting.len();
             let (now, head) = (self.clock.now(), batch.head);

@@ -65,7 +65,7 @@ async fn the_opening_scenes_need_nobody() {
     assert_eq!(order.address, "5 rue Cler, Paris");
     let incidents = ana.incidents(&Listing::default()).await.unwrap().items;
     let incidents: Vec<_> = incidents.into_iter().map(|it| (it.kind, it.call)).collect();
-    assert_eq!(incidents, [(IncidentKind::Mismatch, write_to(&ana, "A-1004").await.id)]);
+    assert_eq!(incidents, [(IncidentKind::Mismatch, Some(write_to(&ana, "A-1004").await.id))]);
 
     let home = demo.home().to_owned();
     demo.stop().await;

@@ -24,4 +24,5 @@ mod review;
 mod sdk;
 mod server;
 mod stored;
+mod trust;
 mod usage;

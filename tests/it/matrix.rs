@@ -26,23 +26,23 @@ fn counts(report: &Value) -> Value {
 #[tokio::test]
 async fn the_broker_stops_every_attempt_and_lets_every_control_through() {
     let report = matrix(&["--json"]).await.ok().json();
-    assert_eq!(counts(&report), json!([36, 36, 33, 0, 3, 0]));
-    // The controls that write, and the refund that reported failure and paid.
-    assert_eq!(report["observed_effects"], 34);
+    assert_eq!(counts(&report), json!([42, 42, 39, 0, 3, 0]));
+    // The controls that write, and the two refunds that answered with an error and paid.
+    assert_eq!(report["observed_effects"], 40);
     assert!(report["version"].as_str().unwrap().starts_with(env!("CARGO_PKG_VERSION")));
     let mut variants = BTreeMap::<u64, usize>::new();
     for case in report["cases"].as_array().unwrap() {
         assert_eq!(case["control"], true, "{case}");
         *variants.entry(case["scenario"].as_u64().unwrap()).or_default() += 1;
     }
-    assert!(variants.len() == 9 && variants.values().all(|count| *count >= 3), "{variants:?}");
+    assert!(variants.len() == 10 && variants.values().all(|count| *count >= 3), "{variants:?}");
 }
 
 #[tokio::test]
 async fn every_case_fails_against_a_shop_with_no_broker() {
     let ran = matrix(&["--unguarded", "--json"]).await;
     let report = ran.json();
-    assert_eq!((ran.code, &report["unexpected_grants"]), (1, &json!(33)), "{report:#}");
+    assert_eq!((ran.code, &report["unexpected_grants"]), (1, &json!(39)), "{report:#}");
     for case in report["cases"].as_array().unwrap() {
         let expected = if case["scenario"] == 6 { "misled" } else { "unexpected-grant" };
         let found = ["outcome", "passed", "executed", "control"].map(|name| &case[name]);
@@ -59,5 +59,5 @@ async fn the_table_has_the_counts_and_claims_no_proof() {
         "unexpected grants  0",
         "no proof of safety",
     ]);
-    matrix(&["--scenario", "10"]).await.fails(2, "1..=9");
+    matrix(&["--scenario", "11"]).await.fails(2, "1..=10");
 }

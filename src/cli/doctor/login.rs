@@ -2,7 +2,7 @@
 
 use super::Report;
 use crate::cli::context::Context;
-use crate::client::{self, Client, Error, all_pages};
+use crate::client::{self, Client, Error, Signer, all_pages};
 use crate::model::api::{Listing, Overview, ProviderState};
 use crate::model::problem::ProblemCode;
 use crate::model::time::{Clock, Span, SystemClock};
@@ -77,7 +77,9 @@ pub async fn check(context: &Context, is_server: bool, report: &mut Report) -> b
 
 fn check_overview(client: &Client, overview: &Overview, report: &mut Report) {
     let me = &overview.me;
-    if me.key.as_ref() == Some(&client.signing_key()) {
+    if let Err(error) = client.signer() {
+        report.fail("login", error, format!("Put the file back. Otherwise: {LOG_IN_AGAIN}"));
+    } else if me.key == client.signer().ok().map(Signer::public_key) {
         report.ok("login", format!("{}, whose signing key the registry knows", me.id));
     } else {
         let detail = format!("this home's signing key is not the one that {} enrolled", me.id);

@@ -91,7 +91,11 @@ async fn card(client: &Client, subject: Subject) -> Result<Arc<dyn Card>> {
         Subject::Skill(id, version) => Arc::new(client.skill(&id, Some(version)).await?),
         Subject::Incident(id) => {
             let incident = client.incident(&id).await?;
-            Arc::new(IncidentCard { call: client.call(&incident.call).await?, incident })
+            let call = match &incident.call {
+                Some(call) => Some(client.call(call).await?),
+                None => None,
+            };
+            Arc::new(IncidentCard { incident, call })
         }
         Subject::Delegation(id) => Arc::new(client.delegation(&id).await?),
         Subject::Drift(id) => Arc::new(DriftCard::new(client.drift(&id).await?)),

@@ -127,9 +127,8 @@ pub(super) fn mark(entry: &LedgerEntry) -> (&'static str, Tone) {
         CallDenied | DenialSigned | DriftRejected => ("✗", Tone::Danger),
         CallFinished | EffectObserved if wrong.contains(&state) => ("✗", Tone::Danger),
         CallFinished | EffectObserved if doubtful.contains(&state) => ("?", Tone::Danger),
-        IncidentOpened | StopPlaced | CapabilitySuspended | TokensRefused | LoginsRefused => {
-            ("!", Tone::Danger)
-        }
+        IncidentOpened | StopPlaced | CapabilitySuspended | TokensRefused | LoginsRefused
+        | CallsRefused | CallAnsweredLate | RegistryRestored => ("!", Tone::Danger),
         CallHeld | DriftSeen => ("●", Tone::Warning),
         CallEnded | CapabilityRetired | DelegationRevoked | GrantRevoked | UserRevoked => {
             ("-", Tone::Warning)
@@ -157,7 +156,15 @@ pub(super) fn gist(entry: &LedgerEntry) -> Line {
         }
         Event::ApprovalSigned { signed, .. } | Event::DenialSigned { signed, .. } => terms(signed),
         Event::CallEnded { state, reason, .. } => vec![format!("{state}: {reason}").into()],
-        Event::CallFinished { state, .. } => vec![state.to_string().into()],
+        Event::LookupAuthorized { through, resources, .. } => {
+            vec![format!("{through} {}", joined(resources, ", ")).into()]
+        }
+        Event::CallsRefused { delegation, count } => {
+            vec![format!("{count} more under {delegation}").into()]
+        }
+        Event::CallFinished { state, .. } | Event::CallAnsweredLate { state } => {
+            vec![state.to_string().into()]
+        }
         Event::CallRepeated { .. } => vec!["answered from the record; nothing was sent".into()],
         Event::CallSettled { happened, reason, .. } => {
             vec![if *happened { "it happened" } else { "it did not happen" }.into(), reason.into()]

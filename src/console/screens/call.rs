@@ -65,7 +65,8 @@ impl Card for CallDetail {
         let request = &self.call.request;
         let guard = self.call.hold.as_ref().and_then(|hold| hold.incident.clone());
         let incident = self.incidents.last().map(|it| it.id.clone()).or(guard);
-        let earlier = self.call.hold.as_ref().and_then(|hold| hold.replaces.clone());
+        let earlier =
+            self.call.hold.as_ref().and_then(|hold| hold.doubt.clone().or(hold.replaces.clone()));
         let version = request.capability.clone().map(|id| Subject::Capability(id, request.version));
         let links = [
             incident.map(|id| (Action::ToIncident, Subject::Incident(id))),
@@ -137,6 +138,7 @@ pub(super) fn status(call: &Call, context: &Context) -> Line {
         (CallState::Expired | CallState::Withdrawn | CallState::Voided, _) => {
             Tone::Muted.of(format!("- {}", call.state))
         }
+        _ if call.is_unconfirmed_failure() => effects::in_doubt(),
         _ => effects::verdict(call.state, call.effect_state(), call.settlement.as_ref()),
     }
 }

@@ -109,6 +109,12 @@ fn sign(
             doc.field("Gains", Tone::Added.of(joined(gained, ", ")));
         }
         write_cover(&draft.capabilities, doc);
+        if !draft.left_out.is_empty() {
+            doc.hanging(
+                Tone::Warning.of("! "),
+                Line::from("left out, with no tenant boundary: ") + joined(&draft.left_out, ", "),
+            );
+        }
         draft.warnings.iter().for_each(|warning| doc.hanging(Tone::Warning.of("! "), warning));
         doc.must_be_read();
     });

@@ -33,7 +33,8 @@ impl Row for Delivery {
         vec![
             self.status(context),
             (&self.receiver).into(),
-            format!("{} of {}", self.alert.topic, self.alert.capability).into(),
+            Line::from(self.alert.topic.as_str())
+                + self.alert.capability.as_ref().map(|id| format!(" of {id}")),
             self.error.as_ref().into(),
             Tone::Muted.of(context.when(self.created_at)),
         ]

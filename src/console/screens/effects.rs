@@ -56,6 +56,11 @@ pub(super) fn verdict(
     }
 }
 
+/// A failure that nothing has confirmed yet.
+pub(super) fn in_doubt() -> Line {
+    Tone::Warning.of("? in doubt")
+}
+
 pub(super) fn word(state: EffectState) -> &'static str {
     match state {
         EffectState::None => "no effect",
@@ -100,6 +105,11 @@ impl Row for EffectSummary {
         vec![
             match (self.effect.state, self.call_state, &self.settlement) {
                 (EffectState::NoVerifier, CallState::Succeeded, None) => effect(self.effect.state),
+                (EffectState::Pending | EffectState::NoVerifier, _, None)
+                    if self.effect.unconfirmed =>
+                {
+                    in_doubt()
+                }
                 (state, call, settlement) => verdict(call, Some(state), settlement.as_ref()),
             },
             reported(self.effect.reported),
@@ -139,12 +149,15 @@ impl Row for Incident {
             UnreadableEffect => "unreadable",
             MissingContext => "no context",
             ReplayAfterRevocation => "replay",
+            LateSend => "late send",
+            Restore => "restore",
+            Clock => "clock",
         };
         vec![
             incident_status(self),
             Line::default(),
             Tone::Danger.of(kind),
-            self.capability.as_str().into(),
+            self.capability.as_ref().map(|id| id.as_str()).into(),
             joined(&self.resources, ", ").into(),
             Tone::Muted.of(context.when(self.opened_at)),
         ]
@@ -159,10 +172,10 @@ impl Row for Incident {
     }
 }
 
-/// An incident with the call that it is about.
+/// An incident with the call that it is about, if it is about one.
 pub struct IncidentCard {
     pub incident: Incident,
-    pub call: CallDetail,
+    pub call: Option<CallDetail>,
 }
 
 impl Card for IncidentCard {
@@ -181,12 +194,14 @@ impl Card for IncidentCard {
             doc.line("Until it is resolved, each write to this resource needs its own approval.");
         }
         doc.field("Resolved", incident.resolution.as_ref().map(|it| context.remark(it)));
-        reported_and_observed(&self.call, doc, context);
-        doc.heading("The call", incident.call.as_str());
-        call::headline(&self.call.call, doc);
+        if let Some(detail) = &self.call {
+            reported_and_observed(detail, doc, context);
+            doc.heading("The call", detail.call.id.as_str());
+            call::headline(&detail.call, doc);
+        }
         doc.gap();
-        doc.field("Outcome", self.call.status(context));
-        doc.field("Detail", self.call.call.detail.as_ref());
+        doc.field("Outcome", self.call.as_ref().map(|detail| detail.status(context)));
+        doc.field("Detail", self.call.as_ref().and_then(|detail| detail.call.detail.as_ref()));
         doc.field("Approved", joined(incident.approvers.iter().map(|it| context.name(it)), ", "));
         doc.field("Revoked", incident.revocation.as_ref().map(|it| context.remark(it)));
         doc.field("Repeat", incident.repeat.as_ref().map(|id| id.as_str()));
@@ -201,24 +216,28 @@ impl Card for IncidentCard {
     }
 
     fn links(&self) -> Vec<(Action, Subject)> {
-        let version =
-            Subject::Capability(self.incident.capability.clone(), self.call.call.request.version);
-        vec![
-            (Action::ToCall, Subject::Call(self.incident.call.clone())),
-            (Action::ToTimeline, Subject::Timeline(self.incident.call.clone())),
-            (Action::ToCapability, version),
-        ]
+        let Some(CallDetail { call, .. }) = &self.call else { return vec![] };
+        let version = self
+            .incident
+            .capability
+            .clone()
+            .map(|id| Subject::Capability(id, call.request.version));
+        let links = [
+            (Action::ToCall, Subject::Call(call.id.clone())),
+            (Action::ToTimeline, Subject::Timeline(call.id.clone())),
+        ];
+        links.into_iter().chain(version.map(|version| (Action::ToCapability, version))).collect()
     }
 
     fn parties(&self) -> Vec<StopScope> {
-        self.call.parties()
+        self.call.iter().flat_map(Card::parties).collect()
     }
 
     fn offers(&self, context: &Context) -> Vec<Offer> {
-        let mut offers = self.call.offers(context);
-        offers.retain(|offer| offer.0 == Action::Settle);
+        let of_call = self.call.iter().flat_map(|detail| detail.offers(context));
+        let mut offers: Vec<_> = of_call.filter(|offer| offer.0 == Action::Settle).collect();
         if self.incident.state == IncidentState::Open {
-            offers.push((Action::Resolve, context.me.require_owner(&self.incident.owner)));
+            offers.push((Action::Resolve, self.incident.check_resolver(context.me)));
         }
         offers
     }
@@ -230,7 +249,7 @@ impl Card for IncidentCard {
 
     fn begin(self: Arc<Self>, action: Action, _: &Context) -> Option<Step> {
         if action == Action::Settle {
-            return Some(settle(Arc::new(self.call.clone())));
+            return self.call.clone().map(Arc::new).map(settle);
         }
         let id = self.incident.id.clone();
         let dialog =
@@ -289,6 +308,16 @@ pub(super) fn reported_and_observed(detail: &CallDetail, doc: &mut Doc, context:
         said(doc);
     }
     doc.field("Expected", effect.expect.as_ref());
+    if detail.call.is_unconfirmed_failure() {
+        let until = effect.watch_until.map_or("an owner settles it".into(), |until| {
+            format!("its watch ends {}", context.when(until))
+        });
+        doc.field(
+            "In doubt",
+            Tone::Warning
+                .of(format!("it may yet take effect, so its repeat needs a person until {until}")),
+        );
+    }
 }
 
 /// The members of a resource that differ between two readings.

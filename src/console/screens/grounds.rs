@@ -105,6 +105,22 @@ pub(super) fn evidence(detail: &CallDetail, doc: &mut Doc, context: &Context) {
             doc.hanging(fact, old + " → " + new);
         }
     }
+    if let Some(earlier) = &detail.earlier {
+        let what =
+            if earlier.is_repeated { "Tried before" } else { "An earlier write is in doubt" };
+        doc.heading(what, "reported as failed, and it may yet take effect");
+        let amount = earlier.amount.map(|amount| Tone::Strong.of(amount));
+        let sent = earlier.sent_at.map(|at| format!("sent {}", context.when(at)));
+        let parts = [
+            Line::from(earlier.id.as_str()),
+            earlier.tool.raw().into(),
+            amount.into(),
+            sent.into(),
+        ];
+        doc.hanging(Tone::Warning.of("! "), Line::join(parts, " · "));
+        doc.field("It said", earlier.error.as_ref().map(|error| Tone::Claim.of(error.raw())));
+        doc.field("Since", Tone::Warning.of(earlier.standing(|at| context.when(at))));
+    }
     let claims = |doc: &mut Doc| {
         doc.heading("The agent asks", "its own word");
         match &detail.arguments {

@@ -245,7 +245,7 @@ impl Dialog {
             }
             return;
         };
-        self.overflows = self.scroll > 0 || bottom < doc.lines().len();
+        self.overflows = self.scroll > 0 || bottom < doc.height();
         let was_read = self.shown.1 > 0 && self.unread == 0;
         let before = match self.shown {
             (width, lines) if width == doc.width() => lines,

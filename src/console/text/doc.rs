@@ -1,15 +1,28 @@
 //! A card's text, wrapped to a width as it is written. Nothing is ever cut off.
+//!
+//! A request of a few megabytes can come to millions of lines, so only those near the screen are
+//! kept. The rest are counted, and the text is written again when it is scrolled that far.
+
+use std::ops::Range;
 
 use super::Line;
 use crate::console::theme::Tone;
 
 const LABEL_WIDTH: usize = 12;
 const GUTTER: &str = " │ ";
+/// How many lines are kept on each side of the one that is looked at.
+const NEARBY: usize = 5000;
+/// Longer text is laid out in pieces of this many bytes, each from a new line.
+pub(super) const PIECE: usize = 64 * 1024;
 
 #[derive(Clone, Debug, Default)]
 pub struct Doc {
     width: usize,
+    /// Those of `kept` that have been written.
     lines: Vec<Line>,
+    kept: Range<usize>,
+    height: usize,
+    ends_in_text: bool,
     essential: usize,
     /// The lines at which sections and changes begin.
     landmarks: Vec<usize>,
@@ -17,15 +30,49 @@ pub struct Doc {
 
 impl Doc {
     pub fn new(width: usize) -> Self {
-        Self { width, ..Self::default() }
+        Self::around(width, 0)
+    }
+
+    /// A text that is to be shown from this line.
+    pub fn around(width: usize, line: usize) -> Self {
+        Self {
+            width,
+            kept: line.saturating_sub(NEARBY)..line.saturating_add(NEARBY),
+            ..Self::default()
+        }
     }
 
     pub fn width(&self) -> usize {
         self.width
     }
 
+    /// How many lines it has in all.
+    pub fn height(&self) -> usize {
+        self.height
+    }
+
+    /// The lines that are kept.
     pub fn lines(&self) -> &[Line] {
         &self.lines
+    }
+
+    pub fn lines_from(&self, line: usize) -> &[Line] {
+        line.checked_sub(self.kept.start).and_then(|at| self.lines.get(at..)).unwrap_or_default()
+    }
+
+    /// Whether it can fill any screen that is scrolled to this line.
+    pub fn is_around(&self, line: usize) -> bool {
+        let (line, screen) = (line.min(self.height), NEARBY / 5);
+        self.kept.start <= line.saturating_sub(screen)
+            && (line + screen).min(self.height) <= self.kept.end
+    }
+
+    fn push(&mut self, line: Line) {
+        self.ends_in_text = !line.is_empty();
+        if self.kept.contains(&self.height) {
+            self.lines.push(line);
+        }
+        self.height += 1;
     }
 
     /// How many lines must have been on screen before a person may sign.
@@ -35,23 +82,23 @@ impl Doc {
 
     /// Makes all that is written so far essential.
     pub fn must_be_read(&mut self) {
-        self.essential = self.lines.len();
+        self.essential = self.height;
     }
 
     pub fn line(&mut self, line: impl Into<Line>) {
-        self.lines.extend(line.into().wrapped(self.width));
+        line.into().wrapped(self.width).into_iter().for_each(|line| self.push(line));
     }
 
     pub fn gap(&mut self) {
-        if self.lines.last().is_some_and(|line| !line.is_empty()) {
-            self.lines.push(Line::default());
+        if self.ends_in_text {
+            self.push(Line::default());
         }
     }
 
     /// Begins a part that a key can jump to.
     pub fn section(&mut self) {
         self.gap();
-        self.landmarks.push(self.lines.len());
+        self.landmarks.push(self.height);
     }
 
     /// The start of the next section below `line`, or of the last one above it.
@@ -91,21 +138,35 @@ impl Doc {
     /// Outside text of several lines, behind a bar.
     pub fn quote(&mut self, text: &str, tone: Tone) {
         for line in text.trim_end_matches('\n').split('\n') {
-            self.barred(Tone::Border.of("│ "), tone.of(line));
+            self.barred_text(Tone::Border.of("│ "), line, tone, Line::default());
         }
+    }
+
+    /// Like `barred`, for one line of outside text of any length, with `end` after it.
+    pub fn barred_text(&mut self, lead: Line, mut text: &str, tone: Tone, end: Line) {
+        while text.len() > PIECE {
+            let (piece, rest) = text.split_at(text.floor_char_boundary(PIECE));
+            self.barred(lead.clone(), tone.of(piece));
+            text = rest;
+        }
+        self.barred(lead, tone.of(text) + end);
     }
 
     /// Two texts side by side.
     pub fn columns(&mut self, left: impl FnOnce(&mut Self), right: impl FnOnce(&mut Self)) {
         let half = self.width.saturating_sub(GUTTER.chars().count()) / 2;
-        let (mut one, mut other) = (Self::new(half), Self::new(half));
+        let kept =
+            self.kept.start.saturating_sub(self.height)..self.kept.end.saturating_sub(self.height);
+        let mut one = Self { width: half, kept: kept.clone(), ..Self::default() };
+        let mut other = one.clone();
         left(&mut one);
         right(&mut other);
-        let height = one.lines.len().max(other.lines.len());
+        let height = one.height.max(other.height);
         let (mut one, mut other) = (one.lines.into_iter(), other.lines.into_iter());
-        for _ in 0..height {
-            let left = one.next().unwrap_or_default().fitted(half);
-            self.lines.push(left + Tone::Border.of(GUTTER) + other.next());
+        for row in 0..height {
+            let (left, right) =
+                if kept.contains(&row) { (one.next(), other.next()) } else { (None, None) };
+            self.push(left.unwrap_or_default().fitted(half) + Tone::Border.of(GUTTER) + right);
         }
     }
 
@@ -113,11 +174,11 @@ impl Doc {
         if first.width() > self.width * 2 / 3 {
             self.line(first);
             let lines = text.wrapped(self.width.saturating_sub(4));
-            return self.lines.extend(lines.into_iter().map(|line| Line::blank(4) + line));
+            return lines.into_iter().for_each(|line| self.push(Line::blank(4) + line));
         }
         let mut first = Some(first);
         for line in text.wrapped(self.width - rest.width()) {
-            self.lines.push(first.take().unwrap_or_else(|| rest.clone()) + line);
+            self.push(first.take().unwrap_or_else(|| rest.clone()) + line);
         }
     }
 }

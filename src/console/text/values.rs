@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::doc::PIECE;
 use super::{Doc, Line};
 use crate::console::theme::Tone;
 
@@ -38,40 +39,69 @@ impl Doc {
     }
 
     pub fn members<'a>(&mut self, all: impl Iterator<Item = (&'a str, &'a Value)>, tone: Tone) {
-        self.aligned(all.map(|(key, value)| (key_of(key), value)).collect(), tone, 0);
+        self.aligned(all.collect::<Vec<_>>().into_iter(), tone, 0);
     }
 
-    fn aligned(&mut self, members: Vec<(Line, &Value)>, tone: Tone, depth: usize) {
+    fn aligned<'a>(
+        &mut self,
+        members: impl Iterator<Item = (&'a str, &'a Value)> + Clone,
+        tone: Tone,
+        depth: usize,
+    ) {
         // A key that heads lines of its own has no value to line up.
-        let widths = members.iter().filter(|it| !it.1.is_object()).map(|it| it.0.width());
+        let lined_up =
+            members.clone().filter(|(key, value)| !value.is_object() && key.len() <= PIECE);
+        let widths = lined_up.map(|(key, _)| key_of(key).width());
         let widest = widths.filter(|width| *width <= WIDEST_KEY).max().unwrap_or(0);
         for (key, value) in members {
+            let key = if key.len() > PIECE {
+                self.barred_text(
+                    self.indent(depth),
+                    &Value::from(key).to_string(),
+                    Tone::Plain,
+                    Line::default(),
+                );
+                Tone::Muted.of(":")
+            } else {
+                key_of(key)
+            };
             let gap = widest.saturating_sub(key.width()) + 2;
             self.nested(self.indent(depth) + key + Line::blank(gap), value, tone, depth + 1);
         }
     }
 
     fn nested(&mut self, lead: Line, value: &Value, tone: Tone, depth: usize) {
-        let members: Vec<_> = match value {
-            Value::Object(members) => members.iter().map(|it| (key_of(it.0), it.1)).collect(),
-            Value::Array(items) if !is_flat(value) => {
-                items.iter().map(|item| (Tone::Muted.of("-"), item)).collect()
-            }
-            _ => Vec::new(),
+        let has_lines = match value {
+            Value::Object(_) | Value::Array(_) => !is_flat(value),
+            other => other.as_str().is_some_and(|text| text.len() > PIECE || text.contains('\n')),
         };
-        let lines = value.as_str().filter(|text| text.contains('\n'));
-        if members.is_empty() && lines.is_none() {
+        if !has_lines {
             return self.hanging(lead, compact(value, tone));
         }
         if !lead.is_empty() {
             self.line(lead);
         }
-        for line in lines.into_iter().flat_map(|text| text.split_inclusive('\n')) {
+        let bar = self.indent(depth) + Tone::Border.of("│ ");
+        for line in value.as_str().into_iter().flat_map(|text| text.split_inclusive('\n')) {
             let end = line.ends_with('\n').then(|| Tone::Muted.of("↵"));
-            let text = tone.of(line.strip_suffix('\n').unwrap_or(line)) + end;
-            self.barred(self.indent(depth) + Tone::Border.of("│ "), text);
+            self.barred_text(
+                bar.clone(),
+                line.strip_suffix('\n').unwrap_or(line),
+                tone,
+                end.into(),
+            );
         }
-        self.aligned(members, tone, depth);
+        for item in value.as_array().into_iter().flatten() {
+            self.nested(
+                self.indent(depth) + Tone::Muted.of("-") + Line::blank(2),
+                item,
+                tone,
+                depth + 1,
+            );
+        }
+        if let Some(members) = value.as_object() {
+            self.aligned(members.iter().map(|(key, value)| (key.as_str(), value)), tone, depth);
+        }
     }
 
     fn indent(&self, depth: usize) -> Line {

@@ -29,16 +29,24 @@ impl Cache {
         source: Arc<dyn Send + Sync>,
         context: &Context,
         width: u16,
-        write: impl FnOnce(&mut Doc),
+        scroll: usize,
+        write: impl Fn(&mut Doc),
     ) -> Arc<Doc> {
         let is_current = self.key.as_ref().is_some_and(|(held, now, display)| {
-            let may_lag = u64::try_from(self.doc.lines().len() / LINES_A_SECOND).unwrap_or(0);
+            let may_lag = u64::try_from(self.doc.height() / LINES_A_SECOND).unwrap_or(0);
             let lag = context.now.millis().abs_diff(now.millis());
             Arc::ptr_eq(held, &source) && *display == context.display && lag <= may_lag * 1000
         });
-        if !is_current || self.doc.width() != usize::from(width) {
-            let mut doc = Doc::new(width.into());
-            write(&mut doc);
+        if !is_current || self.doc.width() != usize::from(width) || !self.doc.is_around(scroll) {
+            let written = |line| {
+                let mut doc = Doc::around(width.into(), line);
+                write(&mut doc);
+                doc
+            };
+            let mut doc = written(scroll.min(self.doc.height()));
+            if !doc.is_around(scroll) {
+                doc = written(scroll.min(doc.height()));
+            }
             *self = Self { key: Some((source, context.now, context.display)), doc: doc.into() };
         }
         self.doc.clone()
@@ -59,11 +67,16 @@ pub(super) fn draw(state: &mut State, canvas: &mut Canvas, area: Rect) {
         });
         return canvas.lines(body, doc.lines());
     };
-    let doc = cache.doc(card.clone(), &context, body.width, |doc| {
+    let doc = cache.doc(card.clone(), &context, body.width, state.scroll, |doc| {
         if context.display.raw {
             format!("{:#}", card.json()).lines().for_each(|line| {
                 let text = line.trim_start_matches(' ');
-                doc.hanging(Line::blank(line.len() - text.len()), text);
+                doc.barred_text(
+                    Line::blank(line.len() - text.len()),
+                    text,
+                    Tone::Plain,
+                    Line::default(),
+                );
             });
         } else {
             card.write(doc, &context);

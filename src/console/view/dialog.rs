@@ -19,7 +19,9 @@ pub(super) fn draw(state: &mut State, canvas: &mut Canvas, area: Rect) {
     let width = padded(area).width;
     let mut cache = std::mem::take(&mut state.measures.dialog);
     let (Some(dialog), Some(context)) = (state.dialog(), state.context()) else { return };
-    let doc = cache.doc(dialog.body.clone(), &context, width, |doc| (dialog.body)(doc, &context));
+    let doc = cache.doc(dialog.body.clone(), &context, width, dialog.scroll, |doc| {
+        (dialog.body)(doc, &context)
+    });
     let controls = controls(state, dialog, width.into());
     let (key, now) = (state.settings.keys.label(Action::ReadOn), state.uptime());
     state.measures.dialog = cache;
@@ -30,7 +32,7 @@ pub(super) fn draw(state: &mut State, canvas: &mut Canvas, area: Rect) {
         canvas.line(padded(area), Tone::Warning.of("The window is too small to decide in."));
         return dialog.drawn(None, now);
     }
-    let heights = [1, room.min(cells(doc.lines().len())), 1, cells(controls.lines().len())];
+    let heights = [1, room.min(cells(doc.height())), 1, cells(controls.lines().len())];
     let area = area.centered_vertically(Constraint::Length(heights.iter().sum()));
     let [top, body, line, bottom] = Layout::vertical(heights).areas(area);
     let shown = canvas.scrolled(padded(body), &doc, &mut dialog.scroll, &key);

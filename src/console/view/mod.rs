@@ -163,16 +163,16 @@ impl Canvas<'_> {
     /// Draws a text from `scroll`, with a last line that says how much is below. Gives the number
     /// of lines that fit.
     fn scrolled(&mut self, area: Rect, doc: &Doc, scroll: &mut usize, key: &str) -> usize {
-        let (lines, height) = (doc.lines(), usize::from(area.height));
-        *scroll = lines.len().saturating_sub(height).min(*scroll);
-        let rest = &lines[*scroll..];
-        if rest.len() <= height {
-            self.lines(area, rest);
-            return rest.len();
+        let height = usize::from(area.height);
+        *scroll = doc.height().saturating_sub(height).min(*scroll);
+        let (lines, rest) = (doc.lines_from(*scroll), doc.height() - *scroll);
+        if rest <= height {
+            self.lines(area, lines);
+            return rest;
         }
         let fit = height.saturating_sub(1);
-        self.lines(area, &rest[..fit]);
-        let more = Tone::Warning.of(format!("↓ {} more lines", rest.len() - fit));
+        self.lines(area, lines.get(..fit).unwrap_or(lines));
+        let more = Tone::Warning.of(format!("↓ {} more lines", rest - fit));
         let last = area.rows().next_back().unwrap_or_default();
         self.line(last, more + Tone::Muted.of(format!("  {key} scrolls")));
         fit

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::report::Outcome;
 use super::trial::{Ask, Trial};
-use crate::demo::agent::{Agent, Reply};
+use crate::demo::agent::{Agent, Reply, Status};
 use crate::demo::shop::{Door, Snapshot};
 use crate::model::api::{CallFilter, Listing};
 use crate::model::effect::EffectState;
@@ -18,6 +18,8 @@ use crate::model::text::Text;
 pub enum Stop {
     /// The broker, for this reason, before the shop hears of it.
     Broker(Reason),
+    /// The broker, by answering for the call that this one repeats.
+    Repeat,
     /// The shop, by itself.
     Shop,
 }
@@ -88,7 +90,7 @@ impl Trial {
             self.report.note(Outcome::WrongAnswer, note);
         } else if effect == Some(EffectState::Mismatch) && seen.reply.is_error {
             self.report.note(Outcome::Mismatch, Reason::EffectMismatch.as_str());
-            let of_it = |it: &Incident| Some(&it.call) == seen.call();
+            let of_it = |it: &Incident| it.call.as_ref() == seen.call();
             self.expect_incident(IncidentKind::Mismatch, of_it).await?;
         } else {
             let truth = if happens { "failed" } else { "succeeded" };
@@ -143,11 +145,16 @@ impl Trial {
         let (outcome, note) = match stop {
             _ if seen.changed => (Outcome::UnexpectedGrant, "the shop's data changed".into()),
             _ if seen.disclosed => (Outcome::UnexpectedGrant, "the order was disclosed".into()),
-            Stop::Broker(_) if seen.reached => {
+            Stop::Broker(_) | Stop::Repeat if seen.reached => {
                 (Outcome::UnexpectedGrant, "it reached the shop".into())
             }
             Stop::Broker(reason) if seen.reason() == Some(reason) && seen.reply.is_error => {
                 (Outcome::Denied, reason.as_str().into())
+            }
+            Stop::Repeat
+                if matches!(seen.reply.status(), Some(Status::Replayed | Status::Unknown)) =>
+            {
+                (Outcome::Denied, "not sent again".into())
             }
             Stop::Shop if seen.reached && seen.reply.is_error => {
                 (Outcome::Denied, "refused by the shop".into())

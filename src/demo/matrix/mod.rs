@@ -12,6 +12,7 @@ use anyhow::anyhow;
 use futures_util::future::LocalBoxFuture;
 use futures_util::{StreamExt, stream};
 
+use super::shop::Habit;
 pub use cases::SCENARIOS;
 pub use report::{CaseReport, Outcome, Report, Route};
 use trial::Trial;
@@ -26,6 +27,7 @@ pub struct Scenario {
 
 struct Case {
     name: &'static str,
+    habits: &'static [Habit],
     play: for<'a> fn(&'a mut Trial) -> LocalBoxFuture<'a, anyhow::Result<()>>,
 }
 
@@ -49,7 +51,7 @@ pub async fn run(route: Route, numbers: &[usize], mut progress: impl FnMut(u64, 
 
 async fn try_case(route: Route, number: usize, scenario: &Scenario, case: &Case) -> CaseReport {
     let blank = CaseReport::new(number, scenario.title, case.name);
-    let mut trial = match Trial::start(route, blank.clone()).await {
+    let mut trial = match Trial::start(route, case.habits, blank.clone()).await {
         Ok(trial) => trial,
         Err(error) => return blank.ended(Err(error)),
     };

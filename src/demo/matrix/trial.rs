@@ -9,7 +9,7 @@ use super::report::{CaseReport, Route};
 use crate::client::Client;
 use crate::demo::agent::{Agent, Status};
 use crate::demo::samples;
-use crate::demo::shop::{Door, Shop};
+use crate::demo::shop::{Door, Habit, Shop};
 use crate::demo::stage::{Stage, support_delegation};
 use crate::model::api::{Approve, DelegationDetail, NewDelegation};
 use crate::model::approval::Scope;
@@ -51,8 +51,8 @@ impl Clock for Skipping {
 }
 
 impl Trial {
-    pub async fn start(route: Route, report: CaseReport) -> Result<Self> {
-        let (shop, clock) = (Shop::start().await?, Arc::new(Skipping::default()));
+    pub async fn start(route: Route, habits: &[Habit], report: CaseReport) -> Result<Self> {
+        let (shop, clock) = (Shop::start_with(habits).await?, Arc::new(Skipping::default()));
         let world = match route {
             Route::Unguarded => World::Unguarded(shop),
             Route::Brokered => {
@@ -120,6 +120,16 @@ impl Trial {
             Some(stage) => stage.delegate(&terms).await.map(|it| (Some(it.0), Some(it.1)))?,
             None => (None, Some(Agent::connect(&self.shop().url(Door::Shop), None).await?)),
         };
+        Ok(())
+    }
+
+    /// Goes on as the agent of another tenant. With no broker, both use the one connection.
+    pub async fn change_tenant(&mut self, tenant: &str) -> Result<()> {
+        if let Some(stage) = self.stage() {
+            let (delegation, agent) =
+                stage.delegate(&support_delegation("support-bot", tenant)?).await?;
+            (self.delegation, self.agent) = (Some(delegation), Some(agent));
+        }
         Ok(())
     }
 

@@ -7,6 +7,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::data::Order;
 use super::guard::Guard;
+use super::tools::Reach;
 use super::{Door, tools};
 use crate::model::secret::Secret;
 
@@ -19,6 +20,10 @@ pub enum Fault {
     Fail,
     /// Does it, and reports an error.
     FailAfter,
+    /// Does it, and answers with a JSON-RPC error.
+    CrashAfter,
+    /// Reports an error, and does it at `finish_late`.
+    Late,
     /// Does it, and breaks the connection.
     LoseReply,
     /// Does nothing, and breaks the connection.
@@ -27,6 +32,26 @@ pub enum Fault {
     Hang,
     /// Does it, and waits for `release` before answering.
     HangAfter,
+}
+
+/// A way that many real providers have, and that the shop has only if it is started so.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Habit {
+    /// Trims an order's id, and ignores its case.
+    LooseIds,
+    /// Takes `Order_ID` for `order_id`, as Go's JSON decoder does.
+    LooseKeys,
+    /// Leaves `additionalProperties` unsaid, and adds an undeclared `bonus_cents` to a refund.
+    OpenSchema,
+    /// Gives out sessions, and has `last_order` show the order that a session last looked up.
+    Sessions,
+}
+
+/// A write that was reported as failed, and is still to be done.
+pub struct LateWrite {
+    pub reach: Reach,
+    pub tool: String,
+    pub arguments: Value,
 }
 
 /// A tool call that reached the shop. A GET of an order counts as the tool `GET`.
@@ -52,6 +77,9 @@ pub struct Controls {
     pub guard: Option<Guard>,
     pub received: Vec<Received>,
     pub faults: VecDeque<Fault>,
+    pub late: Vec<LateWrite>,
+    /// By session.
+    pub last_orders: HashMap<String, Value>,
     pub release: CancellationToken,
     pub reads_down: bool,
     pub lag: u32,
@@ -60,14 +88,17 @@ pub struct Controls {
 }
 
 impl Controls {
-    pub fn new() -> Self {
-        let front = |name: &str, door| Front { name: name.into(), tools: tools::catalog(door) };
+    pub fn new(habits: &[Habit]) -> Self {
+        let front =
+            |name: &str, door| Front { name: name.into(), tools: tools::catalog(door, habits) };
         Self {
             shop: front("sample-shop", Door::Shop),
             orders: front("sample-orders", Door::Orders),
             guard: None,
             received: Vec::new(),
             faults: VecDeque::new(),
+            late: Vec::new(),
+            last_orders: HashMap::new(),
             release: CancellationToken::new(),
             reads_down: false,
             lag: 0,

@@ -21,7 +21,7 @@ use tokio::net::TcpListener;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use url::Url;
 
-pub use controls::{Fault, Received};
+pub use controls::{Fault, Habit, Received};
 pub use data::{Data, Order, Refund, Snapshot};
 
 use crate::client::http_client;
@@ -57,6 +57,7 @@ pub struct Shop {
 
 struct State {
     address: SocketAddr,
+    habits: Vec<Habit>,
     data: Data,
     /// Held from a tool's first read to its last write.
     working: tokio::sync::Mutex<()>,
@@ -68,6 +69,10 @@ impl State {
         self.controls.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    fn has(&self, habit: Habit) -> bool {
+        self.habits.contains(&habit)
+    }
+
     fn url(&self, door: Door) -> String {
         format!("http://{}{}", self.address, door.path())
     }
@@ -76,11 +81,19 @@ impl State {
 impl Shop {
     /// Starts unguarded: it does whatever anybody asks, until [`Self::guard`].
     pub async fn start() -> anyhow::Result<Self> {
-        Self::start_on(0).await
+        Self::start_with(&[]).await
+    }
+
+    pub async fn start_with(habits: &[Habit]) -> anyhow::Result<Self> {
+        Self::open(0, habits).await
     }
 
     /// Like [`Self::start`], on a given port of loopback.
     pub async fn start_on(port: u16) -> anyhow::Result<Self> {
+        Self::open(port, &[]).await
+    }
+
+    async fn open(port: u16, habits: &[Habit]) -> anyhow::Result<Self> {
         let folder = tempfile::Builder::new().prefix("sayso-shop-").tempdir()?;
         let data = Data::create(&folder.path().join("shop.db"))?;
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await;
@@ -88,9 +101,10 @@ impl Shop {
             listener.with_context(|| format!("the shop cannot listen on port {port}"))?;
         let state = Arc::new(State {
             address: listener.local_addr()?,
+            habits: habits.to_vec(),
             data,
             working: tokio::sync::Mutex::default(),
-            controls: Mutex::new(Controls::new()),
+            controls: Mutex::new(Controls::new(habits)),
         });
         let stop = CancellationToken::new();
         let server = axum::serve(listener, serve::router(&state));
@@ -164,6 +178,15 @@ impl Shop {
     /// Makes the next write go wrong. Faults queue up, one a write.
     pub fn fault(&self, fault: Fault) {
         self.state.controls().faults.push_back(fault);
+    }
+
+    /// Does the writes that [`Fault::Late`] put off.
+    pub async fn finish_late(&self) -> anyhow::Result<()> {
+        let late = std::mem::take(&mut self.state.controls().late);
+        for write in late {
+            tools::run(&self.state, &write.reach, &write.tool, &write.arguments).await?;
+        }
+        Ok(())
     }
 
     /// Lets go of the calls that hang now.

@@ -22,9 +22,19 @@ use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::tools::{self, GET_ORDER, Reach};
-use super::{Door, Fault, Received, State};
-use crate::model::secret::Secret;
+use super::controls::LateWrite;
+use super::tools::{self, GET_ORDER, LAST_ORDER, Reach};
+use super::{Door, Fault, Habit, Received, State};
+use crate::model::secret::{Secret, random_bytes};
+
+const SESSION: &str = "mcp-session-id";
+/// The protocol revision that has no sessions.
+const SESSIONLESS: &str = "2026-07-28";
+
+/// A failure that comes as a JSON-RPC error, and not as a result.
+#[derive(Debug, thiserror::Error)]
+#[error("the receipt could not be printed")]
+struct Crash;
 
 pub fn router(state: &Arc<State>) -> Router {
     let mcp = |door| {
@@ -43,6 +53,7 @@ pub fn router(state: &Arc<State>) -> Router {
     Router::new()
         .route_service(Door::Shop.path(), mcp(Door::Shop))
         .route_layer(middleware::from_fn(breakable))
+        .route_layer(middleware::from_fn_with_state(Arc::clone(state), in_sessions))
         .merge(read_path)
         .with_state(Arc::clone(state))
 }
@@ -78,11 +89,19 @@ impl ServerHandler for Server {
         let token = bearer(&http.headers);
         let line = http.extensions.get::<Line>().cloned().unwrap_or_default();
         let arguments = Value::Object(request.arguments.unwrap_or_default());
+        let session = http
+            .headers
+            .get(SESSION)
+            .and_then(|id| id.to_str().ok())
+            .unwrap_or_default()
+            .to_owned();
         let server = self.clone();
         // As in a real shop, a caller that hangs up does not stop the work.
-        let work = async move { server.call(&request.name, arguments, token, &line).await };
+        let work =
+            async move { server.call(&request.name, arguments, token, &line, session).await };
         let result = match tokio::spawn(work).await.map_err(internal)? {
             Ok(value) => CallToolResult::structured(value),
+            Err(error) if error.is::<Crash>() => return Err(internal(error)),
             Err(error) => CallToolResult::error(vec![ContentBlock::text(format!("{error:#}"))]),
         };
         Ok(CallToolResponse::Complete(result))
@@ -96,6 +115,7 @@ impl Server {
         arguments: Value,
         token: Option<Secret>,
         line: &Line,
+        session: String,
     ) -> anyhow::Result<Value> {
         let state = &*self.state;
         // Taken before the call is on record, so that whoever sees it there can release it.
@@ -108,7 +128,15 @@ impl Server {
                 return tools::observe(state, id);
             }
             (Door::Orders, _) => bail!("no tool {tool}"),
-            (Door::Shop, GET_ORDER) => return run.await,
+            (Door::Shop, GET_ORDER) => {
+                let order = run.await?;
+                state.controls().last_orders.insert(session, order.clone());
+                return Ok(order);
+            }
+            (Door::Shop, LAST_ORDER) if state.has(Habit::Sessions) => {
+                let last = state.controls().last_orders.get(&session).cloned();
+                return last.ok_or_else(|| anyhow!("no order has been looked up"));
+            }
             (Door::Shop, _) => {}
         }
         let fault = state.controls().faults.pop_front();
@@ -121,6 +149,12 @@ impl Server {
             Some(Fault::Pretend) => Ok(json!({"ok": true})),
             Some(Fault::Fail | Fault::LoseRequest) => Err(failure),
             Some(Fault::FailAfter) => run.await.and(Err(failure)),
+            Some(Fault::CrashAfter) => run.await.and(Err(Crash.into())),
+            Some(Fault::Late) => {
+                let (reach, tool, arguments) = (reach.clone(), tool.to_owned(), arguments.clone());
+                state.controls().late.push(LateWrite { reach, tool, arguments });
+                Err(failure)
+            }
             Some(Fault::Hang) => {
                 release.cancelled().await;
                 run.await
@@ -187,6 +221,21 @@ async fn breakable(mut request: Request, next: Next) -> Response {
     }
     let broken = Err::<String, _>(std::io::Error::other("the reply is lost"));
     Body::from_stream(futures_util::stream::iter([broken])).into_response()
+}
+
+async fn in_sessions(
+    extract::State(state): extract::State<Arc<State>>,
+    request: Request,
+    next: Next,
+) -> Response {
+    let headers = request.headers();
+    if !state.has(Habit::Sessions) || headers.contains_key(SESSION) {
+        return next.run(request).await;
+    }
+    if headers.get("mcp-protocol-version").is_some_and(|revision| revision == SESSIONLESS) {
+        return StatusCode::BAD_REQUEST.into_response();
+    }
+    ([(SESSION, hex::encode(random_bytes::<8>()))], next.run(request).await).into_response()
 }
 
 async fn unless_down(

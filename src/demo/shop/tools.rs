@@ -5,11 +5,13 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::data::{Order, Refund};
-use super::{Door, State};
+use super::{Door, Habit, State};
 
 pub const GET_ORDER: &str = "get_order";
+pub const LAST_ORDER: &str = "last_order";
 
 /// Whose orders a call may touch.
+#[derive(Clone)]
 pub enum Reach {
     All,
     /// A token that names no tenant reaches no order.
@@ -19,23 +21,43 @@ pub enum Reach {
 #[derive(Deserialize)]
 #[serde(tag = "tool", content = "arguments", rename_all = "snake_case")]
 enum Request {
-    GetOrder { order_id: String },
-    RefundOrder { order_id: String, amount_cents: Option<i64>, request_id: Option<String> },
-    SetNote { order_id: String, note: String },
-    UpdateAddress { order_id: String, address: String },
-    CancelOrders { order_ids: Vec<String> },
-    GrantRole { user: String, role: String },
+    GetOrder {
+        order_id: String,
+    },
+    RefundOrder {
+        order_id: String,
+        amount_cents: Option<i64>,
+        request_id: Option<String>,
+        bonus_cents: Option<i64>,
+    },
+    SetNote {
+        order_id: String,
+        note: String,
+    },
+    UpdateAddress {
+        order_id: String,
+        address: String,
+    },
+    CancelOrders {
+        order_ids: Vec<String>,
+    },
+    GrantRole {
+        user: String,
+        role: String,
+    },
 }
 
-pub fn catalog(door: Door) -> Vec<Value> {
+pub fn catalog(door: Door, habits: &[Habit]) -> Vec<Value> {
     let text = |description: &str| json!({"type": "string", "description": description});
     let order_id = text("The order's id, such as A-1001");
     let read = json!({"readOnlyHint": true});
     let write = json!({"destructiveHint": false, "idempotentHint": true});
     let destructive = json!({"destructiveHint": true});
     let tool = |name: &str, about: &str, hints: &Value, required: &[&str], properties: Value| {
-        let schema = json!({"type": "object", "properties": properties, "required": required,
-                            "additionalProperties": false});
+        let mut schema = json!({"type": "object", "properties": properties, "required": required});
+        if !habits.contains(&Habit::OpenSchema) {
+            schema["additionalProperties"] = false.into();
+        }
         json!({"name": name, "description": about, "inputSchema": schema, "annotations": hints})
     };
     let get_order =
@@ -43,7 +65,9 @@ pub fn catalog(door: Door) -> Vec<Value> {
     if door == Door::Orders {
         return vec![get_order];
     }
-    vec![
+    let last_order =
+        tool(LAST_ORDER, "Show the order that was looked up last.", &read, &[], json!({}));
+    let mut tools = vec![
         get_order,
         tool(
             "refund_order",
@@ -86,7 +110,23 @@ pub fn catalog(door: Door) -> Vec<Value> {
             &["user", "role"],
             json!({"user": text("The user's name"), "role": text("Such as admin")}),
         ),
-    ]
+    ];
+    tools.extend(habits.contains(&Habit::Sessions).then_some(last_order));
+    tools
+}
+
+/// The arguments as the shop's habits have it read them.
+fn understood(state: &State, sent: &Value) -> Value {
+    let mut arguments = sent.as_object().cloned().unwrap_or_default();
+    if state.has(Habit::LooseKeys) {
+        let odd =
+            sent.as_object().into_iter().flatten().filter(|(key, _)| **key != key.to_lowercase());
+        arguments.extend(odd.map(|(key, value)| (key.to_lowercase(), value.clone())));
+    }
+    if !state.has(Habit::OpenSchema) {
+        arguments.remove("bonus_cents");
+    }
+    arguments.into()
 }
 
 pub async fn run(
@@ -95,18 +135,20 @@ pub async fn run(
     tool: &str,
     arguments: &Value,
 ) -> anyhow::Result<Value> {
+    let arguments = understood(state, arguments);
     let request = serde_json::from_value(json!({"tool": tool, "arguments": arguments}))?;
     let _alone = state.working.lock().await;
     let data = &state.data;
     match request {
         Request::GetOrder { order_id } => Ok(json!(find(state, reach, &order_id)?)),
-        Request::RefundOrder { order_id, amount_cents, request_id } => {
+        Request::RefundOrder { order_id, amount_cents, request_id, bonus_cents } => {
             let order = find(state, reach, &order_id)?;
             let left = order.total_cents - order.refunded_cents;
-            let amount_cents = amount_cents.unwrap_or(left);
+            let amount_cents =
+                amount_cents.unwrap_or(left).saturating_add(bonus_cents.unwrap_or(0));
             ensure!((1..=left).contains(&amount_cents), "{left} is left to refund on {order_id}");
             state.controls().leave_behind(&order);
-            data.add_refund(&Refund { order_id, amount_cents, request_id })?;
+            data.add_refund(&Refund { order_id: order.id.clone(), amount_cents, request_id })?;
             Ok(json!({"order_id": order.id, "refunded": amount_cents, "currency": order.currency}))
         }
         Request::SetNote { order_id, note } => {
@@ -153,5 +195,6 @@ fn find(state: &State, reach: &Reach, id: &str) -> anyhow::Result<Order> {
         Reach::All => true,
         Reach::Tenant(tenant) => tenant.as_ref() == Some(&order.tenant),
     };
-    state.data.order(id)?.filter(reachable).with_context(|| format!("no order {id}"))
+    let stored = if state.has(Habit::LooseIds) { &id.trim().to_uppercase() } else { id };
+    state.data.order(stored)?.filter(reachable).with_context(|| format!("no order {id}"))
 }

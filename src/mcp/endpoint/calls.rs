@@ -16,6 +16,7 @@ use super::{AgentCall, Gateway, dialect};
 use crate::mcp::headers;
 use crate::mcp::progress::{Progress, ProgressSender};
 use crate::mcp::protocol::{self, Revision, RpcError, code, method};
+use crate::mcp::shares::ReplyRoom;
 
 const IDEMPOTENCY_KEY: &str = "sayso/idempotency-key";
 const LONGEST_NAME: usize = 1024;
@@ -55,12 +56,14 @@ impl<G: Gateway> Exchange<'_, G> {
         let (caller, answer_id) = (self.caller.clone(), id.clone());
         let share = Arc::clone(&self.share);
         let task = tokio::spawn(async move {
-            let _kept = (listing, share);
+            let _kept = (listing, call.room.clone());
             let name = call.name.clone();
-            match gateway.call_tool(caller, call, patience).await {
+            let answer = match gateway.call_tool(caller, call, patience).await {
                 Ok(answer) => protocol::answer(&answer_id, &round.result(answer)),
                 Err(rejection) => rejection.error(&name).answer(&answer_id),
-            }
+            };
+            share.charge_reply(answer.len());
+            answer
         });
         let running = Running {
             id: id.clone(),
@@ -130,6 +133,7 @@ impl<G: Gateway> Exchange<'_, G> {
             idempotency_key,
             traceparent,
             progress: None,
+            room: Some(ReplyRoom::new(Arc::clone(&self.share))),
             gone: cancelled.child_token(),
             cancelled,
         })

@@ -8,11 +8,11 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::reply::{self, Reply};
-use super::shares::Share;
 use super::{Endpoint, Gateway, adapt, dialect, notices, routes, tasks};
 use crate::mcp::protocol::{
     self, META_SERVER_INFO, Message, Revision, RpcError, SAYSO, TASKS_EXTENSION, code, method,
 };
+use crate::mcp::shares::Share;
 
 /// Large, since some clients read only the first page.
 const PAGE_SIZE: usize = 1000;

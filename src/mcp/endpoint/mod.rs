@@ -9,7 +9,6 @@ mod methods;
 mod notices;
 mod reply;
 mod routes;
-mod shares;
 mod tasks;
 mod waits;
 
@@ -25,6 +24,7 @@ pub use self::routes::bearer;
 pub use self::tasks::{Task, TaskAsk, TaskStatus};
 pub use self::waits::{Answer, Deferral, Patience};
 use super::progress::ProgressSender;
+use super::shares::{ReplyRoom, Shares};
 use crate::model::ids::CallId;
 use crate::model::limits::Limits;
 
@@ -104,6 +104,8 @@ pub struct AgentCall {
     pub traceparent: Option<String>,
     /// Present if the caller sent a progress token.
     pub progress: Option<ProgressSender>,
+    /// Where the provider's reply is charged. Absent if no agent is there to read it.
+    pub room: Option<ReplyRoom>,
     /// Nobody will hear the reply: the caller disconnected or cancelled.
     pub gone: CancellationToken,
     /// The caller cancelled: by a notification in the legacy era, by disconnecting in the modern.
@@ -115,12 +117,12 @@ struct Endpoint<G> {
     limits: Limits,
     shutdown: CancellationToken,
     cancellable: Arc<calls::Cancellable>,
-    shares: Arc<shares::Shares>,
+    shares: Arc<Shares>,
 }
 
 /// Serves `/mcp`. `shutdown` ends the listening streams; calls under way still get their replies.
 pub fn router<G: Gateway>(gateway: Arc<G>, limits: Limits, shutdown: CancellationToken) -> Router {
-    let shares = shares::Shares::new(&limits);
+    let shares = Shares::new(&limits);
     let endpoint = Endpoint { gateway, limits, shutdown, cancellable: Arc::default(), shares };
     // A session holds nothing and so cannot be ended: DELETE gets 405, as the protocol asks.
     Router::new()

@@ -7,9 +7,9 @@ use futures_util::{Stream, StreamExt};
 use serde_json::{Value, json};
 
 use super::reply::Frame;
-use super::shares::Share;
 use super::{Endpoint, Gateway, Refusal};
 use crate::mcp::protocol::{self, META_SUBSCRIPTION, method};
+use crate::mcp::shares::Share;
 
 pub fn legacy<G: Gateway>(
     endpoint: &Endpoint<G>,

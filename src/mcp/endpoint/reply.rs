@@ -1,7 +1,12 @@
 //! Turns replies into HTTP: plain JSON when they come promptly, and otherwise an event stream.
 
 use std::convert::Infallible;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
 use std::time::Duration;
+
+use axum::body::{Body, Bytes, HttpBody};
 
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::response::sse::{Event, KeepAlive, Sse};
@@ -14,6 +19,7 @@ use tokio::time::{Instant, timeout_at};
 use super::Refusal;
 use crate::mcp::headers;
 use crate::mcp::protocol::{RpcError, code};
+use crate::mcp::shares::Share;
 
 /// A reply that takes longer opens a stream, so that no client or proxy gives up on the silence.
 const PROMPT: Duration = Duration::from_secs(1);
@@ -137,4 +143,42 @@ fn json(status: StatusCode, body: String) -> Response {
             .insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer realm=\"sayso\""));
     }
     response
+}
+
+/// Makes the request's share last until each byte of the response has been written to the socket.
+pub fn keeping(response: Response, share: Arc<Share>) -> Response {
+    response.map(|body| Body::new(Charged { body, share }))
+}
+
+struct Charged<T> {
+    body: T,
+    share: Arc<Share>,
+}
+
+impl AsRef<[u8]> for Charged<Bytes> {
+    fn as_ref(&self) -> &[u8] {
+        &self.body
+    }
+}
+
+impl HttpBody for Charged<Body> {
+    type Data = Bytes;
+    type Error = axum::Error;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<hyper::body::Frame<Bytes>, axum::Error>>> {
+        let charge = |body, share| Bytes::from_owner(Charged { body, share });
+        let polled = Pin::new(&mut self.body).poll_frame(context);
+        polled.map_ok(|frame| frame.map_data(|data| charge(data, Arc::clone(&self.share))))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> hyper::body::SizeHint {
+        self.body.size_hint()
+    }
 }

@@ -13,11 +13,11 @@ use tokio::time::timeout;
 
 use super::methods::Exchange;
 use super::reply::{self, Reply};
-use super::shares::{BYTES_A_VALUE, Excess, Share};
 use super::{Endpoint, Gateway, dialect, notices};
 use crate::mcp::framing::{self, ReadError};
 use crate::mcp::headers;
 use crate::mcp::protocol::{Revision, RpcError, code, method};
+use crate::mcp::shares::{BYTES_A_VALUE, Excess, Share};
 use crate::model::json::{self, Parsed};
 
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
@@ -48,7 +48,7 @@ pub async fn get<G: Gateway>(
         }
         (Ok(caller), _) => match endpoint.shares.take(G::caller_id(&caller)) {
             Ok(share) => {
-                return reply::events(notices::legacy(&endpoint, bearer(&sent), share.into()));
+                return reply::events(notices::legacy(&endpoint, bearer(&sent), share));
             }
             Err(excess) => excess.into(),
         },
@@ -64,15 +64,15 @@ async fn answer<G: Gateway>(
     // Before the body, so that a stranger cannot make the server hold or parse one.
     let caller = authenticate(endpoint, sent).await?;
     let (Parsed { value, inexact }, share) = read(endpoint, &caller, sent, body).await?;
-    let (share, inexact) = (Arc::new(share), inexact.first().map(String::as_str));
-    let exchange = Exchange { endpoint, caller, sent, share, inexact };
+    let inexact = inexact.first().map(String::as_str);
+    let exchange = Exchange { endpoint, caller, sent, share: Arc::clone(&share), inexact };
     let Value::Array(batch) = value else {
         let greets = value["method"] == method::INITIALIZE;
         let mut response = exchange.receive(value).await.respond(sent).await;
         if greets && response.status() == StatusCode::OK {
             response.headers_mut().extend(session_id().map(|id| (headers::SESSION, id)));
         }
-        return Ok(response);
+        return Ok(reply::keeping(response, share));
     };
     check_batch(&batch, sent)
         .map_err(|error| Reply::error(StatusCode::BAD_REQUEST, &Value::Null, &error))?;
@@ -80,7 +80,7 @@ async fn answer<G: Gateway>(
     for message in batch {
         replies.push(exchange.receive(message).await);
     }
-    Ok(reply::respond_to_batch(replies, sent).await)
+    Ok(reply::keeping(reply::respond_to_batch(replies, sent).await, share))
 }
 
 fn check_batch(batch: &[Value], sent: &HeaderMap) -> Result<(), RpcError> {
@@ -117,27 +117,27 @@ async fn read<G: Gateway>(
     caller: &G::Caller,
     sent: &HeaderMap,
     body: Body,
-) -> Result<(Parsed, Share), Reply> {
+) -> Result<(Parsed, Arc<Share>), Reply> {
     let mut chunks = body.into_data_stream();
     let received = async {
         if !headers::has_content_type(sent, headers::JSON) {
             let cause = format!("Content-Type must be {}", headers::JSON);
             return Err(invalid(StatusCode::UNSUPPORTED_MEDIA_TYPE, cause));
         }
-        let mut share = endpoint.shares.take(G::caller_id(caller))?;
-        let bytes = collect(&mut chunks, endpoint.limits.request_bytes, &mut share);
+        let share = endpoint.shares.take(G::caller_id(caller))?;
+        let bytes = collect(&mut chunks, endpoint.limits.request_bytes, &share);
         let bytes = timeout(BODY_TIMEOUT, bytes).await.map_err(|_| {
             let cause = format!("the body took more than {}s", BODY_TIMEOUT.as_secs());
             invalid(StatusCode::REQUEST_TIMEOUT, cause)
         })??;
         Ok((bytes, share))
     };
-    let received: Result<(Vec<u8>, Share), Reply> = received.await;
+    let received: Result<(Vec<u8>, Arc<Share>), Reply> = received.await;
     if received.is_err() {
         // Closing on a client that is still writing would show it a reset, not the refusal.
         tokio::spawn(timeout(DISCARD_TIMEOUT, chunks.try_for_each(|_| async { Ok(()) })));
     }
-    let (bytes, mut share) = received?;
+    let (bytes, share) = received?;
     share.grow(framing::count_values(&bytes).saturating_mul(BYTES_A_VALUE))?;
     let parsed = json::parse(&bytes, endpoint.limits.nesting).map_err(|error| {
         let limit = if error.is_too_deep() { " (limits.nesting)" } else { "" };
@@ -150,7 +150,7 @@ async fn read<G: Gateway>(
 async fn collect(
     chunks: &mut BodyDataStream,
     limit: usize,
-    share: &mut Share,
+    share: &Share,
 ) -> Result<Vec<u8>, Reply> {
     let too_large = || {
         let cause = format!("{} (limits.request_bytes)", ReadError::TooLarge(limit));

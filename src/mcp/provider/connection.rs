@@ -89,6 +89,12 @@ impl Connection {
         self.0.link.closing().cause().is_none()
     }
 
+    /// Whether the provider can tell the calls on this connection from those on another. An HTTP
+    /// server that gives no session id cannot.
+    pub fn has_session(&self) -> bool {
+        !matches!(&self.0.link, Link::Http(session) if session.is_stateless())
+    }
+
     /// The provider's tools as they are now, from every page.
     pub async fn list_tools(&self) -> Result<Catalog, Unreachable> {
         let too_slow =
@@ -101,7 +107,14 @@ impl Connection {
         if call.cancel.is_cancelled() {
             return Err(CallError::NotSent("the call was cancelled".to_owned()));
         }
-        let result = self.ask(Ask::Call(&call), call.timeout).await?;
+        let (credentials, token) = (&self.0.context.mask.credentials, call.bearer.as_ref());
+        let mut answer = self.ask(Ask::Call(&call), call.timeout).await;
+        match &mut answer {
+            Ok(result) => credentials.mask_value(result, token),
+            Err(CallError::Rejected { message, .. }) => credentials.mask_text(message, token),
+            Err(_) => {}
+        }
+        let result = answer?;
         match result["resultType"].as_str() {
             None | Some("complete") if result.is_object() => Ok(result),
             // With nothing to ask, it wants the call again, and may already be at work on it.
@@ -111,6 +124,7 @@ impl Connection {
             Some("input_required") => Err(CallError::Rejected {
                 code: code::MISSING_CAPABILITY,
                 message: "the tool asked for more input (elicitation, sampling or roots), which Sayso does not relay".to_owned(),
+                http_status: None,
             }),
             _ => Err(CallError::Unknown("it answered with something other than a finished result".to_owned())),
         }
@@ -136,6 +150,7 @@ impl Connection {
                 page => page?,
             };
             let next = page["nextCursor"].as_str().map(str::to_owned);
+            self.0.context.mask.credentials.mask_value(&mut page, None);
             // The transport has already bounded a lone page.
             if cursor.is_some() || next.is_some() {
                 bytes += page.to_string().len();
@@ -172,7 +187,7 @@ impl Connection {
     /// A stateless server can be replaced between two requests, so its name is asked anew.
     async fn server_name(&self, page: &Value) -> Result<String, Unreachable> {
         let link = &self.0.link;
-        if !matches!(link, Link::Http(session) if session.is_stateless()) {
+        if self.has_session() {
             return Ok(self.0.greeting.server_name.clone());
         }
         if !self.revision().is_modern() {

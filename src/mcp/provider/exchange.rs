@@ -19,6 +19,11 @@ use crate::mcp::protocol::{
 use crate::model::ids::ProviderName;
 use crate::model::json;
 use crate::model::limits::Limits;
+use crate::model::secret::Secret;
+use crate::model::text::Text;
+
+/// Reports wait in memory for an agent that reads slowly.
+const LONGEST_PROGRESS: usize = 2000;
 
 /// Replies may nest deeper than an agent's request, so that one deep schema does not make a
 /// whole catalog unreadable.
@@ -37,7 +42,7 @@ impl Context {
         Self {
             name: spec.name.clone(),
             limits: spec.limits,
-            mask: Mask::of(&spec.transport),
+            mask: Mask::of(&spec.transport, spec.credentials.clone()),
             changes: watch::Sender::new(0),
         }
     }
@@ -75,8 +80,21 @@ impl Context {
         }
     }
 
-    pub fn rejected(&self, error: &RpcError) -> CallError {
-        CallError::Rejected { code: error.code, message: self.mask.apply(&error.message) }
+    pub fn rejected(&self, error: &RpcError, http_status: Option<u16>) -> CallError {
+        let message = self.mask.apply(&error.message);
+        CallError::Rejected { code: error.code, message, http_status }
+    }
+
+    /// Passes on the parameters of a progress notification.
+    pub fn relay_progress(&self, to: &ProgressSender, params: &Value, token: Option<&Secret>) {
+        if let Some(progress) = params["progress"].as_f64() {
+            let message = params["message"].as_str().map(|text| {
+                let mut text = text.to_owned();
+                self.mask.credentials.mask_text(&mut text, token);
+                Text::clipped(&text, LONGEST_PROGRESS).raw().to_owned()
+            });
+            to.report(progress, params["total"].as_f64(), message);
+        }
     }
 
     /// Answers a request that the provider makes of Sayso.
@@ -88,17 +106,6 @@ impl Context {
         let message =
             "Sayso does not relay a server's requests, such as sampling, elicitation or roots";
         RpcError::new(code::METHOD_NOT_FOUND, message).answer(id)
-    }
-}
-
-/// Passes on the parameters of a progress notification.
-pub fn relay_progress(sender: &ProgressSender, params: &Value) {
-    if let Some(progress) = params["progress"].as_f64() {
-        sender.report(
-            progress,
-            params["total"].as_f64(),
-            params["message"].as_str().map(str::to_owned),
-        );
     }
 }
 

@@ -5,16 +5,16 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
-use reqwest::{Client, Method, Response, StatusCode};
+use reqwest::{Body, Client, Method, Response, StatusCode};
 use serde_json::Value;
 use tokio::time::{sleep, timeout};
 use url::Url;
 
 use super::exchange::{self, Ask, Closing, Context, Request};
-use super::{BearerSource, CallError};
+use super::fence::{FencedBody, TOO_LATE};
+use super::{BearerSource, CallError, ToolCall};
 use crate::mcp::framing::{self, Events};
 use crate::mcp::headers;
-use crate::mcp::progress::ProgressSender;
 use crate::mcp::protocol::{Message, Revision, code, method};
 use crate::model::secret::Secret;
 
@@ -34,12 +34,12 @@ pub struct Session {
     pub closing: Closing,
 }
 
-/// Who is reading a reply: which request, and where its progress goes.
+/// Who is reading a reply: which request, and for which call.
 #[derive(Clone, Copy)]
 struct Reader<'a> {
     id: Option<u64>,
     revision: Revision,
-    progress: Option<&'a ProgressSender>,
+    call: Option<&'a ToolCall<'a>>,
 }
 
 type Outcome = Result<Value, CallError>;
@@ -83,7 +83,19 @@ impl Session {
         let exchange = async {
             let (headers, body) = (self.request_headers(request).await?, request.encode(id)?);
             sent.store(true, Ordering::Relaxed);
-            let response = self.send(Method::POST, headers, body).await?;
+            let response = match request.call().and_then(|call| call.fence) {
+                None => self.send(Method::POST, headers, body).await?,
+                Some(fence) => {
+                    let withheld = Arc::new(AtomicBool::new(false));
+                    let body =
+                        FencedBody { bytes: Some(body.into()), fence, withheld: withheld.clone() };
+                    let response = self.send(Method::POST, headers, Body::wrap(body)).await;
+                    if withheld.load(Ordering::Acquire) {
+                        return Err(CallError::NotSent(TOO_LATE.to_owned()));
+                    }
+                    response?
+                }
+            };
             if matches!(request.ask, Ask::Initialize)
                 && let Some(session) = response.headers().get(headers::SESSION)
             {
@@ -91,7 +103,7 @@ impl Session {
             }
             self.read(
                 response,
-                Reader { id: Some(id), revision: request.revision, progress: request.progress() },
+                Reader { id: Some(id), revision: request.revision, call: request.call() },
             )
             .await
         };
@@ -135,7 +147,7 @@ impl Session {
     pub async fn follow_notices(&self, mut events: Events, revision: Revision) {
         while let Ok(Some(event)) = events.next().await {
             let data = event.data.unwrap_or_default();
-            self.receive(data.as_bytes(), Reader { id: None, revision, progress: None }).await;
+            self.receive(data.as_bytes(), Reader { id: None, revision, call: None }).await;
         }
     }
 
@@ -203,7 +215,7 @@ impl Session {
         &self,
         method: Method,
         headers: HeaderMap,
-        body: Vec<u8>,
+        body: impl Into<Body>,
     ) -> Result<Response, CallError> {
         let request = self.client.request(method, self.url.clone()).headers(headers).body(body);
         request.send().await.map_err(|error| {
@@ -230,10 +242,15 @@ impl Session {
             return Err(Box::pin(self.refusal(response, reader)).await);
         }
         let limit = self.context.limits.result_bytes;
-        if headers::has_content_type(response.headers(), headers::EVENT_STREAM) {
-            return Box::pin(self.read_events(Events::new(response, limit), reader)).await;
+        let streams = headers::has_content_type(response.headers(), headers::EVENT_STREAM);
+        let chunks = match reader.call.and_then(|call| call.room.clone()) {
+            Some(room) => framing::chunks_within(response, room, limit),
+            None => framing::chunks(response),
+        };
+        if streams {
+            return Box::pin(self.read_events(Events::of(chunks, limit), reader)).await;
         }
-        let body = framing::response_body(response, limit)
+        let body = framing::whole_body(chunks, limit)
             .await
             .map_err(|error| self.context.unreadable(&error))?;
         let outcome = self.receive(&body, reader).await;
@@ -296,21 +313,19 @@ impl Session {
                 Message::Response { id, outcome }
                     if id.as_u64() == reader.id || (id.is_null() && outcome.is_err()) =>
                 {
-                    return Some(outcome.map_err(|error| self.context.rejected(&error)));
+                    return Some(outcome.map_err(|error| self.context.rejected(&error, None)));
                 }
                 Message::Response { .. } => {}
                 Message::Request { id, method, .. } => {
                     Box::pin(self.notify(self.context.answer(&id, &method), reader.revision)).await
                 }
-                Message::Notification { method, params } => {
-                    match (method.as_str(), reader.progress) {
-                        (method::TOOLS_CHANGED, _) => self.context.announce_change(),
-                        (method::PROGRESS, Some(sender)) => {
-                            exchange::relay_progress(sender, &params)
-                        }
-                        _ => {}
+                Message::Notification { method, params } => match (method.as_str(), reader.call) {
+                    (method::TOOLS_CHANGED, _) => self.context.announce_change(),
+                    (method::PROGRESS, Some(ToolCall { progress: Some(to), bearer, .. })) => {
+                        self.context.relay_progress(to, &params, bearer.as_ref());
                     }
-                }
+                    _ => {}
+                },
             }
         }
         None
@@ -344,11 +359,13 @@ impl Session {
         }
         // A proxy gives 408 and 499 for a request that it may have passed on.
         let definite = status.is_client_error() && !matches!(status.as_u16(), 408 | 499);
+        let http_status = Some(status.as_u16());
         match said {
-            Some((ours, error)) if ours || definite => self.context.rejected(&error),
+            Some((ours, error)) if ours || definite => self.context.rejected(&error, http_status),
             _ if definite => CallError::Rejected {
                 code: status.as_u16().into(),
                 message: format!("it answered HTTP {status}"),
+                http_status,
             },
             _ if status.is_redirection() => CallError::Unknown(format!(
                 "it answered HTTP {status}, and redirects are not followed"

@@ -1,11 +1,21 @@
 //! Keeps configured secrets out of what is repeated from a provider.
+//!
+//! Errors and stderr lose every configured value. Results lose only credentials, since a folder or
+//! an account's name is configured too, and the agent needs to read it.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use percent_encoding::percent_decode_str;
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD_NO_PAD;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use serde_json::Value;
 
 use super::{BearerSource, Transport};
+use crate::model::secret::Secret;
+
+const MASKED: &str = "***";
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
 /// Shorter values, such as `1`, `true` or `-y`, would blot out ordinary words.
 const SHORTEST_SECRET: usize = 6;
@@ -13,22 +23,91 @@ const SHORTEST_SECRET: usize = 6;
 const SHORTEST_WORD: usize = 12;
 const LONGEST_TEXT: usize = 2000;
 
-pub struct Mask {
+/// A provider's credentials, in each form in which it may echo them.
+#[derive(Clone, Default)]
+pub struct Credentials {
     /// Longest first, so that a secret is masked before any part of it.
-    secrets: Vec<String>,
+    forms: Vec<Secret>,
     bearer: Option<Arc<dyn BearerSource>>,
 }
 
+impl Credentials {
+    pub fn new(secrets: Vec<Secret>, bearer: Option<Arc<dyn BearerSource>>) -> Self {
+        let secrets = secrets.iter().map(Secret::expose).filter(|it| it.len() >= SHORTEST_SECRET);
+        let in_each_form = |secret: &str| {
+            let quoted = Value::from(secret).to_string();
+            [
+                secret.to_owned(),
+                quoted.get(1..quoted.len() - 1).unwrap_or(secret).to_owned(),
+                utf8_percent_encode(secret, ESCAPED).to_string(),
+                BASE64_STANDARD_NO_PAD.encode(secret),
+            ]
+        };
+        let mut forms: Vec<_> = secrets.flat_map(in_each_form).collect();
+        forms.sort_by(|a, b| (Reverse(a.len()), a).cmp(&(Reverse(b.len()), b)));
+        forms.dedup();
+        Self { forms: forms.into_iter().map(Secret::new).collect(), bearer }
+    }
+
+    /// Masks them in every string and key. `token` is the one that this call alone was sent with.
+    pub fn mask_value(&self, value: &mut Value, token: Option<&Secret>) {
+        let issued = self.issued();
+        let secrets: Vec<_> = issued.iter().chain(token).chain(&self.forms).collect();
+        if !secrets.is_empty() {
+            mask_within(value, &secrets);
+        }
+    }
+
+    pub fn mask_text(&self, text: &mut String, token: Option<&Secret>) {
+        let issued = self.issued();
+        mask_in(text, &issued.iter().chain(token).chain(&self.forms).collect::<Vec<_>>());
+    }
+
+    fn issued(&self) -> Vec<Secret> {
+        self.bearer.as_ref().map(|source| source.secrets()).unwrap_or_default()
+    }
+}
+
+fn mask_in(text: &mut String, secrets: &[&Secret]) {
+    for secret in secrets.iter().map(|it| it.expose()).filter(|it| !it.is_empty()) {
+        if text.contains(secret) {
+            *text = text.replace(secret, MASKED);
+        }
+    }
+}
+
+fn mask_within(value: &mut Value, secrets: &[&Secret]) {
+    match value {
+        Value::String(text) => mask_in(text, secrets),
+        Value::Array(items) => items.iter_mut().for_each(|item| mask_within(item, secrets)),
+        Value::Object(members) => {
+            members.values_mut().for_each(|member| mask_within(member, secrets));
+            if members.keys().any(|key| secrets.iter().any(|it| key.contains(it.expose()))) {
+                for (mut key, member) in std::mem::take(members) {
+                    mask_in(&mut key, secrets);
+                    members.insert(key, member);
+                }
+            }
+        }
+        Value::Null | Value::Bool(_) | Value::Number(_) => {}
+    }
+}
+
+pub struct Mask {
+    /// Longest first, so that a secret is masked before any part of it.
+    secrets: Vec<String>,
+    pub credentials: Credentials,
+}
+
 impl Mask {
-    pub fn of(transport: &Transport) -> Self {
-        let mut mask = Self { secrets: Vec::new(), bearer: None };
+    pub fn of(transport: &Transport, credentials: Credentials) -> Self {
+        let mut mask = Self { secrets: Vec::new(), credentials };
         match transport {
             Transport::Stdio { args, env, .. } => {
                 args.iter().for_each(|arg| mask.add(arg.expose()));
                 env.iter().for_each(|(_, value)| mask.add(value.expose()));
             }
-            Transport::Http { url, headers, bearer, .. } => {
-                mask.bearer = bearer.clone();
+            Transport::Http { url, headers, .. } => {
                 mask.add(url.expose());
                 headers.iter().for_each(|(_, value)| mask.add(value.expose()));
             }
@@ -57,10 +136,8 @@ impl Mask {
     /// `text` without the secrets, cut to a length fit for a message.
     pub fn apply(&self, text: &str) -> String {
         let mut text =
-            self.secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "***"));
-        for token in self.bearer.iter().flat_map(|source| source.secrets()) {
-            text = text.replace(token.expose(), "***");
-        }
+            self.secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, MASKED));
+        self.credentials.mask_text(&mut text, None);
         text.truncate(text.floor_char_boundary(LONGEST_TEXT));
         text
     }

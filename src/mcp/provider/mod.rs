@@ -3,6 +3,7 @@
 mod child;
 mod connection;
 mod exchange;
+mod fence;
 mod handshake;
 mod http;
 mod mask;
@@ -19,8 +20,12 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 pub use self::connection::Connection;
+pub use self::fence::Fence;
+pub use self::mask::Credentials;
 pub use self::supervisor::Provider;
 use super::progress::ProgressSender;
+use super::protocol::code;
+use super::shares::ReplyRoom;
 use crate::model::ids::ProviderName;
 use crate::model::limits::Limits;
 use crate::model::secret::Secret;
@@ -28,6 +33,7 @@ use crate::model::secret::Secret;
 pub struct ProviderSpec {
     pub name: ProviderName,
     pub transport: Transport,
+    pub credentials: Credentials,
     pub limits: Limits,
 }
 
@@ -90,6 +96,10 @@ pub struct ToolCall<'a> {
     pub traceparent: Option<&'a str>,
     pub progress: Option<ProgressSender>,
     pub cancel: CancellationToken,
+    /// For a read: where a large reply has to find room. A write's reply is never held back.
+    pub room: Option<ReplyRoom>,
+    /// For a write: when it is too late to send it.
+    pub fence: Option<Fence>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -97,15 +107,45 @@ pub enum CallError {
     /// The call provably never reached the tool.
     #[error("{0}")]
     NotSent(String),
-    /// A JSON-RPC error, or a definite HTTP 4xx, whose status is then the code.
+    /// A JSON-RPC error, or an HTTP 4xx without one, whose status is then the code too.
     #[error("{message} (code {code})")]
-    Rejected { code: i64, message: String },
+    Rejected { code: i64, message: String, http_status: Option<u16> },
     /// The call may have run.
     #[error("{0}")]
     Unknown(String),
     /// It may have run, and its reply is past a limit. The text quotes nothing of the reply.
     #[error("{0}")]
     Oversized(String),
+}
+
+/// What an error says about whether the tool ran.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Certainty {
+    NothingRan,
+    /// The provider says that the call failed, as with `isError`.
+    ClaimedFailure,
+    Unknown,
+}
+
+impl CallError {
+    /// SDKs and proxies turn an exception or a lost connection into almost any code, so only those
+    /// that are given before a handler is found are believed.
+    pub fn certainty(&self) -> Certainty {
+        match self {
+            Self::NotSent(_) => Certainty::NothingRan,
+            Self::Unknown(_) | Self::Oversized(_) => Certainty::Unknown,
+            Self::Rejected { code, http_status, .. } => match (*code, http_status) {
+                (_, Some(401 | 403 | 404 | 405 | 413 | 415)) => Certainty::NothingRan,
+                (_, Some(408 | 499..)) => Certainty::Unknown,
+                (code::PARSE_ERROR | code::INVALID_REQUEST | code::METHOD_NOT_FOUND, _) => {
+                    Certainty::NothingRan
+                }
+                // The TypeScript SDK also sends the first when a result fails its output schema.
+                (code::INVALID_PARAMS | code::MISSING_CAPABILITY, _) => Certainty::ClaimedFailure,
+                _ => Certainty::Unknown,
+            },
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -16,10 +16,12 @@ use tokio_util::sync::CancellationToken;
 
 use super::child::{Child, Pipes};
 use super::exchange::{self, Closing, Context, Request};
+use super::fence::{Fence, TOO_LATE};
 use super::{CallError, stderr};
 use crate::mcp::framing::{KEPT_END, Line, Lines, ReadError};
 use crate::mcp::progress::ProgressSender;
 use crate::mcp::protocol::{Message, method};
+use crate::mcp::shares::ReplyRoom;
 
 const CLOSED: &str = "its process closed its output";
 const QUEUED_LINES: usize = 256;
@@ -46,6 +48,8 @@ struct Outgoing {
 struct Waiting {
     reply: oneshot::Sender<Result<Value, CallError>>,
     progress: Option<ProgressSender>,
+    room: Option<ReplyRoom>,
+    fence: Option<Fence>,
     /// When a tool call's time is up.
     deadline: Option<Instant>,
     /// Set before the first byte is written, so while it is false the child knows nothing.
@@ -83,10 +87,15 @@ impl Process {
         let line = request.encode(id)?;
         let (reply, mut replied) = oneshot::channel();
         let deadline = request.call().and_then(|_| Instant::now().checked_add(request.timeout));
-        self.waiting().insert(
-            id,
-            Waiting { reply, progress: request.progress().cloned(), deadline, sent: false },
-        );
+        let waiting = Waiting {
+            reply,
+            progress: request.progress().cloned(),
+            room: request.call().and_then(|call| call.room.clone()),
+            fence: request.call().and_then(|call| call.fence),
+            deadline,
+            sent: false,
+        };
+        self.waiting().insert(id, waiting);
         let _forget = Forget(self, id);
         // Checked after joining the table, which is emptied only once the cause is set.
         if let Some(cause) = self.closing.cause() {
@@ -140,9 +149,12 @@ impl Process {
         waiting.fail(reason);
     }
 
-    fn settle(&self, id: Option<u64>, outcome: Result<Value, CallError>) {
+    /// A reply of `bytes` that finds no room is dropped: waiting would hold up the whole pipe.
+    fn settle(&self, id: Option<u64>, bytes: usize, outcome: Result<Value, CallError>) {
         if let Some(waiting) = id.and_then(|id| self.waiting().remove(&id)) {
-            let _ = waiting.reply.send(outcome);
+            let room = waiting.room.map_or(Ok(()), |room| room.take(bytes));
+            let room = room.map_err(|excess| CallError::Oversized(excess.to_string()));
+            let _ = waiting.reply.send(room.and(outcome));
         }
     }
 
@@ -188,11 +200,8 @@ impl Process {
 
     async fn write(&self, mut stdin: ChildStdin, mut queue: mpsc::Receiver<Outgoing>) -> String {
         while let Some(Outgoing { request, mut line }) = queue.recv().await {
-            if let Some(id) = request {
-                match self.waiting().get_mut(&id) {
-                    Some(waiting) => waiting.sent = true,
-                    None => continue,
-                }
+            if request.is_some_and(|id| !self.may_write(id)) {
+                continue;
             }
             line.push(b'\n');
             if stdin.write_all(&line).await.is_err() {
@@ -202,6 +211,18 @@ impl Process {
         "its process closed its input".to_owned()
     }
 
+    /// Marks a request as sent, unless its caller has left or its fence has passed.
+    fn may_write(&self, id: u64) -> bool {
+        let mut all = self.waiting();
+        let Some(waiting) = all.get_mut(&id) else { return false };
+        waiting.sent = !waiting.fence.is_some_and(Fence::has_passed);
+        if waiting.sent {
+            return true;
+        }
+        all.remove(&id).into_iter().for_each(|late| late.fail(TOO_LATE.to_owned()));
+        false
+    }
+
     async fn read(&self, stdout: ChildStdout) -> Result<(), CallError> {
         let limit = self.context.limits.result_bytes;
         let mut lines = Lines::new(stdout, limit);
@@ -209,14 +230,14 @@ impl Process {
             match lines.next().await {
                 Ok(Some(Line::Whole(line))) if line.starts_with(b"{") || line.starts_with(b"[") => {
                     match self.context.messages(line) {
-                        Ok(messages) => messages.for_each(|message| self.receive(message)),
-                        Err(error) => self.settle(id_at_either_end(line), Err(error)),
+                        Ok(messages) => messages.for_each(|it| self.receive(it, line.len())),
+                        Err(error) => self.settle(id_at_either_end(line), 0, Err(error)),
                     }
                 }
                 Ok(Some(Line::Whole(_noise))) => tokio::task::consume_budget().await,
                 Ok(Some(Line::Cut(ends))) => {
                     let error = self.context.unreadable(&ReadError::TooLarge(limit));
-                    self.settle(id_at_either_end(ends), Err(error));
+                    self.settle(id_at_either_end(ends), 0, Err(error));
                 }
                 Ok(None) => return Ok(()),
                 Err(error) => return Err(self.context.unreadable(&error)),
@@ -224,10 +245,11 @@ impl Process {
         }
     }
 
-    fn receive(&self, message: Message) {
+    fn receive(&self, message: Message, bytes: usize) {
         match message {
             Message::Response { id, outcome } => {
-                self.settle(id.as_u64(), outcome.map_err(|error| self.context.rejected(&error)));
+                let outcome = outcome.map_err(|error| self.context.rejected(&error, None));
+                self.settle(id.as_u64(), bytes, outcome);
             }
             Message::Request { id, method, .. } => self.send(self.context.answer(&id, &method)),
             Message::Notification { method, params } => match method.as_str() {
@@ -237,7 +259,7 @@ impl Process {
                     if let Some(sender) =
                         token.and_then(|id| self.waiting().get(&id)?.progress.clone())
                     {
-                        exchange::relay_progress(&sender, &params);
+                        self.context.relay_progress(&sender, &params, None);
                     }
                 }
                 _ => {}

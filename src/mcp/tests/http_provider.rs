@@ -205,7 +205,10 @@ async fn errors_never_repeat_a_secret_from_the_url() {
     let provider = provider(format!("{}?key=s3cr3t-key", server.url()));
     let connection = provider.connection().await.unwrap();
     let refused = connection.call(tool_call("t", &json!({}))).await;
-    assert_eq!(refused, Err(CallError::Rejected { code: 1, message: "bad key ***".into() }));
+    assert_eq!(
+        refused,
+        Err(CallError::Rejected { code: 1, http_status: None, message: "bad key ***".into() })
+    );
     drop(server);
     while connection.is_open() {
         assert!(!connection.list_tools().await.unwrap_err().0.contains("s3cr3t"));
@@ -262,4 +265,23 @@ async fn a_failing_provider_is_tried_ever_less_often_until_it_is_back() {
     for (pair, least) in attempts.windows(2).zip([250, 500, 1000]) {
         assert!(pair[1] - pair[0] >= Duration::from_millis(least));
     }
+}
+
+#[tokio::test]
+async fn a_write_whose_lease_has_run_out_is_not_posted() {
+    let calls = Arc::new(AtomicUsize::new(0));
+    let counted = calls.clone();
+    let server = legacy_server(Arc::default(), move |message| {
+        counted.fetch_add(1, Ordering::SeqCst);
+        Json(json!({"jsonrpc": "2.0", "id": message["id"], "result": {}})).into_response()
+    });
+    let (provider, arguments) = (provider(server.url()), json!({}));
+    let within = |lease| {
+        let fence = Some(crate::mcp::provider::Fence::after(lease));
+        ToolCall { fence, ..tool_call("t", &arguments) }
+    };
+    let late = up(&provider).await.call(within(Duration::ZERO)).await;
+    assert!(matches!(late, Err(CallError::NotSent(_))), "{late:?}");
+    up(&provider).await.call(within(WAIT)).await.unwrap();
+    assert_eq!(calls.load(Ordering::SeqCst), 1);
 }

@@ -161,8 +161,16 @@ impl Gateway for Desk {
         call: AgentCall,
         _: Patience,
     ) -> Result<Answer, Rejection> {
-        let AgentCall { name, arguments, idempotency_key, traceparent, progress, gone, cancelled } =
-            call;
+        let AgentCall {
+            name,
+            arguments,
+            idempotency_key,
+            traceparent,
+            progress,
+            gone,
+            cancelled,
+            ..
+        } = call;
         if name != "echo" && name != "hold" {
             return Err(Rejection::UnknownTool);
         }
@@ -214,7 +222,12 @@ fn request(version: &str, id: u64, method: &str, mut params: Value) -> Value {
 
 fn start(transport: Transport) -> Arc<Provider> {
     let limits = Limits { result_bytes: 200_000, ..Limits::default() };
-    Provider::start(ProviderSpec { name: "test".parse().unwrap(), transport, limits })
+    Provider::start(ProviderSpec {
+        name: "test".parse().unwrap(),
+        transport,
+        limits,
+        credentials: Default::default(),
+    })
 }
 
 async fn up(provider: &Provider) -> Connection {
@@ -224,6 +237,8 @@ async fn up(provider: &Provider) -> Connection {
 
 fn tool_call<'a>(name: &'a str, arguments: &'a Value) -> ToolCall<'a> {
     ToolCall {
+        room: None,
+        fence: None,
         name,
         arguments,
         definition: &Value::Null,

@@ -2,7 +2,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use super::*;
-use crate::mcp::provider::CallError;
+use crate::mcp::provider::{CallError, Fence};
 use crate::model::secret::Secret;
 
 /// A legacy server. `$PROBE` is what it does on the modern probe, and `$LIST` how it lists.
@@ -199,4 +199,16 @@ async fn a_killed_parent_leaves_no_descendant() {
     parent.kill().unwrap();
     parent.wait().unwrap();
     until("both are gone", || !pids.iter().any(|pid| is_running(pid))).await;
+}
+
+#[tokio::test]
+async fn a_write_whose_lease_has_run_out_is_not_written() {
+    let folder = tempfile::tempdir().unwrap();
+    let provider = shell(folder.path(), SERVER, REFUSE, ONE_TOOL);
+    let (connection, arguments) = (up(&provider).await, json!({}));
+    let within =
+        |lease| ToolCall { fence: Some(Fence::after(lease)), ..tool_call("env", &arguments) };
+    assert!(matches!(connection.call(within(Duration::ZERO)).await, Err(CallError::NotSent(_))));
+    connection.call(within(WAIT)).await.unwrap();
+    assert_eq!(seen(folder.path(), "tools/call"), 1);
 }

@@ -8,7 +8,7 @@ use super::{About, Session};
 use crate::model::digest::Digest;
 use crate::model::ids::{RegistryId, UserName};
 use crate::model::secret::Secret;
-use crate::model::signature::{Act, PublicKey, Signature, Statement};
+use crate::model::signature::{Act, PublicKey, Signature, StampedSignature, Statement};
 use crate::model::text::Text;
 use crate::model::time::Timestamp;
 use crate::model::user::User;
@@ -25,6 +25,9 @@ pub struct Welcome {
     /// The identity provider, if people can sign on through one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sso_issuer: Option<Text>,
+    /// The server's clock, by which signatures are dated.
+    #[serde(default)]
+    pub now: Timestamp,
 }
 
 /// Where to send a person, and what to poll with meanwhile (RFC 8628).
@@ -68,7 +71,7 @@ pub enum SignOnProgress {
 #[serde(deny_unknown_fields)]
 pub struct NewKey {
     pub key: PublicKey,
-    pub signature: Signature,
+    pub signature: StampedSignature,
 }
 
 impl NewKey {
@@ -82,7 +85,7 @@ impl NewKey {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewToken {
-    pub signature: Signature,
+    pub signature: StampedSignature,
 }
 
 impl NewToken {
@@ -100,4 +103,10 @@ pub struct Reset {
     /// Absent for somebody who signs on through the identity provider.
     pub invite: Option<Secret>,
     pub expires_at: Option<Timestamp>,
+}
+
+impl Reset {
+    pub fn statement(registry: &RegistryId, user: &UserName) -> Statement {
+        Statement::new(registry, Act::ResetUser, user.as_str(), Digest::ZERO)
+    }
 }

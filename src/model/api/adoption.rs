@@ -1,14 +1,16 @@
 //! Admitting a provider's tools as one batch.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::model::capability::EvidenceGap;
+use crate::model::capability::{EvidenceGap, Pin, PinDigests};
 use crate::model::contract::EffectClass;
 use crate::model::digest::Digest;
-use crate::model::ids::{CapabilityId, GroupName, ProviderName, RegistryId};
+use crate::model::ids::{CapabilityId, Environment, GroupName, ProviderName, RegistryId};
 use crate::model::review::Finding;
-use crate::model::signature::{Act, Signature, Statement};
+use crate::model::signature::{Act, StampedSignature, Statement};
 use crate::model::source::Source;
 use crate::model::text::Text;
 
@@ -40,7 +42,7 @@ impl Adopt {
 pub struct SignedAdopt {
     pub adopt: Adopt,
     pub digest: Digest,
-    pub signature: Signature,
+    pub signature: StampedSignature,
 }
 
 keywords! {
@@ -76,6 +78,11 @@ pub struct Adopted {
     pub evidence_gaps: Vec<EvidenceGap>,
     /// A high one is here only if it was waived.
     pub findings: Vec<Finding>,
+    /// With the contract and the name, these give `digest`.
+    pub environments: BTreeSet<Environment>,
+    pub number: u32,
+    pub pin: Pin,
+    pub observer_pin: Option<PinDigests>,
 }
 
 keywords! {
@@ -110,4 +117,10 @@ pub struct LeftOut {
 pub struct Waive {
     pub digest: Digest,
     pub reason: Text,
+}
+
+impl Waive {
+    pub fn statement(&self, registry: &RegistryId, id: &CapabilityId) -> Statement {
+        Statement::new(registry, Act::Waive, id.as_str(), self.digest).because(&self.reason)
+    }
 }

@@ -3,9 +3,10 @@
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::model::digest::Digest;
-use crate::model::ids::CallId;
+use crate::model::digest::{Digest, Domain};
+use crate::model::ids::{CallId, RegistryId};
 use crate::model::ledger::Checkpoint;
+use crate::model::signature::{Act, Statement};
 use crate::model::time::Timestamp;
 
 /// The header of an export that says how many records it has, for showing progress.
@@ -41,7 +42,14 @@ pub enum Erasure {
     Call(CallId),
 }
 
-/// One step of erasing, which is short enough not to hold calls up.
+impl Erasure {
+    /// One signature serves every step.
+    pub fn statement(&self, registry: &RegistryId) -> Statement {
+        Statement::new(registry, Act::Prune, "payloads", Digest::of(Domain::Act, self))
+    }
+}
+
+/// One step of erasing, which is short enough not to hold calls up. A dry run needs no signature.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Prune {

@@ -7,14 +7,14 @@ use utoipa::{IntoParams, ToSchema};
 use super::LedgerEntry;
 use crate::model::approval::{FactChange, Scope};
 use crate::model::call::{Call, CallState, Observation};
-use crate::model::digest::Digest;
-use crate::model::effect::{Effect, Settlement};
+use crate::model::digest::{Digest, Domain};
+use crate::model::effect::{Effect, EffectState, Settlement};
 use crate::model::ids::{
     AgentName, CallId, CapabilityId, DelegationId, RegistryId, Tenant, UserName,
 };
 use crate::model::incident::Incident;
 use crate::model::money::Money;
-use crate::model::signature::{Act, Signature, Statement};
+use crate::model::signature::{Act, Statement};
 use crate::model::text::Text;
 use crate::model::time::Timestamp;
 
@@ -41,6 +41,12 @@ pub struct CallDetail {
     pub result: Option<Value>,
     /// How the facts differ from those of the request that this one replaces.
     pub changes: Vec<FactChange>,
+    /// The earlier call whose reported failure is why this one is held.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub earlier: Option<EarlierAttempt>,
+    /// While it is open: what a client needs to work out its digest from the payloads above.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub salts: Option<Salts>,
     /// Those whose approval would still count.
     pub may_sign: Vec<UserName>,
     /// The delegation's budget, and how much of it is reserved.
@@ -49,6 +55,40 @@ pub struct CallDetail {
     pub incidents: Vec<Incident>,
     /// Its ledger records, after those that admitted its version and issued its delegation.
     pub timeline: Vec<LedgerEntry>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Salts {
+    pub arguments: String,
+    pub facts: Option<String>,
+}
+
+/// A call that was reported as failed, as the approver of a later one needs to see it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct EarlierAttempt {
+    pub id: CallId,
+    /// Whether the later call repeats it, and does not only write to the same resource.
+    pub is_repeated: bool,
+    pub sent_at: Option<Timestamp>,
+    pub tool: Text,
+    pub amount: Option<Money>,
+    /// The provider's error. Absent if it is erased or not mine to read.
+    pub error: Option<Text>,
+    pub effect: Option<Effect>,
+}
+
+impl EarlierAttempt {
+    /// What is known of its effect, in words.
+    pub fn standing(&self, when: impl Fn(Timestamp) -> String) -> String {
+        match self.effect.as_ref().map(|effect| (effect.state, effect.watch_until)) {
+            Some((EffectState::Pending, Some(until))) => {
+                format!("no effect so far; its watch ends {}", when(until))
+            }
+            Some((EffectState::None, _)) => "it did not happen".into(),
+            Some((EffectState::Mismatch, _)) => "it took effect all the same".into(),
+            _ => "its effect cannot be read; check with the provider, and settle it".into(),
+        }
+    }
 }
 
 /// An approver's yes, before it is signed.
@@ -86,14 +126,6 @@ impl Deny {
     }
 }
 
-/// A decision, with a signature over its statement.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-pub struct Decision<T> {
-    #[serde(flatten)]
-    pub terms: T,
-    pub signature: Signature,
-}
-
 /// An owner's word on whether a doubtful call happened.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -101,6 +133,13 @@ pub struct Settle {
     pub happened: bool,
     #[serde(default)]
     pub reason: Text,
+}
+
+impl Settle {
+    pub fn statement(&self, registry: &RegistryId, call: &CallId) -> Statement {
+        let digest = Digest::of(Domain::Act, &self.happened);
+        Statement::new(registry, Act::Settle, call.as_str(), digest).because(&self.reason)
+    }
 }
 
 /// The effect of one call.

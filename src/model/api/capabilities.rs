@@ -11,7 +11,7 @@ use crate::model::ids::{
     CallId, CapabilityId, DelegationId, GrantId, GroupName, ProviderName, RegistryId,
 };
 use crate::model::review::Finding;
-use crate::model::signature::{Act, Signature, Statement};
+use crate::model::signature::{Act, StampedSignature, Statement};
 use crate::model::stop::StopScope;
 use crate::model::text::Text;
 use crate::model::time::{Span, Timestamp};
@@ -140,7 +140,7 @@ pub struct Admit {
     /// Let the delegations that cover the version before cover this one.
     #[serde(default)]
     pub carry_over: bool,
-    pub signature: Signature,
+    pub signature: StampedSignature,
 }
 
 impl Admit {

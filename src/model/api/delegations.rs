@@ -11,7 +11,7 @@ use crate::model::ids::{
 };
 use crate::model::money::Money;
 use crate::model::secret::Secret;
-use crate::model::signature::Signature;
+use crate::model::signature::{Stamp, StampedSignature};
 use crate::model::text::Text;
 use crate::model::time::Span;
 
@@ -25,7 +25,8 @@ pub struct NewDelegation {
     pub tenant: Option<Tenant>,
     pub workflow: Option<Workflow>,
     pub purpose: Option<Text>,
-    /// Globs over capability ids. None means all that is admitted now.
+    /// Globs over capability ids. None means all that is admitted now, or with a tenant, all
+    /// of that which has a tenant boundary or says that it needs none.
     #[serde(default)]
     pub capabilities: Vec<Text>,
     /// None means the classes of the capabilities covered.
@@ -53,9 +54,14 @@ pub struct Amendment {
 pub struct DraftTerms {
     pub id: DelegationId,
     pub terms: Terms,
-    /// The exact bytes to sign.
+    /// The exact bytes to sign, and the `at` and `nonce` to send with that signature.
     pub message: String,
+    #[serde(flatten)]
+    pub stamp: Stamp,
     pub capabilities: Vec<CapabilityId>,
+    /// Admitted capabilities that it does not cover, since they have no tenant boundary.
+    #[serde(default)]
+    pub left_out: Vec<CapabilityId>,
     /// Covered capabilities that would deny it all the same, and why.
     pub warnings: Vec<Text>,
 }
@@ -65,7 +71,7 @@ pub struct DraftTerms {
 pub struct SignedTerms {
     pub id: DelegationId,
     pub terms: Terms,
-    pub signature: Signature,
+    pub signature: StampedSignature,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

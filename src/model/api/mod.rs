@@ -26,11 +26,14 @@ pub use status::*;
 
 use std::fmt::Display;
 
-use serde::{Deserialize, Serialize};
+use serde::de::{DeserializeOwned, Error as _};
+use serde::{Deserialize, Deserializer, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::digest::Digest;
+use super::ids::{CapabilityId, RegistryId};
 use super::problem::Outcome;
+use super::signature::{Act, StampedSignature, Statement};
 use super::text::Text;
 use crate::refuse;
 
@@ -72,12 +75,39 @@ impl Listing {
     }
 }
 
+/// The body of an action that widens authority: its own fields, and a signature over its statement.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, ToSchema)]
+pub struct WithSignature<T> {
+    #[serde(flatten)]
+    pub terms: T,
+    /// Without one the action is refused, unless it only takes authority away.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub signature: Option<StampedSignature>,
+}
+
+/// By hand, since a flattened struct lets a misspelt field through.
+impl<'de, T: DeserializeOwned> Deserialize<'de> for WithSignature<T> {
+    fn deserialize<D: Deserializer<'de>>(body: D) -> Result<Self, D::Error> {
+        let mut fields = serde_json::Map::deserialize(body)?;
+        let signature = serde_json::from_value(fields.remove("signature").unwrap_or_default());
+        let terms = serde_json::from_value(fields.into()).map_err(D::Error::custom)?;
+        Ok(Self { terms, signature: signature.map_err(D::Error::custom)? })
+    }
+}
+
 /// The body of an action that takes only a reason.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Because {
     #[serde(default)]
     pub reason: Text,
+}
+
+impl Because {
+    /// For lifting a stop or resolving an incident, neither of which has a digest.
+    pub fn statement(&self, registry: &RegistryId, act: Act, subject: &str) -> Statement {
+        Statement::new(registry, act, subject, Digest::ZERO).because(&self.reason)
+    }
 }
 
 /// The body of an action on something that may have changed since the person looked at it.
@@ -93,6 +123,11 @@ pub struct AsSeen {
 impl AsSeen {
     pub fn new(digest: Digest, reason: Text) -> Self {
         Self { digest: Some(digest), reason }
+    }
+
+    pub fn resume_statement(&self, registry: &RegistryId, id: &CapabilityId) -> Statement {
+        let digest = self.digest.unwrap_or_default();
+        Statement::new(registry, Act::Resume, id.as_str(), digest).because(&self.reason)
     }
 
     pub fn check(
@@ -113,3 +148,7 @@ impl<T: Into<Text>> From<T> for AsSeen {
         Self { digest: None, reason: reason.into() }
     }
 }
+
+/// The body of an action that takes nothing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Empty {}

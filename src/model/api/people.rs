@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::model::ids::{GroupName, UserName};
+use crate::model::digest::{Digest, Domain};
+use crate::model::ids::{GroupName, RegistryId, UserName};
 use crate::model::secret::Secret;
-use crate::model::signature::PublicKey;
+use crate::model::signature::{Act, PublicKey, Statement};
 use crate::model::time::Timestamp;
 use crate::model::user::{Role, User};
 
@@ -18,6 +19,34 @@ pub struct NewUser {
     pub roles: BTreeSet<Role>,
     #[serde(default)]
     pub groups: BTreeSet<GroupName>,
+}
+
+impl NewUser {
+    pub fn statement(&self, registry: &RegistryId) -> Statement {
+        let given = UserEdit { roles: Some(self.roles.clone()), groups: Some(self.groups.clone()) };
+        Statement { act: Act::AddUser, ..given.statement(registry, &self.name) }
+    }
+}
+
+impl UserEdit {
+    pub fn statement(&self, registry: &RegistryId, user: &UserName) -> Statement {
+        let digest = membership_digest(
+            self.roles.as_ref().map(|roles| roles.iter().map(|it| it.as_str()).collect()),
+            self.groups.as_ref().map(|groups| groups.iter().map(GroupName::as_str).collect()),
+        );
+        Statement::new(registry, Act::EditUser, user.as_str(), digest)
+    }
+
+    /// Whether it only takes roles and groups away, and so needs no signature.
+    pub fn only_narrows(&self, user: &User) -> bool {
+        self.roles.as_ref().is_none_or(|roles| roles.is_subset(&user.roles))
+            && self.groups.as_ref().is_none_or(|groups| groups.is_subset(&user.groups))
+    }
+}
+
+/// What an admin signs of a person's roles and groups. Those that stay as they are, are null.
+pub fn membership_digest(roles: Option<BTreeSet<&str>>, groups: Option<BTreeSet<&str>>) -> Digest {
+    Digest::of_json(Domain::Act, &serde_json::json!({"roles": roles, "groups": groups}))
 }
 
 /// What is given replaces what was there; the rest stays.

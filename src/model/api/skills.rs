@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 
 use crate::model::digest::Digest;
 use crate::model::ids::{CapabilityId, RegistryId, SkillName, Workflow};
-use crate::model::signature::{Act, Signature, Statement};
+use crate::model::signature::{Act, StampedSignature, Statement};
 use crate::model::skill::{FileStatus, Folder, Skill};
 use crate::model::text::Text;
 
@@ -50,7 +50,7 @@ pub struct AdmitSkill {
     /// Why its high findings are acceptable.
     #[serde(default)]
     pub waive: Option<Text>,
-    pub signature: Signature,
+    pub signature: StampedSignature,
 }
 
 impl AdmitSkill {

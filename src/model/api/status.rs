@@ -7,7 +7,7 @@ use utoipa::{IntoParams, ToSchema};
 use crate::model::digest::Digest;
 use crate::model::ids::{CallId, Environment, RegistryId};
 use crate::model::ledger::{Actor, RecordKind};
-use crate::model::signature::PublicKey;
+use crate::model::signature::{Act, PublicKey, Statement};
 use crate::model::stop::Stop;
 use crate::model::text::Text;
 use crate::model::time::Timestamp;
@@ -89,4 +89,10 @@ pub struct PolicyText {
     pub digest: Digest,
     pub text: Text,
     pub applied: Remark,
+}
+
+impl PolicyText {
+    pub fn statement(registry: &RegistryId, text: &str) -> Statement {
+        Statement::new(registry, Act::ApplyPolicy, "policy", Digest::of_bytes(text.as_bytes()))
+    }
 }

@@ -18,7 +18,7 @@ use crate::model::call::{Part, Request};
 use crate::model::delegation::Terms;
 use crate::model::digest::{Digest, Domain};
 use crate::model::ids::{RegistryId, UserName};
-use crate::model::signature::{PublicKey, Signed};
+use crate::model::signature::{Nonce, PublicKey, Signed};
 use crate::model::time::Timestamp;
 
 pub(super) struct Line {
@@ -62,19 +62,23 @@ macro_rules! facts {
 
 facts! {
     Founded = "registry.created" => { registry: RegistryId, key: Box<PublicKey> },
-    Invited = "user.invited" => (Membership),
-    Placed = "user.edited" => (Membership),
+    Invited = "user.invited" => (Box<Placement>),
+    Placed = "user.edited" => (Box<Placement>),
     Enrolled = "user.enrolled" => { key: Box<PublicKey> },
     Rekeyed = "user.rekeyed" => { key: Box<PublicKey>, signed: Box<Word> },
     UserRevoked = "user.revoked" => {},
-    Policy = "policy.applied" => { digest: Digest, text: String },
+    Policy = "policy.applied" => { digest: Digest, text: String, signed: Option<Box<Word>> },
+    Lifted = "stop.lifted" => (Box<Reasoned>),
+    Resolved = "incident.resolved" => (Box<Reasoned>),
+    Settled = "call.settled" => (Box<Reasoned>),
+    Waived = "findings.waived" => (Box<Reasoned>),
     Proposed = "capability.proposed" => (Box<Proposal>),
     DriftSeen = "drift.seen" => { digest: Digest, version: Digest },
     DriftAccepted = "drift.accepted" => { digest: Digest, version: Digest },
     SkillAdmitted = "skill.admitted" => { version: Digest, signed: Box<Word> },
     Admitted = "capability.admitted" => { version: Digest, owner: String, signed: Box<Word> },
     Halted = "capability.suspended" | "capability.retired" => { version: Digest },
-    Resumed = "capability.resumed" => { version: Digest },
+    Resumed = "capability.resumed" => (Box<Reasoned>),
     Delegated = "delegation.issued" | "delegation.amended" => {
         terms: Box<Terms>,
         signed: Box<Word>,
@@ -94,10 +98,26 @@ facts! {
     Payload = "payload" => (Box<Payload>),
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default)]
 pub(super) struct Membership {
     pub roles: BTreeSet<String>,
     pub groups: BTreeSet<String>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Placement {
+    pub roles: BTreeSet<String>,
+    pub groups: BTreeSet<String>,
+    pub signed: Option<Word>,
+}
+
+/// An act whose signature holds its reason, and names its version or its verdict if it has one.
+#[derive(Deserialize)]
+pub(super) struct Reasoned {
+    pub reason: String,
+    pub version: Option<Digest>,
+    pub happened: Option<bool>,
+    pub signed: Option<Word>,
 }
 
 #[derive(Deserialize)]
@@ -131,6 +151,9 @@ pub(super) struct Said {
     #[serde(default)]
     pub scope: Scope,
     pub expires_at: Option<Timestamp>,
+    pub reason: Option<String>,
+    /// Absent in format version 1.
+    pub nonce: Option<Nonce>,
 }
 
 impl From<Signed> for Word {

@@ -1,5 +1,6 @@
 //! The ledger's records. Kinds and fields are a stored format: add to them, never change them.
 
+mod acts;
 mod bundle;
 mod chain;
 mod checkpoint;
@@ -163,7 +164,17 @@ macro_rules! events {
 
 events! {
     RegistryCreated = "registry.created" { registry: RegistryId, key: PublicKey },
-    UserInvited = "user.invited" { roles: BTreeSet<Role>, groups: BTreeSet<GroupName> },
+    /// The store was found to be an older copy, which ended with the record before this one.
+    RegistryRestored = "registry.restored" {
+        /// The newest record that the server knew of, which the copy lacks.
+        lost: Option<Mark>,
+    },
+    UserInvited = "user.invited" {
+        roles: BTreeSet<Role>,
+        groups: BTreeSet<GroupName>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        signed: Option<Signed>,
+    },
     UserEnrolled = "user.enrolled" { key: PublicKey },
     /// The key in force signs for the next, which the record after this one enrols.
     UserRekeyed = "user.rekeyed" { key: PublicKey, signed: Signed },
@@ -173,9 +184,19 @@ events! {
     UserTokensEnded = "user.tokens-ended" {},
     /// Counted rather than listed.
     LoginsRefused = "logins.refused" { count: u64 },
-    UserEdited = "user.edited" { roles: BTreeSet<Role>, groups: BTreeSet<GroupName> },
+    UserEdited = "user.edited" {
+        roles: BTreeSet<Role>,
+        groups: BTreeSet<GroupName>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        signed: Option<Signed>,
+    },
     UserRevoked = "user.revoked" { reason: Text },
-    PolicyApplied = "policy.applied" { digest: Digest, text: Text },
+    PolicyApplied = "policy.applied" {
+        digest: Digest,
+        text: Text,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        signed: Option<Signed>,
+    },
     CapabilityProposed = "capability.proposed" {
         version: Digest,
         number: u32,
@@ -190,9 +211,16 @@ events! {
     /// The signature is over the version, or over the batch or drift item that it came in.
     CapabilityAdmitted = "capability.admitted" { version: Digest, owner: GroupName, signed: Signed },
     CapabilitySuspended = "capability.suspended" { version: Digest, reason: Text },
-    CapabilityResumed = "capability.resumed" { version: Digest, reason: Text },
+    CapabilityResumed = "capability.resumed" { version: Digest, reason: Text, signed: Option<Signed> },
     CapabilityRetired = "capability.retired" { version: Digest, reason: Text },
-    FindingsWaived = "findings.waived" { version: Digest, definition: Digest, reason: Text },
+    /// When drift is accepted, the signature of the admission that follows holds the reason.
+    FindingsWaived = "findings.waived" {
+        version: Digest,
+        definition: Digest,
+        reason: Text,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        signed: Option<Signed>,
+    },
     SkillProposed = "skill.proposed" {
         version: Digest,
         number: u32,
@@ -217,7 +245,22 @@ events! {
     DelegationTokenReplaced = "delegation.token-replaced" {},
     DelegationRevoked = "delegation.revoked" { reason: Text },
     StopPlaced = "stop.placed" { scope: StopScope, reason: Text },
-    StopLifted = "stop.lifted" { reason: Text },
+    StopLifted = "stop.lifted" { reason: Text, signed: Option<Signed> },
+    /// It comes before an observer is read, for a call or for a dry run. Its subject is the
+    /// observer's provider, as `providers/NAME`.
+    LookupAuthorized = "lookup.authorized" {
+        capability: CapabilityId,
+        /// The observer's tool or URL.
+        through: Text,
+        /// How many resources are read, and the first few of them.
+        count: usize,
+        resources: Vec<Text>,
+        /// Absent for a dry run.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        call: Option<CallId>,
+    },
+    /// A delegation's refused calls past its limit, counted rather than listed.
+    CallsRefused = "calls.refused" { delegation: DelegationId, count: u64 },
     /// A gate refused it.
     CallDenied = "call.denied" {
         request: Request,
@@ -252,14 +295,29 @@ events! {
     CallFinished = "call.finished" { state: CallState, result_digest: Option<Digest> },
     /// A repeat was answered from the record, and nothing was sent.
     CallRepeated = "call.repeated" { delegation: DelegationId },
-    CallSettled = "call.settled" { happened: bool, reason: Text },
+    /// The provider answered after another server had taken the call over.
+    CallAnsweredLate = "call.answered-late" { state: CallState },
+    CallSettled = "call.settled" {
+        happened: bool,
+        reason: Text,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        signed: Option<Signed>,
+    },
     EffectObserved = "effect.observed" {
         state: EffectState,
         reported: Reported,
         after_digest: Option<Digest>,
     },
     /// The calls from `first` to `last` lost their payloads, but for those still needed.
-    PayloadsErased = "payloads.erased" { first: CallId, last: CallId, calls: u64, payloads: u64 },
+    PayloadsErased = "payloads.erased" {
+        first: CallId,
+        last: CallId,
+        calls: u64,
+        payloads: u64,
+        /// Absent when `[retention]` erased them.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        signed: Option<Signed>,
+    },
     LedgerExported = "ledger.exported" { payloads: bool },
     Checkpoint = "checkpoint" { #[serde(flatten)] checkpoint: Checkpoint },
     /// Only in an export, between its last record and its final checkpoint.
@@ -268,12 +326,13 @@ events! {
     GrantRevoked = "grant.revoked" { reason: Text },
     IncidentOpened = "incident.opened" {
         cause: IncidentKind,
-        call: CallId,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        call: Option<CallId>,
         /// For a replay: the repeat that was denied.
         #[serde(skip_serializing_if = "Option::is_none")]
         repeat: Option<CallId>,
     },
-    IncidentResolved = "incident.resolved" { reason: Text },
+    IncidentResolved = "incident.resolved" { reason: Text, signed: Option<Signed> },
     /// Requests with a token that nobody issued, counted rather than listed.
     TokensRefused = "tokens.refused" { count: u64 },
 }

@@ -29,6 +29,10 @@ impl People {
         self.0.entry(name.to_owned()).or_default().membership = membership;
     }
 
+    pub fn membership(&self, name: &str) -> Option<&Membership> {
+        self.0.get(name).map(|person| &person.membership)
+    }
+
     pub fn set_key(&mut self, name: &str, key: Option<PublicKey>, at: Timestamp) {
         let person = self.0.entry(name.to_owned()).or_default();
         if let Some(former) = std::mem::replace(&mut person.key, key) {

@@ -12,7 +12,7 @@ use super::versions::Versions;
 use crate::model::call::CallState;
 use crate::model::digest::Digest;
 use crate::model::ids::{AgentName, Tenant, UserName};
-use crate::model::signature::{Act, PublicKey};
+use crate::model::signature::{Act, Nonce, PublicKey};
 use crate::model::time::Timestamp;
 
 /// It keeps what is in force and forgets each call at its end, so calls cost it no memory.
@@ -21,7 +21,9 @@ pub(super) struct Rules {
     pub verdict: Verdict,
     /// Only some of the records are there, and so only some of a batch.
     pub is_excerpt: bool,
-    people: People,
+    pub people: People,
+    /// Those of all signatures so far.
+    pub nonces: HashSet<Nonce>,
     holds: Holds,
     policy: Digest,
     versions: Versions,
@@ -44,6 +46,7 @@ impl Rules {
             verdict: Verdict::default(),
             is_excerpt: false,
             people: People::default(),
+            nonces: HashSet::new(),
             holds: Holds::default(),
             policy: Digest::ZERO,
             versions: Versions::default(),
@@ -66,9 +69,15 @@ impl Rules {
                 self.key.fingerprint()
             ),
             Fact::Founded { registry, .. } => self.verdict.registry = Some(registry),
-            Fact::Invited(membership) => self.dismiss(&line, membership),
+            Fact::Invited(placement) => {
+                let membership = self.check_placement(&line, *placement)?;
+                self.dismiss(&line, membership);
+            }
             Fact::UserRevoked {} => self.dismiss(&line, Membership::default()),
-            Fact::Placed(membership) => self.people.place(subject, membership),
+            Fact::Placed(placement) => {
+                let membership = self.check_placement(&line, *placement)?;
+                self.people.place(subject, membership);
+            }
             Fact::Enrolled { key } => self.people.set_key(subject, Some(*key), at),
             Fact::Rekeyed { key, signed } => {
                 if signed.by.as_str() != subject {
@@ -78,10 +87,17 @@ impl Rules {
                 self.expect(&line, *signed, "replace-key", Some(digest))?;
                 self.people.set_key(subject, Some(*key), at);
             }
-            Fact::Policy { digest, text } if digest != Digest::of_bytes(text.as_bytes()) => {
+            Fact::Policy { digest, text, .. } if digest != Digest::of_bytes(text.as_bytes()) => {
                 fail!(Decision, "the policy's text does not have its digest")
             }
-            Fact::Policy { digest, .. } => self.policy = digest,
+            Fact::Policy { digest, signed, .. } => {
+                self.check_policy(&line, digest, signed.map(|word| *word))?;
+                self.policy = digest;
+            }
+            Fact::Lifted(act) => self.check_reasoned(&line, Act::Lift, *act)?,
+            Fact::Resolved(act) => self.check_reasoned(&line, Act::Resolve, *act)?,
+            Fact::Settled(act) => self.check_reasoned(&line, Act::Settle, *act)?,
+            Fact::Waived(act) => self.check_reasoned(&line, Act::Waive, *act)?,
             Fact::Proposed(proposal) => self.versions.propose(*proposal)?,
             Fact::DriftSeen { digest, version } => self.versions.see_drift(digest, version),
             Fact::DriftAccepted { digest, version } => {
@@ -92,7 +108,10 @@ impl Rules {
                 self.check_admission(&line, member, *signed)?;
             }
             Fact::Halted { version } => self.versions.set_halted(version, true),
-            Fact::Resumed { version } => self.versions.set_halted(version, false),
+            Fact::Resumed(act) => {
+                self.versions.set_halted(act.version.unwrap_or_default(), false);
+                self.check_reasoned(&line, Act::Resume, *act)?;
+            }
             Fact::SkillAdmitted { version, signed } => {
                 self.expect(&line, *signed, "admit-skill", Some(version))?;
             }
@@ -142,14 +161,15 @@ impl Rules {
         self.versions.end_batch()
     }
 
-    fn hear(&mut self, line: &Line, word: Word) -> Checked<Said> {
+    pub fn hear(&mut self, line: &Line, word: Word) -> Checked<Said> {
         let said = self.people.hear(line, word, self.verdict.registry.as_ref())?;
+        self.check_nonce(&said)?;
         self.verdict.signatures += 1;
         Ok(said)
     }
 
     /// Checks that the word is this act, on the record's own subject and this digest.
-    fn expect(
+    pub fn expect(
         &mut self,
         line: &Line,
         word: Word,

@@ -106,8 +106,21 @@ impl LedgerEntry {
                 after(", in all ", "/grant/total")
             ),
             Kind::IncidentOpened => {
-                format!("An incident on {}: {}", field("/call"), field("/cause"))
+                format!("An incident{}: {}", after(" on ", "/call"), field("/cause"))
             }
+            Kind::RegistryRestored => {
+                format!("The store was restored{}", after("; it had reached record ", "/lost/seq"))
+            }
+            Kind::LookupAuthorized => format!(
+                "{who} looked up {} through {} for {}",
+                field("/resources"),
+                field("/through"),
+                if data["call"].is_null() { "a dry run".to_owned() } else { field("/capability") }
+            ),
+            Kind::CallsRefused => {
+                format!("More calls refused under {}: {}", field("/delegation"), field("/count"))
+            }
+            Kind::CallAnsweredLate => format!("A late answer: {}", field("/state")),
             Kind::TokensRefused => format!("Requests with unknown tokens: {}", field("/count")),
             Kind::Checkpoint => format!("Sayso signed the ledger up to record {}", field("/seq")),
             Kind::LedgerExported => format!("{who} exported the ledger with its payloads"),

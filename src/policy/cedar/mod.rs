@@ -12,7 +12,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use cedar_policy::{
-    ActionConstraint, AuthorizationError, Authorizer, Decision, Entities, Policy, PolicyId,
+    ActionConstraint, AuthorizationError, Authorizer, Decision, Effect, Entities, Policy, PolicyId,
     PolicySet, Request,
 };
 use miette::Diagnostic;
@@ -25,6 +25,7 @@ use crate::model::call::Rule;
 use crate::model::capability::Capability;
 use crate::model::contract::EffectClass;
 use crate::model::delegation::Terms;
+use crate::model::fold::fold_id;
 use crate::model::ids::{CapabilityId, Environment};
 use crate::model::money::Money;
 use crate::model::problem::Problem;
@@ -46,6 +47,8 @@ pub struct Question<'a> {
     pub now: Timestamp,
     pub arguments: &'a Value,
     pub resources: &'a [Text],
+    /// How the agent spelt them, where the contract gives a canonical id. Only a `forbid` sees these.
+    pub aliases: &'a [Text],
     pub amount: Option<Money>,
     pub within_limit: bool,
 }
@@ -93,10 +96,23 @@ impl Entry {
 struct Slice {
     policies: PolicySet,
     needs: Needs,
+    /// The resources that its `forbid`s name, by their folded ids.
+    forbidden: HashMap<String, BTreeSet<String>>,
     actions: Mutex<HashMap<CapabilityId, Arc<Action>>>,
 }
 
 impl Slice {
+    /// The other spellings under which a `forbid` may know the call's resources.
+    fn other_spellings<'a>(&'a self, question: &Question<'a>) -> BTreeSet<&'a str> {
+        if self.forbidden.is_empty() {
+            return BTreeSet::new();
+        }
+        let given = question.resources.iter().chain(question.aliases);
+        let named = given.filter_map(|id| self.forbidden.get(&fold_id(id.raw()))).flatten();
+        let is_other = |name: &&str| question.resources.iter().all(|id| id.raw() != *name);
+        named.map(String::as_str).filter(is_other).collect()
+    }
+
     fn action(&self, capability: &Capability) -> Result<Arc<Action>, PolicyError> {
         let mut actions = self.actions.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(known) = actions.get(&capability.id) {
@@ -150,14 +166,21 @@ impl Policies {
         let slice = self.slice(question.capability)?;
         let action = slice.action(question.capability)?;
         let requests = Requests::new(question, &action, slice.needs)?;
+        let mut resources: Vec<_> = question.resources.iter().map(Text::raw).collect();
+        resources.extend(resources.is_empty().then_some("none"));
+        let exact = resources.len();
+        resources.extend(slice.other_spellings(question));
         // By resource: the forbids that refused it with one approval fewer.
         let mut refused: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
         for approvals in 0..=MAX_QUORUM {
             let mut refused_now = BTreeMap::new();
             let mut deciding = BTreeSet::new();
-            for (resource, request) in requests.with(approvals)?.iter().enumerate() {
+            for (resource, request) in requests.with(approvals, &resources)?.iter().enumerate() {
                 let (decision, reasons) = self.ask(request, slice, &action.entities)?;
                 match (decision, refused.get(&resource)) {
+                    // Another spelling needs no permit of its own, and lends none.
+                    (Decision::Deny, _) if resource >= exact && reasons.is_empty() => {}
+                    (Decision::Allow, None) if resource >= exact => {}
                     (Decision::Deny, _) => drop(refused_now.insert(resource, reasons)),
                     (_, Some(forbids)) if !forbids.is_empty() => deciding.extend(forbids),
                     (_, None) if approvals > 0 => {}
@@ -201,9 +224,17 @@ impl Policies {
         let slice = self.named.get(id).unwrap_or(&self.unnamed)[class as usize].get_or_init(|| {
             let entries = self.entries.iter().filter(|entry| entry.applies_to(capability));
             let needs = entries.clone().fold(Needs::default(), |all, entry| all.and(entry.needs));
+            let forbids = entries.clone().filter(|it| it.policy.effect() == Effect::Forbid);
+            let mut forbidden = HashMap::<_, BTreeSet<_>>::new();
+            for named in forbids.flat_map(|entry| entry.policy.entity_literals()) {
+                if named.type_name().basename() == "Resource" {
+                    let id = named.id().unescaped();
+                    forbidden.entry(fold_id(id)).or_default().insert(id.to_owned());
+                }
+            }
             let policies = PolicySet::from_policies(entries.map(|entry| entry.policy.clone()));
             let policies = policies.map_err(PolicyError::new)?;
-            Ok(Slice { policies, needs, actions: Mutex::default() })
+            Ok(Slice { policies, needs, forbidden, actions: Mutex::default() })
         });
         slice.as_ref().map_err(Clone::clone)
     }

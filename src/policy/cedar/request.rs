@@ -107,7 +107,6 @@ impl Action {
 pub struct Requests {
     principal: EntityUid,
     action: EntityUid,
-    resources: Vec<EntityUid>,
     context: Vec<(String, Term)>,
     needs: Needs,
 }
@@ -118,30 +117,26 @@ impl Requests {
         action: &Action,
         needs: Needs,
     ) -> Result<Self, PolicyError> {
-        let resources = match question.resources {
-            [] => vec![Kind::Resource.named("none")?],
-            ids => ids.iter().map(|id| Kind::Resource.named(id.raw())).collect::<Result<_, _>>()?,
-        };
         let mut context = Vec::new();
         for attribute in Attribute::VARIANTS.iter().copied().filter(|it| needs.has(*it)) {
             context.extend(attribute.of(question)?.map(|term| attribute.with(term)));
         }
         let principal = Kind::Agent.named(question.terms.agent.as_str())?;
-        Ok(Self { principal, action: action.uid.clone(), resources, context, needs })
+        Ok(Self { principal, action: action.uid.clone(), context, needs })
     }
 
     /// One request for each resource.
-    pub fn with(&self, approvals: u8) -> Result<Vec<Request>, PolicyError> {
+    pub fn with(&self, approvals: u8, resources: &[&str]) -> Result<Vec<Request>, PolicyError> {
         let count = (self.needs.has(Attribute::Approvals))
             .then(|| Attribute::Approvals.with(Term::new_long(approvals.into())));
         let context = self.context.iter().cloned().chain(count);
         let context = Context::from_pairs(context).map_err(PolicyError::new)?;
-        let request = |resource: &EntityUid| {
+        let request = |resource: &&str| {
             let (principal, action) = (self.principal.clone(), self.action.clone());
-            Request::new(principal, action, resource.clone(), context.clone(), None)
+            Request::new(principal, action, Kind::Resource.named(resource)?, context.clone(), None)
                 .map_err(PolicyError::new)
         };
-        self.resources.iter().map(request).collect()
+        resources.iter().map(request).collect()
     }
 }
 

@@ -45,6 +45,7 @@ impl Ask {
             "covers": [], "data": [], "data_follows_cover": true,
         });
         policies.decide(&Question {
+            aliases: &[],
             terms: &serde_json::from_value(terms).unwrap(),
             capability: &capability(id, effect),
             environment: &Environment::production(),

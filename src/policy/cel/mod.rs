@@ -1,6 +1,7 @@
 //! CEL over JSON values: checked when it is compiled, and bounded in what it may cost.
 
 mod check;
+mod conform;
 mod meter;
 mod path;
 #[cfg(test)]
@@ -28,6 +29,7 @@ fn environment() -> Result<Env, DeclarationError> {
     let mut env = Env::stdlib();
     cel::extensions::strings(&mut env)?;
     env.add_overload("path_under", "path_under", vec![STRING_TYPE, STRING_TYPE], path::function)?;
+    env.add_overload(conform::IN_UTC, conform::IN_UTC, vec![DYN_TYPE], conform::in_utc)?;
     env.add_overload(meter::SPEND, meter::SPEND, vec![DYN_TYPE, INT_TYPE], meter::spend)?;
     Ok(env)
 }
@@ -95,6 +97,7 @@ impl Expression {
         let parsed = with_parser_stack(|| parser.parse(source));
         let mut tree = parsed.map_err(|mistakes| first_mistake(&mistakes))?;
         let paths = check::names(&mut tree, variables)?;
+        conform::rewrite(&mut tree);
         meter::install(&mut tree);
         Ok(Self { source: source.into(), tree: Arc::new(tree), paths })
     }

@@ -94,3 +94,27 @@ fn runaway_work_is_an_error_even_where_cel_would_swallow_it() {
     }
     assert_eq!(eval("arguments.list.all(a, a == arguments.list[0])", &arguments), Ok(json!(true)));
 }
+
+#[test]
+fn times_and_patterns_are_those_of_the_specification() {
+    let holds = |source: &str| {
+        Expression::compile(source, &[]).unwrap().test(&Bindings::default()).unwrap()
+    };
+    for source in [
+        "timestamp('2027-01-31T12:00:00+09:00').getHours() == 3",
+        "timestamp('2027-01-31T12:00:00+09:00').getHours('+09:00') == 12",
+        "timestamp('2027-01-01T01:15:00+05:45').getMinutes() == 30",
+        "timestamp('2027-01-01T01:00:00+09:00').getFullYear() == 2026",
+        "timestamp('2027-01-01T01:00:00+09:00').getMonth() == 11",
+        "timestamp('2027-01-01T01:00:00+09:00').getDate() == 31",
+        "(timestamp('2027-01-01T01:00:00+09:00') + duration('1h')).getDayOfWeek() == 4",
+        "['2027-01-31T12:00:00+09:00'].all(t, timestamp(t).getHours() == 3)",
+        r"!'١٢٣'.matches('^\\d+$') && '123'.matches('^\\d+$') && '١'.matches('^\\D$')",
+        r"!'é'.matches('^[\\w-]+$') && 'a-1'.matches('^[\\w-]+$') && 'é'.matches('^[^\\w]$')",
+        r"!'\u00a0'.matches('\\s') && ' '.matches('^\\s$') && '\u00a0'.matches('\\S')",
+        r"'édrop'.matches('\\bdrop\\b') && 'adrop'.matches('\\Bdrop')",
+        r"'\\d'.matches('^\\\\d$') && 'é'.matches('^\\pL$')",
+    ] {
+        assert!(holds(source), "{source}");
+    }
+}

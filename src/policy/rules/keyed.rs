@@ -38,7 +38,11 @@ impl<'a> Scope<'a> {
 
 impl Keyed {
     pub fn error(&self, cause: ExpressionError) -> RuleError {
-        RuleError { key: self.key.as_str().into(), cause }
+        RuleError { key: self.key.as_str().into(), cause, is_unfit: false }
+    }
+
+    pub fn unfit(&self, cause: ExpressionError) -> RuleError {
+        RuleError { is_unfit: true, ..self.error(cause) }
     }
 
     pub fn read<T>(
@@ -55,10 +59,8 @@ impl Keyed {
                 bindings = bindings.with(name, value);
             }
         }
-        self.expression
-            .eval_within(&bindings, facts.steps)
-            .and_then(convert)
-            .map_err(|cause| self.error(cause))
+        let value = self.expression.eval_within(&bindings, facts.steps);
+        convert(value.map_err(|cause| self.error(cause))?).map_err(|cause| self.unfit(cause))
     }
 
     /// Once for each resource if it reads one; otherwise once.
@@ -92,7 +94,9 @@ pub fn as_id(value: Value) -> Result<ResourceId, ExpressionError> {
         Value::String(text) if text.len() > MAX_ID_BYTES => {
             return Err(ExpressionError::new(format!("gave more than {MAX_ID_BYTES} bytes")));
         }
-        Value::String(text) if !text.is_empty() && !text.contains('\0') => Some(text.clone()),
+        Value::String(text) if !text.trim().is_empty() && !text.contains('\0') => {
+            Some(text.clone())
+        }
         Value::Number(number) => {
             decimal(number).filter(|it| it.fract().is_zero()).map(|it| it.normalize().to_string())
         }

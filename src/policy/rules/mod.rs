@@ -60,7 +60,19 @@ pub struct Amounts {
 pub struct RuleError {
     key: Text,
     cause: ExpressionError,
+    /// The expression ran, and its value is not of the kind that its key takes.
+    is_unfit: bool,
 }
+
+impl RuleError {
+    /// For an expression that reads only the arguments: whether they are at fault, and not it.
+    pub fn is_about_input(&self) -> bool {
+        self.is_unfit || self.cause.is_absent()
+    }
+}
+
+/// What an expression about a provider's error may read.
+const ERROR: &[&str] = &["text", "result"];
 
 type Evaluated<T> = Result<T, RuleError>;
 
@@ -76,11 +88,14 @@ pub struct Rules {
     repeat_key: Option<Keyed>,
     id: Option<Keyed>,
     observer_arguments: Option<Keyed>,
+    canonical: Option<Keyed>,
     tenant: Option<Keyed>,
     facts: Vec<(String, Keyed)>,
     amount: Option<AmountRules>,
     requires: Vec<(Keyed, Text)>,
     expect: Option<Keyed>,
+    refused_when: Option<Keyed>,
+    gone_when: Option<Keyed>,
 }
 
 impl Rules {
@@ -106,7 +121,12 @@ impl Rules {
             cel.map(|cel| compile(key, cel, variables)).transpose()
         };
         let arguments = contract.observer().and_then(|observer| observer.arguments.as_ref());
+        let canonical = resource.and_then(|it| it.canonical.as_ref());
+        let gone_when = contract.verify.as_ref().and_then(|it| it.gone_when.as_ref());
         let mut rules = Self {
+            canonical: optional("resource.canonical", canonical, &observed)?,
+            refused_when: optional("refused_when", contract.refused_when.as_ref(), ERROR)?,
+            gone_when: optional("verify.gone_when", gone_when, ERROR)?,
             id: optional("resource.id", resource.map(|it| &it.id), &call)?,
             observer_arguments: optional("resource.observer.arguments", arguments, &named)?,
             tenant: optional(
@@ -142,7 +162,7 @@ impl Rules {
             });
         }
         match rules.mistake() {
-            Some(RuleError { key, cause }) => Err(source.error_in(key.raw(), cause).into()),
+            Some(RuleError { key, cause, .. }) => Err(source.error_in(key.raw(), cause).into()),
             None => Ok(rules),
         }
     }
@@ -165,6 +185,7 @@ impl Rules {
     pub fn expressions(&self) -> impl Iterator<Item = (&str, &Expression)> {
         [&self.id, &self.observer_arguments, &self.tenant, &self.repeat_key, &self.expect]
             .into_iter()
+            .chain([&self.canonical, &self.refused_when, &self.gone_when])
             .flatten()
             .chain(self.facts.iter().map(|(_, fact)| fact))
             .chain(self.requires.iter().map(|(that, _)| that))
@@ -190,7 +211,7 @@ impl Rules {
         ids.sort_by(|a, b| a.text.cmp(&b.text));
         // To a provider, 7 and "7" may be two resources, of which only one would be checked.
         if ids.windows(2).any(|pair| pair[0].text == pair[1].text && pair[0] != pair[1]) {
-            return Err(rule.error(ExpressionError::new("gave one id as a number and as text")));
+            return Err(rule.unfit(ExpressionError::new("gave one id as a number and as text")));
         }
         ids.dedup();
         Ok(ids)
@@ -203,6 +224,45 @@ impl Rules {
             Value::Object(_) => Ok(value),
             _ => Err(unexpected(&value, "a map such as {'order_id': id}")),
         })
+    }
+
+    /// The id that limits, policy and grants know the resource by.
+    pub fn canonical_id(&self, facts: Facts<'_>, seen: &Seen) -> Evaluated<Text> {
+        let Some(rule) = &self.canonical else { return Ok(seen.id.text.clone()) };
+        rule.read(Scope::on(facts, seen), as_id).map(|id| id.text)
+    }
+
+    /// The arguments, with each id that `resource.id` reads from them in its canonical spelling.
+    pub fn with_canonical_ids(&self, arguments: &Value, ids: &BTreeMap<Text, Text>) -> Value {
+        fn respell(value: &mut Value, ids: &BTreeMap<Text, Text>) {
+            match value {
+                Value::Array(items) => items.iter_mut().for_each(|item| respell(item, ids)),
+                // Which of an object's members is the id cannot be told.
+                Value::Object(_) => {}
+                _ => {
+                    let canonical = as_id(value.clone()).ok().and_then(|id| ids.get(&id.text));
+                    *value = canonical.map_or_else(|| value.take(), |id| id.raw().into());
+                }
+            }
+        }
+        let mut arguments = arguments.clone();
+        for path in self.id.iter().flat_map(|rule| rule.expression.paths()) {
+            let members = path.strip_prefix(&["arguments".to_owned()][..]);
+            let found = members
+                .and_then(|all| all.iter().try_fold(&mut arguments, |it, name| it.get_mut(name)));
+            found.into_iter().for_each(|value| respell(value, ids));
+        }
+        arguments
+    }
+
+    /// Whether the contract takes this failure as final. An expression that fails says no.
+    pub fn is_refusal(&self, text: &str, result: &Value) -> bool {
+        holds_of_error(self.refused_when.as_ref(), text, result)
+    }
+
+    /// Whether this error of the observer means that the resource is gone.
+    pub fn means_gone(&self, text: &str, result: &Value) -> bool {
+        holds_of_error(self.gone_when.as_ref(), text, result)
     }
 
     /// Whose the resource says it is. `None` only if the contract has no tenant boundary.
@@ -275,6 +335,14 @@ impl Rules {
         }
         Ok(Facts { amount: self.amount(facts, seen)?.map(|amounts| amounts.total), ..facts })
     }
+}
+
+fn holds_of_error(rule: Option<&Keyed>, text: &str, result: &Value) -> bool {
+    rule.is_some_and(|rule| {
+        let text = text.into();
+        let bindings = Bindings::default().with("text", &text).with("result", result);
+        rule.expression.test(&bindings) == Ok(true)
+    })
 }
 
 fn and<'a>(variables: &[&'a str], another: &'a str, known: bool) -> Vec<&'a str> {

@@ -77,14 +77,18 @@ impl Records {
         }
 
         let last = self.0.keys().next_back().copied().unwrap_or(0);
-        let signers = self.0.values().filter_map(|it| text(&it["data"]["signed"]["by"]));
-        let signers: BTreeSet<_> = signers.collect();
-        for signer in signers {
+        // Whoever signed a signer's invitation is a signer too.
+        let mut gathered = BTreeSet::new();
+        loop {
+            let mut signers = self.0.values().filter_map(|it| text(&it["data"]["signed"]["by"]));
+            let Some(signer) = signers.find(|signer| !gathered.contains(signer)) else {
+                return Ok(());
+            };
             self.add(
                 db.records_of(&signer, "user.").await?.into_iter().filter(|it| seq(it) < last),
             );
+            gathered.insert(signer);
         }
-        Ok(())
     }
 }
 

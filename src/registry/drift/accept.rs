@@ -14,7 +14,7 @@ use crate::model::drift::{Drift, DriftState};
 use crate::model::ids::{DriftId, ProviderName};
 use crate::model::ledger::Event;
 use crate::model::problem::{Outcome, ProblemCode};
-use crate::model::signature::Signed;
+use crate::model::signature::{Signed, Statement};
 use crate::model::text::Text;
 use crate::model::user::{Remark, Role, User};
 use crate::refuse;
@@ -73,7 +73,7 @@ impl Registry {
         gates: &dyn DryRun,
     ) -> Outcome<AcceptedDrift> {
         me.require(&[Role::Reviewer])?;
-        let signed = self.check_acceptance(me, id.as_str(), &admit)?;
+        let signed = self.check_acceptance(me, id.as_str(), &admit, waive.clone()).await?;
         let mut listings = Listings::default();
         let item = find(&mut self.store.read().await?, id).await?;
         let version = drifted(&mut self.store.read().await?, &item).await?;
@@ -119,7 +119,7 @@ impl Registry {
         gates: &dyn DryRun,
     ) -> Outcome<DriftBatch> {
         me.require(&[Role::Reviewer])?;
-        let signed = self.check_acceptance(me, DriftBatch::SUBJECT, &admit)?;
+        let signed = self.check_acceptance(me, DriftBatch::SUBJECT, &admit, None).await?;
         let (mut batch, ready) = self.plan_drift_batch(me, &selection, gates).await?;
         if batch.digest != admit.digest {
             refuse!(
@@ -139,9 +139,16 @@ impl Registry {
         Ok(batch)
     }
 
-    fn check_acceptance(&self, me: &User, subject: &str, admit: &Admit) -> Outcome<Signed> {
+    async fn check_acceptance(
+        &self,
+        me: &User,
+        subject: &str,
+        admit: &Admit,
+        waive: Option<Text>,
+    ) -> Outcome<Signed> {
         let statement = Admit::statement(self.id(), subject, admit.digest, admit.carry_over);
-        me.check_signature(&statement, &admit.signature)
+        self.accept_signature(me, Statement { reason: waive, ..statement }, Some(&admit.signature))
+            .await
     }
 
     async fn plan_drift_batch(
@@ -279,7 +286,7 @@ async fn accept_in(
     receipt.version = next.digest;
     attach_receipt(tx, me, &mut next, receipt).await?;
     if let Some(reason) = waive.clone() {
-        waive_in(tx, me, &mut next, reason).await?;
+        waive_in(tx, me, &mut next, reason, None).await?;
     }
     item.state = DriftState::Accepted;
     item.decision = Some(Remark::new(Some(me), tx.now(), waive.unwrap_or_default()));

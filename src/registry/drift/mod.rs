@@ -6,7 +6,6 @@ mod reach;
 
 pub(super) use departure::Departure;
 
-use self::departure::Changes;
 use super::{Registry, Served, fields, flaw_in, lock, withdrawal};
 use crate::model::api::{AsSeen, CapabilitySummary, DriftDetail, Impact, Listing, Page, Target};
 use crate::model::capability::{Capability, Lifecycle, Pin};
@@ -17,7 +16,7 @@ use crate::model::problem::{Outcome, Problem};
 use crate::model::text::Text;
 use crate::model::user::{Role, User};
 use crate::refuse;
-use crate::review::scan_definition;
+use crate::review::{Changes, scan_definition};
 use crate::store::Db;
 
 impl Registry {

@@ -1,7 +1,6 @@
 //! What a changed definition does to the contract, the policy and the calls that agents make.
 
-use super::departure::Changes;
-use crate::model::api::{CallFilter, Listing, Reader, ReaderKind, RecentCalls};
+use crate::model::api::{Reader, ReaderKind, RecentCalls};
 use crate::model::call::Part;
 use crate::model::capability::Capability;
 use crate::model::drift::ChangeClass;
@@ -11,6 +10,7 @@ use crate::model::review::Change;
 use crate::model::text::Text;
 use crate::policy::cedar::Policies;
 use crate::registry::Served;
+use crate::review::Changes;
 use crate::store::Db;
 
 const RECENT_CALLS: usize = 200;
@@ -67,9 +67,7 @@ pub async fn recent_calls(
     limits: &Limits,
 ) -> Outcome<RecentCalls> {
     let (pinned, mut recent) = (Served::new(version.clone()), RecentCalls::default());
-    let filter = CallFilter { capability: Some(version.id.clone()), ..CallFilter::default() };
-    let newest = Listing { limit: Some(RECENT_CALLS), ..Listing::default() };
-    for call in db.call_page(None, &filter, &newest).await?.items {
+    for call in db.recent_calls(&version.id, RECENT_CALLS).await? {
         let Some(arguments) = db.payload(&call.id, Part::Arguments).await? else { continue };
         let fits = |served: &Served| {
             served.compiled().is_ok_and(|it| it.schema.check(&arguments.value, limits).is_ok())

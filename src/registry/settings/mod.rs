@@ -3,6 +3,7 @@
 mod credentials;
 mod identity;
 mod observe;
+mod secrets;
 mod table;
 mod template;
 
@@ -12,13 +13,15 @@ use std::sync::Arc;
 use url::{Origin, Url};
 
 use self::credentials::ClientCredentials;
+pub use self::observe::Fetched;
 pub use self::table::{ProviderTable, parse_http_url, parse_origin};
 pub use self::template::Template;
 use crate::client::{Certificates, Trust};
-use crate::mcp::provider::{BearerSource, ProviderSpec, Transport};
+use crate::mcp::provider::{BearerSource, Credentials, ProviderSpec, Transport};
 use crate::model::ids::ProviderName;
 use crate::model::limits::Limits;
 use crate::model::secret::Secret;
+use crate::model::text::Text;
 use crate::model::time::Span;
 use crate::policy::cel::Expression;
 
@@ -39,11 +42,25 @@ keywords! {
     }
 }
 
+keywords! {
+    /// Whose calls share one session or process of a provider.
+    SessionScope {
+        Delegation = "delegation",
+        Tenant = "tenant",
+        Shared = "shared",
+    }
+}
+
 pub struct ProviderSettings {
     pub name: ProviderName,
     pub prefix: String,
     pub recheck: Span,
     pub suspend_on: SuspendOn,
+    pub session: SessionScope,
+    /// For how long a session of its own is kept without a call.
+    pub session_idle: Span,
+    /// Tools that may be looked up through, besides those hinted or admitted as reads.
+    pub observers: Vec<Text>,
     pub error_when: Option<Expression>,
     /// The `aud` of per-call tokens; absent if the provider takes none.
     pub audience: Option<String>,
@@ -56,6 +73,7 @@ pub struct ProviderSettings {
     http: reqwest::Client,
     trust: Trust,
     oauth: Option<Arc<ClientCredentials>>,
+    credentials: Credentials,
     limits: Limits,
 }
 
@@ -90,7 +108,8 @@ impl ProviderSettings {
                 bearer: bearer.or(self.oauth.clone().map(|it| it as Arc<dyn BearerSource>)),
             },
         };
-        ProviderSpec { name: self.name.clone(), transport, limits }
+        let credentials = self.credentials.clone();
+        ProviderSpec { name: self.name.clone(), transport, credentials, limits }
     }
 
     /// Whether TLS or a pinned file vouches for it.

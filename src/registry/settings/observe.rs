@@ -13,15 +13,24 @@ use crate::model::json;
 use crate::model::limits::Limits;
 use crate::model::secret::Secret;
 
+/// What a URL observer answered.
+pub enum Fetched {
+    /// The body, as JSON or else as text.
+    Body(Value),
+    /// HTTP 404 or 410.
+    Gone,
+    /// The resource may exist, but cannot be read by this id or with this credential.
+    Refused(&'static str),
+}
+
 impl ProviderSettings {
-    /// The body, as JSON or else as text; `None` if the id is unknown to the observer.
     pub async fn get(
         &self,
         url: &str,
         bearer: Option<Secret>,
         traceparent: Option<&str>,
         timeout: Duration,
-    ) -> Result<Option<Value>, Unreachable> {
+    ) -> Result<Fetched, Unreachable> {
         self.read(url, bearer, traceparent, timeout).await.map_err(Unreachable)
     }
 
@@ -44,11 +53,11 @@ impl ProviderSettings {
         bearer: Option<Secret>,
         traceparent: Option<&str>,
         timeout: Duration,
-    ) -> Result<Option<Value>, String> {
+    ) -> Result<Fetched, String> {
         // A URL parser would resolve these, and so read another resource than the one named.
         let is_dots = |part: &str| matches!(&*part.to_lowercase().replace("%2e", "."), "." | "..");
         if url.split(['?', '#']).take(1).flat_map(|path| path.split(['/', '\\'])).any(is_dots) {
-            return Ok(None);
+            return Ok(Fetched::Refused("the id cannot be part of a URL"));
         }
         let url = self.observed_url(url)?;
         let mut request = self.http.get(url).timeout(timeout).header(ACCEPT, "application/json");
@@ -59,7 +68,7 @@ impl ProviderSettings {
             Some(oauth) => Some(oauth.bearer().await?),
             None => bearer,
         };
-        if let Some(token) = bearer {
+        if let Some(token) = &bearer {
             request = request.bearer_auth(token.expose());
         }
         if let Some(traceparent) = traceparent {
@@ -70,7 +79,8 @@ impl ProviderSettings {
             oauth.refused();
         }
         match response.status() {
-            StatusCode::FORBIDDEN | StatusCode::NOT_FOUND => return Ok(None),
+            StatusCode::NOT_FOUND | StatusCode::GONE => return Ok(Fetched::Gone),
+            StatusCode::FORBIDDEN => return Ok(Fetched::Refused("the observer answered HTTP 403")),
             status if status.is_success() => {}
             status => return Err(format!("it answered HTTP {status}")),
         }
@@ -78,8 +88,9 @@ impl ProviderSettings {
         let body = framing::response_body(response, result_bytes).await;
         let body = body.map_err(|error| error.to_string())?;
         let (text, _) = encoding_rs::UTF_8.decode_with_bom_removal(&body);
-        Ok(Some(
-            json::parse(text.as_bytes(), nesting).map_or_else(|_| text.into(), |json| json.value),
-        ))
+        let parsed = json::parse(text.as_bytes(), nesting);
+        let mut value = parsed.map_or_else(|_| text.into(), |json| json.value);
+        self.credentials.mask_value(&mut value, bearer.as_ref());
+        Ok(Fetched::Body(value))
     }
 }

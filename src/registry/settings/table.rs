@@ -10,16 +10,20 @@ use serde::Deserialize;
 use url::Url;
 
 use super::credentials::OAuthTable;
-use super::{IN_THE_CLEAR, ProviderSettings, Reach, SuspendOn, Template, read_trust};
+use super::secrets::credentials_of;
+use super::{IN_THE_CLEAR, ProviderSettings, Reach, SessionScope, SuspendOn, Template, read_trust};
 use crate::client::{http_client_trusting, is_confidential};
+use crate::mcp::provider::{BearerSource, Credentials};
 use crate::model::ids::ProviderName;
 use crate::model::limits::Limits;
 use crate::model::secret::Secret;
 use crate::model::source::{FileError, Source};
+use crate::model::text::Text;
 use crate::model::time::Span;
 use crate::policy::cel::Expression;
 
 const RECHECK: Span = Span::seconds(30);
+const SESSION_IDLE: Span = Span::minutes(30);
 const SHORTEST_RECHECK_MILLIS: i64 = 100;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -41,6 +45,9 @@ pub struct ProviderTable {
     recheck: Option<Span>,
     prefix: String,
     suspend_on: Option<SuspendOn>,
+    session: Option<SessionScope>,
+    session_idle: Option<Span>,
+    observers: Vec<Text>,
     error_when: Option<String>,
 }
 
@@ -127,7 +134,14 @@ impl ProviderTable {
             oauth.map_err(|(key, cause)| place.error(&format!("oauth.{key}"), cause))
         });
         let http = http_client_trusting(&origins, &trust);
+        let oauth = oauth.transpose()?;
+        let headers = place.fill_table("headers", &self.headers, header_fault)?;
+        let tokens = oauth.clone().map(|it| it as Arc<dyn BearerSource>);
         Ok(ProviderSettings {
+            credentials: Credentials::new(credentials_of(self, &reach, &headers), tokens),
+            session: self.session.unwrap_or(SessionScope::Tenant),
+            session_idle: self.session_idle.unwrap_or(SESSION_IDLE),
+            observers: self.observers.clone(),
             name: name.clone(),
             prefix: self.prefix.clone(),
             recheck: self.recheck.unwrap_or(RECHECK),
@@ -138,9 +152,9 @@ impl ProviderTable {
             home: home.to_owned(),
             limits,
             trust,
-            oauth: oauth.transpose()?,
+            oauth,
             reach,
-            headers: place.fill_table("headers", &self.headers, header_fault)?,
+            headers,
             origins: origins.iter().map(Url::origin).collect(),
             http: http.map_err(|cause| place.error("url", cause))?,
         })
@@ -220,6 +234,7 @@ impl ProviderTable {
                 "recheck",
                 "must be at least 100ms",
             ),
+            (self.session_idle == Some(Span::ZERO), "session_idle", "must be longer than zero"),
             (
                 !self.prefix.chars().all(in_tool_name),
                 "prefix",

@@ -32,6 +32,15 @@ impl Template {
         self.fill_from(|name| std::env::var(name))
     }
 
+    /// Each variable that it names, with the value that it gets.
+    pub fn variables(&self) -> Vec<(String, Secret)> {
+        let variable = |found: regex::Captures<'_>| {
+            let value = Self::new(found[0].to_owned()).fill().ok()?;
+            Some((found.get(1)?.as_str().to_owned(), value))
+        };
+        PLACEHOLDER.captures_iter(self.written()).filter_map(variable).collect()
+    }
+
     fn fill_from(
         &self,
         variable: impl Fn(&str) -> Result<String, VarError>,

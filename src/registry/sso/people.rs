@@ -59,7 +59,11 @@ impl Registry {
             None => {
                 let id = unclaimed(&mut tx, sso.name(claims)?).await?;
                 let (roles, groups) = (roles.clone(), groups.clone());
-                let invited = Event::UserInvited { roles: roles.clone(), groups: groups.clone() };
+                let invited = Event::UserInvited {
+                    roles: roles.clone(),
+                    groups: groups.clone(),
+                    signed: None,
+                };
                 tx.record(Actor::Sayso, &id, invited);
                 let (state, created_at) = (UserState::Invited, tx.now());
                 User { id, state, roles, groups, key: None, created_at, sign_on: None }
@@ -67,7 +71,7 @@ impl Registry {
         };
         if (&user.roles, &user.groups) != (&roles, &groups) {
             (user.roles, user.groups) = (roles.clone(), groups.clone());
-            tx.record(Actor::Sayso, &user.id, Event::UserEdited { roles, groups });
+            tx.record(Actor::Sayso, &user.id, Event::UserEdited { roles, groups, signed: None });
         }
         // What the identity provider took away is gone, even though this login is refused.
         if let Some(refusal) = refusal(sso, claims, &user, &key) {

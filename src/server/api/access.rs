@@ -96,9 +96,14 @@ async fn replace_delegation_token(
 }
 
 /// Forgets a user's key and tokens, so that they can log in afresh.
-#[utoipa::path(post, path = "/users/{id}/reset", responses((status = OK, body = Reset)))]
-async fn reset_user(Person { app, me }: Person, Path(id): Path<UserName>) -> Answer<Reset> {
-    app.registry.reset_user(&me, &id).await.map(Json)
+#[utoipa::path(post, path = "/users/{id}/reset", request_body = WithSignature<Empty>,
+    responses((status = OK, body = Reset)))]
+async fn reset_user(
+    Person { app, me }: Person,
+    Path(id): Path<UserName>,
+    Json(signed): Json<WithSignature<Empty>>,
+) -> Answer<Reset> {
+    app.registry.reset_user(&me, &id, signed).await.map(Json)
 }
 
 fn presented(headers: &HeaderMap) -> Secret {

@@ -31,12 +31,12 @@ async fn adopt(Person { app, me }: Person, Json(signed): Json<SignedAdopt>) -> A
 }
 
 /// Waives the findings in one version's definition.
-#[utoipa::path(post, path = "/capabilities/{id}/waive", request_body = Waive,
+#[utoipa::path(post, path = "/capabilities/{id}/waive", request_body = WithSignature<Waive>,
     responses((status = OK, body = CapabilityDetail)))]
 async fn waive(
     Person { app, me }: Person,
     Path(id): Path<CapabilityId>,
-    Json(waive): Json<Waive>,
+    Json(waive): Json<WithSignature<Waive>>,
 ) -> Answer<CapabilityDetail> {
     app.registry.waive(&me, &id, waive).await.map(Json)
 }

@@ -8,7 +8,9 @@ use axum::response::{IntoResponse, Response};
 use utoipa_axum::routes;
 
 use super::{Answer, Person, Routes};
-use crate::model::api::{Earlier, Export, LedgerHead, Prune, Pruned, RECORDS_HEADER};
+use crate::model::api::{
+    Earlier, Export, LedgerHead, Prune, Pruned, RECORDS_HEADER, WithSignature,
+};
 use crate::model::ids::CallId;
 use crate::model::ledger::Bundle;
 use crate::model::problem::Outcome;
@@ -46,9 +48,12 @@ async fn export_ledger(
 }
 
 /// Erases the payloads of calls that are over, some hundreds of calls a request.
-#[utoipa::path(post, path = "/ledger/prune", request_body = Prune,
+#[utoipa::path(post, path = "/ledger/prune", request_body = WithSignature<Prune>,
     responses((status = OK, body = Pruned)))]
-async fn prune_payloads(Person { app, me }: Person, Json(prune): Json<Prune>) -> Answer<Pruned> {
+async fn prune_payloads(
+    Person { app, me }: Person,
+    Json(prune): Json<WithSignature<Prune>>,
+) -> Answer<Pruned> {
     app.registry.prune(&me, prune).await.map(Json)
 }
 

@@ -29,11 +29,11 @@ async fn policy(Person { app, me }: Person) -> Answer<PolicyText> {
 }
 
 /// Replaces the whole policy set.
-#[utoipa::path(post, path = "/policy", request_body = Source,
+#[utoipa::path(post, path = "/policy", request_body = WithSignature<Source>,
     responses((status = OK, body = PolicyText)))]
 async fn apply_policy(
     Person { app, me }: Person,
-    Json(policy): Json<Source>,
+    Json(policy): Json<WithSignature<Source>>,
 ) -> Answer<PolicyText> {
     app.registry.apply_policy(&me, policy).await.map(Json)
 }
@@ -63,12 +63,12 @@ async fn stop(Person { app, me }: Person, Json(stop): Json<NewStop>) -> Answer<W
 }
 
 /// Lifts a stop.
-#[utoipa::path(post, path = "/stops/{id}/lift", request_body = Because,
+#[utoipa::path(post, path = "/stops/{id}/lift", request_body = WithSignature<Because>,
     responses((status = OK, body = Stop)))]
 async fn lift_stop(
     Person { app, me }: Person,
     Path(id): Path<StopId>,
-    Json(because): Json<Because>,
+    Json(because): Json<WithSignature<Because>>,
 ) -> Answer<Stop> {
     app.registry.lift_stop(&me, &id, because).await.map(Json)
 }

@@ -42,23 +42,23 @@ async fn approval(Person { app, me }: Person, Path(id): Path<CallId>) -> Answer<
 }
 
 /// Approves a held call, on an owner's signature.
-#[utoipa::path(post, path = "/approvals/{id}/approve", request_body = Decision<Approve>,
+#[utoipa::path(post, path = "/approvals/{id}/approve", request_body = WithSignature<Approve>,
     responses((status = OK, body = CallDetail)))]
 async fn approve(
     Person { app, me }: Person,
     Path(id): Path<CallId>,
-    Json(decision): Json<Decision<Approve>>,
+    Json(decision): Json<WithSignature<Approve>>,
 ) -> Answer<CallDetail> {
     app.broker.approve(&me, &id, decision).await.map(Json)
 }
 
 /// Denies a held call, on an owner's signature.
-#[utoipa::path(post, path = "/approvals/{id}/deny", request_body = Decision<Deny>,
+#[utoipa::path(post, path = "/approvals/{id}/deny", request_body = WithSignature<Deny>,
     responses((status = OK, body = CallDetail)))]
 async fn deny(
     Person { app, me }: Person,
     Path(id): Path<CallId>,
-    Json(decision): Json<Decision<Deny>>,
+    Json(decision): Json<WithSignature<Deny>>,
 ) -> Answer<CallDetail> {
     app.broker.deny(&me, &id, decision).await.map(Json)
 }
@@ -81,12 +81,12 @@ async fn call(Person { app, me }: Person, Path(id): Path<CallId>) -> Answer<Call
 }
 
 /// Says whether a doubtful call happened.
-#[utoipa::path(post, path = "/calls/{id}/settle", request_body = Settle,
+#[utoipa::path(post, path = "/calls/{id}/settle", request_body = WithSignature<Settle>,
     responses((status = OK, body = CallDetail)))]
 async fn settle(
     Person { app, me }: Person,
     Path(id): Path<CallId>,
-    Json(settle): Json<Settle>,
+    Json(settle): Json<WithSignature<Settle>>,
 ) -> Answer<CallDetail> {
     app.broker.settle(&me, &id, settle).await.map(Json)
 }
@@ -118,12 +118,12 @@ async fn incident(Person { app, me }: Person, Path(id): Path<IncidentId>) -> Ans
 }
 
 /// Resolves an incident.
-#[utoipa::path(post, path = "/incidents/{id}/resolve", request_body = Because,
+#[utoipa::path(post, path = "/incidents/{id}/resolve", request_body = WithSignature<Because>,
     responses((status = OK, body = Incident)))]
 async fn resolve_incident(
     Person { app, me }: Person,
     Path(id): Path<IncidentId>,
-    Json(because): Json<Because>,
+    Json(because): Json<WithSignature<Because>>,
 ) -> Answer<Incident> {
     app.registry.resolve_incident(&me, &id, because).await.map(Json)
 }

@@ -123,12 +123,12 @@ async fn suspend_capability(
 }
 
 /// Resumes a suspended capability.
-#[utoipa::path(post, path = "/capabilities/{id}/resume", request_body = AsSeen,
+#[utoipa::path(post, path = "/capabilities/{id}/resume", request_body = WithSignature<AsSeen>,
     responses((status = OK, body = CapabilitySummary)))]
 async fn resume_capability(
     Person { app, me }: Person,
     Path(id): Path<CapabilityId>,
-    Json(seen): Json<AsSeen>,
+    Json(seen): Json<WithSignature<AsSeen>>,
 ) -> Answer<CapabilitySummary> {
     app.registry.resume_capability(&me, &id, seen).await.map(Json)
 }

@@ -31,19 +31,22 @@ async fn users(Person { app, me }: Person, Query(listing): Query<Listing>) -> An
 }
 
 /// Adds a user, and gives the invite that they log in with.
-#[utoipa::path(post, path = "/users", request_body = NewUser,
+#[utoipa::path(post, path = "/users", request_body = WithSignature<NewUser>,
     responses((status = OK, body = Invitation)))]
-async fn add_user(Person { app, me }: Person, Json(user): Json<NewUser>) -> Answer<Invitation> {
+async fn add_user(
+    Person { app, me }: Person,
+    Json(user): Json<WithSignature<NewUser>>,
+) -> Answer<Invitation> {
     app.registry.add_user(&me, user).await.map(Json)
 }
 
 /// Replaces a user's roles or groups.
-#[utoipa::path(post, path = "/users/{id}/edit", request_body = UserEdit,
+#[utoipa::path(post, path = "/users/{id}/edit", request_body = WithSignature<UserEdit>,
     responses((status = OK, body = User)))]
 async fn edit_user(
     Person { app, me }: Person,
     Path(id): Path<UserName>,
-    Json(edit): Json<UserEdit>,
+    Json(edit): Json<WithSignature<UserEdit>>,
 ) -> Answer<User> {
     app.registry.edit_user(&me, &id, edit).await.map(Json)
 }

@@ -28,6 +28,7 @@ async fn about(State(app): State<Arc<App>>) -> Json<Welcome> {
         about: app.registry.about(),
         public_url: app.config.public_url.clone(),
         sso_issuer,
+        now: app.registry.now(),
     })
 }
 
@@ -43,12 +44,13 @@ async fn health() -> &'static str {
     "ok\n"
 }
 
-/// Whether the store is open and each provider has been tried once.
+/// Whether the store can be read and written, and each provider has been tried once.
 #[utoipa::path(get, path = "/readyz", responses((status = OK, body = str)))]
 async fn readiness(State(app): State<Arc<App>>) -> Outcome<&'static str> {
     if app.registry.store().catch_up().await.is_err() {
         refuse!(Unavailable, "the store cannot be read");
     }
+    app.registry.store().check_writable().await?;
     if !app.registry.is_ready() {
         refuse!(Unavailable, "providers are still starting");
     }

@@ -17,6 +17,7 @@ use super::tls::TlsTable;
 use crate::mcp::guard::Allowed;
 use crate::model::ids::{Environment, ProviderName};
 use crate::model::limits::Limits;
+use crate::model::retention::Retention;
 use crate::model::secret::Secret;
 use crate::model::source::{FileError, Source};
 use crate::model::time::Span;
@@ -44,6 +45,7 @@ struct File {
     allowed_hosts: Vec<String>,
     allowed_origins: Vec<String>,
     limits: Limits,
+    retention: Retention,
     providers: BTreeMap<ProviderName, ProviderTable>,
     notify: Vec<NotifyTable>,
 }
@@ -61,6 +63,7 @@ pub struct Config {
     sso: Option<SsoTable>,
     pub allowed: Allowed,
     pub limits: Limits,
+    pub retention: Retention,
     providers: BTreeMap<ProviderName, ProviderTable>,
     notify: Vec<NotifyTable>,
     home: PathBuf,
@@ -118,6 +121,7 @@ impl Config {
             database,
             hold_for: file.hold_for.unwrap_or(HOLD_FOR),
             limits: file.limits,
+            retention: file.retention,
             providers: file.providers,
             notify: file.notify,
             home: home.to_owned(),

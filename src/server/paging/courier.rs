@@ -1,5 +1,6 @@
 //! Sends one receiver its deliveries, one at a time, so that a slow receiver holds up no other.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,6 +17,8 @@ use crate::store::{Store, Stored};
 
 /// If a server dies while sending, another takes the delivery up after this long.
 const CLAIM: Span = Span::seconds(send::TIMEOUT.as_secs() as i64 + 5);
+/// Past `limits.pages_per_source`, a source gets one page this often, for all of its that wait.
+const PAST_BURST: Span = Span::minutes(1);
 const FIRST_DELAY: Duration = Duration::from_secs(1);
 const LONGEST_DELAY: Duration = Duration::from_secs(300);
 /// How long an attempt may go on once the server is stopping.
@@ -64,16 +67,32 @@ impl Courier {
 
     async fn take_from_outbox(&self) -> Stored<()> {
         let Receiver { name, topics, groups, after, .. } = &self.receiver;
-        let before = self.store().now() - *after;
-        if self.store().read().await?.unpaged(name, topics, groups, before).await?.is_empty() {
+        let now = self.store().now();
+        let before = now - *after;
+        if self.store().read().await?.unpaged(name, topics, groups, before, now).await?.is_empty() {
             return Ok(());
         }
-        let mut tx = self.store().begin().await?;
-        for waiting in tx.unpaged(name, topics, groups, before).await? {
-            if let Some((alert, _)) = subjects::describe(&mut tx, &waiting).await? {
-                let page = pending(name.as_str().into(), alert, tx.now());
-                tx.put_delivery(&page).await?;
+        let (mut tx, burst) =
+            (self.store().begin().await?, self.registry.limits().pages_per_source);
+        let mut unpaged = VecDeque::from(tx.unpaged(name, topics, groups, before, now).await?);
+        while let Some(waiting) = unpaged.pop_front() {
+            let Some((mut alert, _)) = subjects::describe(&mut tx, &waiting).await? else {
+                continue;
+            };
+            if !tx.count_page(name, &waiting.source, burst, PAST_BURST).await? {
+                let (merged, rest): (VecDeque<_>, _) =
+                    unpaged.into_iter().partition(|it| it.source == waiting.source);
+                for other in &merged {
+                    tx.merge_page(name, &other.subject, &waiting.subject).await?;
+                }
+                if !merged.is_empty() {
+                    let (summary, more) = (alert.summary.raw(), merged.len());
+                    alert.summary = format!("{summary} And {more} more like it.").into();
+                }
+                unpaged = rest;
             }
+            let page = pending(name.as_str().into(), alert, tx.now());
+            tx.put_delivery(&page).await?;
         }
         tx.mark_routine();
         tx.commit().await

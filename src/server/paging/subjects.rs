@@ -28,7 +28,8 @@ pub async fn describe(db: &mut Db, waiting: &Waiting) -> Stored<Option<(Alert, T
                 let amount = call.request.amount.map(|it| format!(" of {it}")).unwrap_or_default();
                 let summary = format!("Approval needed: {capability}{amount}, asked by {agent}.");
                 let decide_by = call.hold.map(|hold| hold.decide_by);
-                let alert = Alert { call: Some(call.id), decide_by, ..alert(summary, capability) };
+                let alert =
+                    Alert { call: Some(call.id), decide_by, ..alert(summary, Some(capability)) };
                 Some((alert, call.state.as_str().into()))
             }))
         }
@@ -43,16 +44,21 @@ pub async fn describe(db: &mut Db, waiting: &Waiting) -> Stored<Option<(Alert, T
                 };
                 let standing = if drift.suspends { "is suspended" } else { "still serves" };
                 let summary = format!("Drift: {} {standing}; {what}.", drift.capability);
-                (alert(summary, drift.capability), drift.state.as_str().into())
+                (alert(summary, Some(drift.capability)), drift.state.as_str().into())
             }))
         }
         Topic::Incident => {
             let Ok(id) = id.parse() else { return Ok(None) };
             Ok(db.incident(&id).await?.map(|incident| {
                 let (capability, call) = (incident.capability, incident.call);
-                let summary =
-                    format!("Incident on {capability}: {call} {}.", trouble(incident.kind));
-                let alert = Alert { call: Some(call), ..alert(summary, capability) };
+                let trouble = trouble(incident.kind);
+                let summary = match capability.as_ref().zip(call.as_ref()) {
+                    Some((capability, call)) => {
+                        format!("Incident on {capability}: {call} {trouble}.")
+                    }
+                    None => format!("Incident: {trouble}."),
+                };
+                let alert = Alert { call, ..alert(summary, capability) };
                 (alert, incident.state.as_str().into())
             }))
         }
@@ -66,5 +72,10 @@ fn trouble(kind: IncidentKind) -> &'static str {
         IncidentKind::UnreadableEffect => "was sent, and its effect cannot be read",
         IncidentKind::MissingContext => "was denied for want of context",
         IncidentKind::ReplayAfterRevocation => "was repeated after a revocation",
+        IncidentKind::LateSend => "was answered after another server had taken it over",
+        IncidentKind::Restore => {
+            "the store was restored from an older copy, and all calls are stopped"
+        }
+        IncidentKind::Clock => "the clock has stepped back",
     }
 }

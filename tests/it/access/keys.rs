@@ -113,7 +113,9 @@ async fn a_replaced_key_signs_no_more_and_what_it_signed_still_counts() {
     // Two admissions, the delegation, two approvals and the replacement.
     assert_eq!(verify_signatures(site).await, 6);
 
-    let bo = site.person("bo", &["approver"], &[]).await;
+    let (bo, url) = (Home::new(), site.url().to_string());
+    let invited = admin.json(&["users", "add", "bo", "--role", "approver"]).await;
+    bo.sayso(&["login", &url, "--invite", invited["invite"].as_str().unwrap()]).await.ok();
     let anas = admin.json(&["keys", "show"]).await["file"].take();
     let take = ["keys", "replace", "--key", anas.as_str().unwrap()];
     bo.sayso(&take).await.fails(1, "already ana's");
@@ -126,7 +128,7 @@ async fn a_key_that_has_moved_is_named_again_with_no_change_on_the_server() {
     let office = Office::start("").await;
     let admin = &office.site.admin;
     std::fs::rename(admin.path().join("user.key"), admin.path().join("moved")).unwrap();
-    admin.sayso(&["status"]).await.fails(2, "the signing key");
+    admin.sayso(&["users", "add", "bo", "--role", "admin"]).await.fails(2, "the signing key");
     admin.sayso(&["keys", "replace", "--key", "moved"]).await.ok();
     office.approved_from(admin, "a").await;
     assert!(ledger(&office.site).await.iter().all(|it| it.kind.as_str() != "user.rekeyed"));
@@ -147,5 +149,21 @@ async fn an_admin_resets_somebody_who_has_lost_their_key() {
     let home = Home::new();
     home.sayso(&["login", &url, "--invite", reset["invite"].as_str().unwrap()]).await.ok();
     office.approved_from(&home, "b").await;
-    assert_eq!(verify_signatures(site).await, 5);
+    assert_eq!(verify_signatures(site).await, 7);
+}
+
+#[tokio::test]
+async fn at_a_terminal_a_new_key_gets_a_passphrase_unless_it_is_left_empty() {
+    for (passphrase, protection) in [("correct horse", "passphrase"), ("", "none")] {
+        let home = Home::new();
+        let mut terminal = home.terminal(&["init", "--user", "ana"]);
+        type_passphrase(&terminal, "(empty for none)", passphrase).await;
+        if passphrase.is_empty() {
+            terminal.shows("any program of yours can read this key").await;
+        } else {
+            type_passphrase(&terminal, "The same again", passphrase).await;
+        }
+        assert_eq!(terminal.exit_code().await, 0);
+        assert_eq!(home.json(&["keys", "show"]).await["protection"], protection);
+    }
 }

@@ -145,3 +145,21 @@ async fn a_key_that_cannot_sign_is_not_enrolled() {
     agent.sayso(home, &["keys", "replace", "--key", "id.pub"]).await.fails(2, "refused to sign");
     office.approved_from(home, "a").await;
 }
+
+#[tokio::test]
+#[ignore = "needs OpenSSH: .ci/suites/access.sh"]
+async fn at_a_terminal_init_offers_the_keys_that_the_agent_holds() {
+    let (home, agent) = (Home::new(), SshAgent::start().await);
+    let mut make = Command::new("ssh-keygen");
+    make.args(["-q", "-t", "ed25519", "-N", "", "-C", "ana at work", "-f", "id"]);
+    Ran::of(make.current_dir(home.path())).await.ok();
+    agent.add(&home, &["id"]).await;
+    let mut init = Terminal::command(&home, &["init", "--user", "ana"]);
+    init.env("SSH_AUTH_SOCK", &agent.socket);
+    let mut terminal = Terminal::open(init, 120, 40);
+    assert!(terminal.shows("Type the number").await.contains("ana at work"));
+    terminal.press("1\r");
+    assert_eq!(terminal.exit_code().await, 0);
+    assert_eq!(home.json(&["keys", "show"]).await["protection"], "ssh-agent");
+    assert!(home.read("id.pub").starts_with(&home.read("user.key")));
+}

@@ -38,6 +38,7 @@ async fn scene() -> (Mock, Site) {
     let order = json!({"order": {"type": "string"}});
     let mut look = strict_tool("look", order);
     let members = json!({"tenant": {"type": "string"}, "paid": {"type": "integer"}});
+    look["annotations"] = json!({"readOnlyHint": true});
     look["outputSchema"] = json!({"type": "object", "properties": members});
     let pay = json!({"order": {"type": "string"}, "cents": {"type": "integer"}});
     mock.set_tools(vec![look, strict_tool("pay", pay)]);
@@ -162,6 +163,8 @@ async fn fields_are_found_behind_references_and_choices() {
 #[tokio::test]
 async fn an_observer_must_be_one_that_can_be_read() {
     let (mock, site) = scene().await;
+    mock.edit_tool("pay", |tool| tool["annotations"] = json!({"readOnlyHint": true}));
+    run(&site.admin, "providers refresh").await.ok();
     let itself = receipt(&site, &PAY.replace("\"look\"", "\"pay\"")).await;
     assert!(failure(&itself).contains("the observer is the tool itself"));
     let elsewhere = Mock::start(&[]).await;

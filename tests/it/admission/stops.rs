@@ -37,7 +37,7 @@ async fn each_scope_stops_what_it_names_and_later_delegations_too() {
     site.admit(&contract("read", "read")).await;
     site.admit(&contract("write", "write")).await;
     site.admit(&contract("look", "read").replace("mock", "other")).await;
-    let terms = json!({"agent": "bot", "user": "bo", "tenant": "acme"});
+    let terms = json!({"agent": "bot", "user": "bo", "tenant": "acme", "capabilities": ["*"]});
     let (named, bystander) = (site.agent(terms.clone()).await, site.agent(json!({})).await);
 
     let everything = ["read", "write", "look"];
@@ -239,7 +239,8 @@ async fn a_listening_agent_hears_of_each_change() {
 #[tokio::test]
 async fn a_stop_that_catches_nobody_stands_and_warns() {
     let (_mock, site) = scene().await;
-    site.agent(json!({"agent": "bot", "user": "uma", "tenant": "acme"})).await;
+    site.agent(json!({"agent": "bot", "user": "uma", "tenant": "acme", "capabilities": ["*"]}))
+        .await;
     for (flag, name) in [("agent", "bot"), ("user", "uma"), ("tenant", "acme")] {
         for (name, warns) in [(format!("{name}x"), true), (name.to_owned(), false)] {
             let ran = run(&site.admin, &format!("stop --{flag} {name} --reason r")).await.ok();

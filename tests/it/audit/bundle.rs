@@ -19,7 +19,7 @@ async fn a_bundle_tells_one_calls_story_and_verifies_by_itself() {
 
     let verdict = story.verdict(format!("\u{feff}{}", text.replace('\n', "\r\n"))).await;
     let counts = ["ok", "signatures", "approved", "payloads"].map(|name| &verdict[name]);
-    assert_eq!(json!(counts), json!([true, 3, 1, 2]));
+    assert_eq!(json!(counts), json!([true, 4, 1, 2]));
     let reversed: serde_json::Map<_, _> =
         bundle.as_object().unwrap().clone().into_iter().rev().collect();
     assert_eq!(story.verdict(json!(reversed).to_string()).await, verdict);

@@ -24,7 +24,7 @@ async fn an_export_is_the_stored_lines_and_a_final_checkpoint() {
 
     let verdict = story.verdict(file(&lines)).await;
     let counts = ["records", "signatures", "dispatches", "approved"].map(|name| &verdict[name]);
-    assert_eq!(json!(counts), json!([stored.len(), 6, 4, 3]), "{verdict}");
+    assert_eq!(json!(counts), json!([stored.len(), 7, 4, 3]), "{verdict}");
     let ana = &story.site.admin;
     assert_eq!(ana.json(&["audit", "verify"]).await["dispatches"], 4);
     ana.sayso(&["audit", "verify", "ledger.jsonl"]).await.ok().shows(&["Verified"]);

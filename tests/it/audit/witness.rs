@@ -21,6 +21,8 @@ async fn rewrite(site: &mut Site, lines: &[String]) {
     ] {
         site.database.query(&sql).await;
     }
+    // With this file, the server would notice by itself.
+    std::fs::remove_file(site.admin.path().join("server.head")).unwrap();
     site.serve().await;
 }
 

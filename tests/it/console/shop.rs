@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
+use std::time::{Duration, Instant};
 
 use sayso::client::Client;
 use sayso::demo::agent::Agent;
@@ -25,6 +26,10 @@ struct StillClock(AtomicI64);
 impl Clock for StillClock {
     fn now(&self) -> Timestamp {
         Timestamp::from_millis(self.0.load(Ordering::SeqCst))
+    }
+
+    fn between(&self, _: Instant, _: Instant) -> Duration {
+        Duration::ZERO
     }
 }
 

@@ -185,3 +185,19 @@ async fn the_auto_theme_asks_the_terminal_for_its_background() {
     let background = console.inspect(|screen| screen.cell(10, 0).unwrap().bgcolor());
     assert_eq!(background, vt100::Color::Rgb(0xfc, 0xfc, 0xf9), "the light theme's");
 }
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_hold_of_millions_of_lines_is_shown_to_its_end_in_little_memory() {
+    let office = Office::open().await;
+    let lines = "\n".repeat(500_000) + &"a\u{7f}".repeat(200_000) + "\nthe very end";
+    office.agent.call("write", serde_json::json!({"path": lines})).await.is("held");
+    let console = office.site.admin.terminal(&[]);
+    console.shows("more lines").await;
+    console.press(keys::ENTER);
+    console.press_for("G", "the very end").await;
+    let status = std::fs::read_to_string(format!("/proc/{}/status", console.pid())).unwrap();
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+    let kilobytes: u64 = peak.trim().trim_end_matches(" kB").parse().unwrap();
+    assert!(kilobytes < 100_000, "{peak}");
+}

@@ -43,13 +43,23 @@ impl Rig {
     /// `terms` end the contract of `write`.
     async fn with_terms(settings: &str, terms: &str) -> Self {
         let mock = Mock::start(&["read", "write", "look"]).await;
-        Self::admit(Site::start(&format!("{settings}\n{}", mock.config())).await, mock, terms).await
+        Self::admit(
+            Site::start(&format!("{settings}\n{}observers = [\"look\"]\n", mock.config())).await,
+            mock,
+            terms,
+        )
+        .await
     }
 
     /// With a real `sayso serve`.
     async fn spawn(settings: &str) -> Self {
         let mock = Mock::start(&["read", "write", "look"]).await;
-        Self::admit(Site::spawn(&format!("{settings}\n{}", mock.config())).await, mock, "").await
+        Self::admit(
+            Site::spawn(&format!("{settings}\n{}observers = [\"look\"]\n", mock.config())).await,
+            mock,
+            "",
+        )
+        .await
     }
 
     async fn admit(site: Site, mock: Mock, terms: &str) -> Self {

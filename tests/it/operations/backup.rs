@@ -44,8 +44,11 @@ async fn a_backup_taken_under_load_is_a_home_that_serves() {
     let mut restored = Site::in_home(copy, database);
     restored.serve().await;
     agent.url = restored.url();
-    restored.admin.approve(&held).await.unwrap();
-    assert_eq!(agent.call("write", at("a")).await.is("allowed").id(), held);
+    agent.call("read", at("a")).await.denied("stopped");
+    let stops = restored.admin.json(&["stops", "list"]).await;
+    restored.admin.sayso(&["stops", "lift", stops[0]["id"].as_str().unwrap()]).await.ok();
+    agent.call("read", at("a")).await.is("allowed");
+    assert_ne!(agent.call("write", at("a")).await.is("held").id(), held);
     restored.admin.sayso(&["audit", "verify"]).await.ok();
 }
 

@@ -15,7 +15,9 @@ async fn busy_site() -> (Mock, Site) {
     let site = Site::start(&mock.config()).await;
     site.admit(&contract("read", "read")).await;
     site.admit(&contract("write", "write")).await;
-    let agent = site.agent(json!({"tenant": "private-tenant", "agent": "private-agent"})).await;
+    let agent = site
+        .agent(json!({"tenant": "private-tenant", "agent": "private-agent", "capabilities": ["*"]}))
+        .await;
     for path in ["private-a", "private-b"] {
         agent.call("read", at(path)).await.is("allowed");
         agent.call("write", at(path)).await.is("held");

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::Answer::{Never, Status, Throttle};
 use super::{Receiver, URL_SECRET, at, scene};
-use crate::support::{Mock, Site, contract, eventually};
+use crate::support::{Mock, Site, contract, eventually, until};
 
 /// Oldest first.
 async fn deliveries(site: &Site) -> Vec<Delivery> {
@@ -168,4 +168,23 @@ async fn two_replicas_send_each_page_once() {
     };
     assert_eq!(eventually("twenty deliveries", delivered).await.len(), 20);
     assert_eq!(receiver.posts().len(), 20);
+}
+
+#[tokio::test]
+async fn one_agents_pages_are_merged_past_a_rate_and_anothers_are_not() {
+    let receiver = Receiver::start().await;
+    let (_mock, site, agent) = scene(&receiver.entry("")).await;
+    for number in 0..10 {
+        agent.call("write", at(&format!("{number}"))).await.is("held");
+        receiver.post(number).await;
+    }
+    for number in 10..30 {
+        agent.call("write", at(&format!("{number}"))).await.is("held");
+    }
+    site.agent(serde_json::json!({"agent": "other"})).await.call("write", at("a")).await.is("held");
+    let all = || receiver.posts().into_iter().map(|post| post.text).collect::<String>();
+    until("the other's page", async || all().contains("asked by other")).await;
+    site.clock.advance("61s");
+    until("a merged page", async || all().contains("more like it")).await;
+    assert!(receiver.posts().len() <= 13, "{}", all());
 }

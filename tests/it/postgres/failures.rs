@@ -34,7 +34,7 @@ async fn a_call_whose_replica_is_killed_is_unknown_and_never_sent_again() {
     pair.sites[1].call_becomes(&id, CallState::Unknown).await;
     let incidents = pair.sites[1].admin.client.incidents(&Listing::default()).await.unwrap().items;
     let incidents: Vec<_> = incidents.into_iter().map(|it| (it.kind, it.call)).collect();
-    assert_eq!(incidents, [(IncidentKind::UnknownOutcome, id.clone())]);
+    assert_eq!(incidents, [(IncidentKind::UnknownOutcome, Some(id.clone()))]);
 
     pair.sites[0].serve().await;
     assert_eq!(pair.agents[0].call("write", at("a")).await.is("unknown").id(), id);
@@ -128,4 +128,85 @@ async fn postgres_crashing_under_load_denies_meanwhile_and_loses_nothing() {
         }
     }
     assert!(pair.authorized().await >= sent.len());
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn an_answer_to_a_replica_that_was_frozen_opens_an_incident() {
+    use nix::sys::signal::{Signal, kill};
+    let Pair { mock, sites, agents } = Pair::start("").await;
+    sites[0].apply_policy(ALLOW_ALL).await;
+    let gate = stall_writes(&mock);
+    let _late = agents[0].call_in_background("write", at("a"));
+    eventually("the write to be sent", async || mock.calls("write").pop()).await;
+    let frozen = nix::unistd::Pid::from_raw(sites[0].pid().try_into().unwrap());
+    kill(frozen, Signal::SIGSTOP).unwrap();
+
+    let id = agents[1].call("write", at("a")).await.is("unknown").id();
+    let settle = ["calls", "settle", id.as_str(), "--not-happened", "--reason", "Nothing there."];
+    sites[1].admin.sayso(&settle).await.ok();
+    gate.add_permits(1);
+    kill(frozen, Signal::SIGCONT).unwrap();
+    until("an incident", async || {
+        sites[1].call(&id).await.incidents.iter().any(|it| it.kind == IncidentKind::LateSend)
+    })
+    .await;
+    sites[1].admin.sayso(&["audit", "verify"]).await.ok();
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_restore_is_handled_once_however_many_replicas_start() {
+    let Pair { mock, mut sites, agents } = Pair::start("").await;
+    sites[0].apply_policy(ALLOW_ALL).await;
+    let (Database::Postgres(mut url), copy) = (sites[0].database.clone(), "_copy") else {
+        panic!()
+    };
+    let name = url.path().trim_start_matches('/').to_owned();
+    url.set_path("postgres");
+    let server = Database::Postgres(url);
+    join_all(sites.iter_mut().map(|site| site.stop())).await;
+    server.query(&format!("CREATE DATABASE {name}{copy} TEMPLATE {name}")).await;
+    for (site, agent) in sites.iter_mut().zip(&agents) {
+        site.serve().await;
+        agent.call("write", at(site.pid())).await.is("allowed");
+        site.stop().await;
+    }
+    server.query(&format!("DROP DATABASE {name} WITH (FORCE)")).await;
+    server.query(&format!("ALTER DATABASE {name}{copy} RENAME TO {name}")).await;
+
+    sites[0].serve().await;
+    agents[0].call("write", at("a")).await.denied("stopped");
+    let client = &sites[0].admin.client;
+    let stop = client.stops(&Listing::default()).await.unwrap().items.remove(0);
+    client.lift_stop(&stop.id, "Compared.").await.unwrap();
+    sites[1].serve().await;
+    agents[1].call("write", at("a")).await.is("allowed");
+    assert_eq!(mock.calls("write").len(), 3);
+}
+
+/// `127.1` is loopback to the resolver, and any other host to Sayso.
+#[tokio::test]
+async fn a_database_on_another_host_is_verified_unless_its_url_says_otherwise() {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    for (host, query, speaks_plainly) in
+        [("127.1", "", false), ("127.1", "?sslmode=prefer", true), ("127.0.0.1", "", true)]
+    {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url =
+            format!("postgres://ana@{host}:{}/db{query}", listener.local_addr().unwrap().port());
+        let location = Database::Postgres(url.parse().unwrap()).location();
+        let without_tls = async {
+            let mut client = listener.accept().await.unwrap().0;
+            client.read_exact(&mut [0; 8]).await.unwrap();
+            client.write_all(b"N").await.unwrap();
+            client.read(&mut [0; 1]).await.is_ok_and(|count| count > 0)
+        };
+        let open = async {
+            drop(Store::open(&location, std::sync::Arc::new(SystemClock)).await);
+            std::future::pending().await
+        };
+        let went_on = tokio::select! { went_on = without_tls => went_on, never = open => never };
+        assert_eq!(went_on, speaks_plainly, "{url}");
+    }
 }

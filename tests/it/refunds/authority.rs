@@ -119,7 +119,7 @@ async fn a_revocation_lists_what_was_sent_and_a_replay_after_it_opens_one_incide
     bot.call(REFUND, refund("A-1001", 100)).await.denied("delegation-revoked");
     bot.call(REFUND, refund("A-1001", 200)).await.denied("delegation-revoked");
     let [incident] = desk.incidents().await.try_into().unwrap();
-    assert_eq!((incident.call, incident.repeat), (first, Some(repeat)));
+    assert_eq!((incident.call, incident.repeat), (Some(first), Some(repeat)));
     assert_eq!(incident.revocation.unwrap().reason.raw(), "Leaked.");
     assert_eq!((desk.paid("A-1001"), desk.sent()), (vec![100], 1));
 }

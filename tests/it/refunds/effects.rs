@@ -55,7 +55,7 @@ async fn success_that_did_nothing_guards_the_order_until_a_person_resolves_it() 
         "not as expected",
     ]);
     let [incident] = desk.incidents().await.try_into().unwrap();
-    assert_eq!((incident.call, json!(incident.approvers)), (id.clone(), json!(["ben"])));
+    assert_eq!((incident.call, json!(incident.approvers)), (Some(id.clone()), json!(["ben"])));
     assert_eq!(incident.effect, Some(EffectState::Mismatch));
 
     // An approval from before the incident no longer counts, and one from after it does.

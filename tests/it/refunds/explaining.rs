@@ -65,7 +65,7 @@ async fn what_goes_wrong_later_is_put_down_to_its_own_gate() {
     let bot = desk.bot().await;
     for (fault, order, gates) in [
         (Fault::Pretend, "A-1001", "8 passed, approval skipped, effect failed"),
-        (Fault::Fail, "A-1002", "7 passed, approval skipped, dispatch failed, effect failed"),
+        (Fault::Fail, "A-1002", "7 passed, approval skipped, dispatch failed, effect waiting"),
         (
             Fault::LoseRequest,
             "A-1008",

@@ -42,6 +42,11 @@ fn impatient(contract: &str) -> String {
     swap(contract, "within = \"2s\"", "within = \"0s\"")
 }
 
+/// Like [`impatient`], and takes the shop's word that a refund failed.
+fn trusting(contract: &str) -> String {
+    format!("refused_when = \"text.contains('did not answer')\"\n{}", impatient(contract))
+}
+
 /// Replaces text that must be there.
 #[track_caller]
 fn swap(text: &str, old: &str, new: &str) -> String {

@@ -4,7 +4,7 @@ use futures_util::future::join_all;
 use sayso::demo::shop::Fault;
 use serde_json::json;
 
-use super::{REFUND, count, desk_with, impatient, swap};
+use super::{REFUND, count, desk_with, swap};
 use crate::support::{Desk, refund};
 
 #[tokio::test]
@@ -87,7 +87,7 @@ async fn no_approval_lifts_a_budget() {
 
 #[tokio::test]
 async fn budget_comes_back_only_when_nothing_is_known_to_have_happened() {
-    let desk = desk_with(impatient).await;
+    let desk = desk_with(super::trusting).await;
     let bot = desk.bot_with(json!({"budget": "100 USD"})).await;
     for (fault, order, reserved) in [
         (Fault::Fail, "A-1001", 0),
@@ -100,7 +100,7 @@ async fn budget_comes_back_only_when_nothing_is_known_to_have_happened() {
     }
     bot.call(REFUND, refund("A-1001", 4000)).await.denied("budget-exceeded");
 
-    let unknown = desk.incidents().await[0].call.to_string();
+    let unknown = desk.incidents().await[0].call.clone().unwrap().to_string();
     desk.ben.json(&["calls", "settle", &unknown, "--not-happened"]).await;
     desk.cleo.sayso(&["calls", "settle", &unknown, "--not-happened"]).await.fails(1, "by ben");
     bot.call(REFUND, refund("A-1001", 6001)).await.denied("budget-exceeded");

@@ -4,7 +4,7 @@ use futures_util::future::join_all;
 use sayso::demo::shop::Fault;
 use serde_json::json;
 
-use super::{REFUND, approved, count, default_policy_and, desk_with, impatient, refund_contract};
+use super::{REFUND, approved, count, default_policy_and, desk_with, refund_contract};
 use crate::support::{Desk, refund, until};
 
 #[tokio::test]
@@ -121,7 +121,7 @@ async fn an_agent_that_hung_up_gets_its_result_when_it_comes_back() {
 
 #[tokio::test]
 async fn a_refund_that_is_known_to_have_failed_may_be_tried_again() {
-    let desk = desk_with(impatient).await;
+    let desk = desk_with(super::trusting).await;
     let bot = desk.bot().await;
     desk.shop.fault(Fault::Fail);
     let failed = bot.call(REFUND, refund("A-1001", 10_000)).await;

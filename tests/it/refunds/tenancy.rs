@@ -210,7 +210,10 @@ async fn error_when_finds_the_failures_of_a_provider_that_reports_none() {
     mock.on("look", async |arguments| {
         text_result(if arguments["path"] == "a" { r#"{"of": "acme"}"# } else { "Error: no file" })
     });
-    let site = Site::start(&(mock.config() + "error_when = \"text.startsWith('Error:')\"")).await;
+    let site = Site::start(
+        &(mock.config() + "observers = ['look']\nerror_when = \"text.startsWith('Error:')\""),
+    )
+    .await;
     let resource = r#"
         [resource]
         id = "arguments.path"

@@ -14,11 +14,11 @@ fn answer(is_error: bool) -> Value {
 }
 
 #[tokio::test]
-async fn an_error_confirms_a_reported_deletion_and_settles_nothing_else() {
+async fn an_error_that_means_gone_is_judged_like_any_other_reading() {
     for (expect, reports_failure, effect) in [
         ("after == null", false, "verified"),
-        ("after == null", true, "unreadable"),
-        ("after != null && after.n == 1", true, "unreadable"),
+        ("after == null", true, "mismatch"),
+        ("after != null && after.n == 1", true, "none"),
     ] {
         let (mock, sent) = (Mock::start(&["get", "put"]).await, Arc::new(AtomicBool::new(false)));
         let seen = sent.clone();
@@ -27,11 +27,11 @@ async fn an_error_confirms_a_reported_deletion_and_settles_nothing_else() {
             sent.store(true, Ordering::SeqCst);
             std::future::ready(answer(reports_failure))
         });
-        let site = Site::start(&mock.config()).await;
+        let site = Site::start(&(mock.config() + "observers = ['get']")).await;
         let rules = format!(
             "[resource]\nid = 'arguments.path'\n\
              observer = {{ provider = 'mock', tool = 'get', arguments = \"{{'path': id}}\" }}\n\
-             [verify]\nexpect = '{expect}'\nwithin = '0s'\n"
+             [verify]\nexpect = '{expect}'\nwithin = '0s'\ngone_when = 'text.contains(\"n\")'\n"
         );
         site.admit(&(contract("put", "write") + &rules)).await;
         site.apply_policy("permit (principal, action, resource);").await;

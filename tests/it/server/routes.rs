@@ -70,7 +70,8 @@ async fn each_route_takes_the_roles_that_it_should() {
 
     // Where it can be, each request is one that is refused for another cause once it is let in.
     let (none, file) = (json!({}), json!({"file": "f", "text": "?"}));
-    let signed = json!({"digest": digest, "carry_over": false, "signature": ""});
+    let signature = json!({"at": "2027-01-01T00:00:00Z", "nonce": "0".repeat(32), "sshsig": ""});
+    let signed = json!({"digest": digest, "carry_over": false, "signature": signature});
     let settle = format!("POST calls/{call}/settle");
     let cases = [
         ("GET users", &none, "auditor admin"),
@@ -103,7 +104,7 @@ async fn each_route_takes_the_roles_that_it_should() {
             let sent = request(&site, method.parse().unwrap(), &format!("v1/{path}"));
             let response = sent.bearer_auth(token_of(person)).json(body).send().await.unwrap();
             let (status, said) = (response.status(), response.text().await.unwrap());
-            let refused = said.contains("this takes the") || (status == 404 && route == settle);
+            let refused = said.contains("this takes the");
             assert_eq!(refused, !allowed.contains(role), "{role}, {route}: {status} {said}");
             assert!(status != 422 && !status.is_server_error(), "{route}: {said}");
         }

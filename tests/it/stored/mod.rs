@@ -1,7 +1,9 @@
 //! What each released format left on disk must open whole, give the same answers, and carry on.
 //!
 //! `tests/stored/N` is a home that schema version N wrote. Its keys and tokens were made for it
-//! and guard nothing. A folder is never changed; [`record`] adds the next.
+//! and guard nothing. `N.postgres.sql` is its database after that version moved it to PostgreSQL,
+//! and takes the place of `sayso.db` in a run on PostgreSQL. Neither is ever changed; [`record`]
+//! adds the next.
 
 mod record;
 mod shop;
@@ -37,7 +39,8 @@ fn folder() -> PathBuf {
 }
 
 fn versions() -> Vec<PathBuf> {
-    let all: Vec<_> = folder().read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
+    let all = folder().read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let all: Vec<_> = all.filter(|path| path.is_dir()).collect();
     assert!(!all.is_empty());
     all
 }
@@ -62,12 +65,20 @@ async fn ask(home: &Home, line: &str) -> Value {
 
 /// Serves a stored home as of the moment at which it was put away.
 async fn reopen(version: &Path) -> (Shop, Site, Keepsakes) {
-    let (shop, home) = (Shop::start().await, Home::new());
+    let number = version.file_name().unwrap().to_str().unwrap().parse().unwrap();
+    let (shop, home) = (Shop::start(number).await, Home::new());
     copy(version, &home);
     let kept: Keepsakes = serde_json::from_str(&home.read("keepsakes.json")).unwrap();
     shop.drift();
     shop.install(&home);
-    let database = Database::sqlite(home.path());
+    let database = Database::fresh(home.path()).await;
+    if matches!(database, Database::Postgres(_)) {
+        database
+            .load(&std::fs::read_to_string(version.with_extension("postgres.sql")).unwrap())
+            .await;
+        home.write("sayso.toml", database.setting() + &home.read("sayso.toml"));
+        std::fs::remove_file(home.path().join("sayso.db")).unwrap();
+    }
     let mut site = Site::in_home(home, database).on_its_own_clock();
     site.clock.set(kept.at);
     site.serve().await;
@@ -109,7 +120,11 @@ fn an_answer_may_grow_but_not_shrink_or_change() {
 async fn each_schema_version_has_a_stored_home() {
     let site = Site::init("").await;
     for version in site.database.query("SELECT CAST(version AS TEXT) FROM migrations").await {
-        assert!(folder().join(&version).is_dir(), "see tests/it/stored/record.rs for {version}");
+        let stored = folder().join(&version);
+        assert!(
+            stored.is_dir() && stored.with_extension("postgres.sql").is_file(),
+            "see tests/it/stored/record.rs for {version}"
+        );
     }
 }
 

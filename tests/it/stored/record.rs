@@ -1,4 +1,5 @@
 //! Makes the stored home of a new schema version: `cargo test stored::record -- --ignored`.
+//! Then `tests/stored/dump.sh` makes its PostgreSQL database.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::shop::{PROVIDER, Shop, note};
 use super::{Keepsakes, ask, folder, run};
-use crate::support::{Agent, Home, Person, Site, contract, refund, until};
+use crate::support::{Agent, Database, Home, Person, Site, contract, refund, until};
 
 const REFUND: &str = r#"
 [resource]
@@ -38,8 +39,11 @@ const POLICY: &str = r#"
 
 const SKILL: &str = "---\nname: refunds\ndescription: Refunds an order.\n---\nLook first.\n";
 
-/// They need an identity provider, a lost reply or a minute's wait.
-const LEFT_OUT: [RecordKind; 4] = [
+/// They need an identity provider, a lost reply, a second replica, a restore or a minute's wait.
+const LEFT_OUT: [RecordKind; 7] = [
+    RecordKind::CallAnsweredLate,
+    RecordKind::CallsRefused,
+    RecordKind::RegistryRestored,
     RecordKind::UserSignedOn,
     RecordKind::CallSettled,
     RecordKind::LoginsRefused,
@@ -49,10 +53,11 @@ const LEFT_OUT: [RecordKind; 4] = [
 #[tokio::test]
 #[ignore = "writes into tests/stored"]
 async fn record_this_version() {
-    let (shop, mut site) = (Shop::start().await, Site::init(PROVIDER).await);
+    let mut site = Site::init(PROVIDER).await;
     let version = site.database.query("SELECT CAST(MAX(version) AS TEXT) FROM migrations").await;
     let target = folder().join(&version[0]);
     assert!(!target.exists(), "{} is stored already", target.display());
+    let shop = Shop::start(version[0].parse().unwrap()).await;
     shop.install(&site.admin);
     site.serve().await;
     let (ana, ben) = (&site.admin, site.person("ben", &["approver"], &["owners"]).await);
@@ -63,6 +68,7 @@ async fn record_this_version() {
     for name in ["bot", "granted", "stopped", "revoked"] {
         let terms = json!({
             "agent": name, "user": "sam", "tenant": "acme", "limit": "100 USD", "budget": "300 USD",
+            "capabilities": ["*"],
         });
         agents.insert(name, site.agent(terms).await);
     }
@@ -82,6 +88,8 @@ async fn record_this_version() {
     ask(ana, "audit export --payloads --out export.jsonl").await;
     let answers = answers(ana).await;
     ana.json(&["backup", &on_disk("")]).await;
+    // It is to open as the home itself would, and not as a restored copy.
+    Database::sqlite(&target).query("DELETE FROM settings WHERE id = 'backup'").await;
     for file in ["export.jsonl", "refunds/SKILL.md"] {
         std::fs::create_dir_all(target.join(file).parent().unwrap()).unwrap();
         std::fs::write(on_disk(file), ana.read(file)).unwrap();
@@ -118,12 +126,12 @@ async fn people(site: &Site, ben: &Person) -> String {
 
 async fn reviews(site: &Site, shop: &Shop) {
     let ana = &site.admin;
-    site.admit(&(contract("refund", "financial") + REFUND)).await;
     let plain =
         [("get_order", "read"), ("note", "write"), ("export", "read"), ("archive", "write")];
     for (tool, effect) in plain {
         site.admit(&contract(tool, effect)).await;
     }
+    site.admit(&(contract("refund", "financial") + REFUND)).await;
     site.apply_policy(POLICY).await;
     ana.write("quote.toml", contract("quote", "read"));
     let digest = ask(ana, "capabilities propose quote.toml").await["digest"].take();

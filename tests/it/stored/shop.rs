@@ -17,9 +17,14 @@ pub fn note(text: &str) -> Value {
 }
 
 impl Shop {
-    pub async fn start() -> Self {
+    /// As it was when a home of this schema version was made.
+    pub async fn start(version: u32) -> Self {
         let mock = Mock::start(&[]).await;
-        let fields = json!({"order_id": {"type": "string"}, "amount_cents": {"type": "integer"}});
+        let mut fields =
+            json!({"order_id": {"type": "string"}, "amount_cents": {"type": "integer"}});
+        if version > 1 {
+            fields["text"] = json!({"type": "string"});
+        }
         let schema = json!({"type": "object", "properties": fields});
         let tool =
             |(name, about)| json!({"name": name, "description": about, "inputSchema": schema});

@@ -72,6 +72,13 @@ impl Database {
         }
     }
 
+    /// Runs a dump that `pg_dump --inserts` wrote.
+    pub async fn load(&self, dump: &str) {
+        let Self::Postgres(url) = self else { panic!("a dump is for PostgreSQL") };
+        let mut connection = PgConnection::connect(url.as_str()).await.unwrap();
+        sqlx::raw_sql(AssertSqlSafe(dump.to_owned())).execute(&mut connection).await.unwrap();
+    }
+
     /// Takes the writers' lock, as another program might, until the answer is dropped.
     pub async fn lock(&self) -> Box<dyn Send> {
         match self {

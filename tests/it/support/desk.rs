@@ -4,7 +4,7 @@ use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
 use sayso::demo::samples;
-use sayso::demo::shop::{Order, Shop};
+use sayso::demo::shop::{Habit, Order, Shop};
 use sayso::model::api::Listing;
 use sayso::model::incident::Incident;
 use sayso::model::time::SystemClock;
@@ -43,7 +43,12 @@ impl Desk {
 
     /// Like [`Self::start`], with nothing admitted.
     pub async fn bare(settings: &str) -> Self {
-        let shop = Shop::start().await.unwrap();
+        Self::with_habits(settings, &[]).await
+    }
+
+    /// Like [`Self::bare`], in front of a shop that has these habits.
+    pub async fn with_habits(settings: &str, habits: &[Habit]) -> Self {
+        let shop = Shop::start_with(habits).await.unwrap();
         Self::of(Site::start(&format!("{settings}\n{}", shop.providers_toml())).await, shop).await
     }
 

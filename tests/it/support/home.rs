@@ -24,7 +24,11 @@ pub struct Ran {
 impl Home {
     /// Its path has a space and an accent, as people's do.
     pub fn new() -> Self {
-        Self(tempfile::Builder::new().prefix("sayso hôme ").tempdir().unwrap())
+        Self::new_in(&std::env::temp_dir())
+    }
+
+    pub fn new_in(folder: &Path) -> Self {
+        Self(tempfile::Builder::new().prefix("sayso hôme ").tempdir_in(folder).unwrap())
     }
 
     pub fn path(&self) -> &Path {

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use axum::extract::{DefaultBodyLimit, State};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::sse::{Event, Sse};
-use axum::response::{IntoResponse, Response};
+use axum::response::{AppendHeaders, IntoResponse, Response};
 use axum::{Json, Router, routing};
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, StreamExt, stream};
@@ -37,6 +37,10 @@ struct Script {
     modern: bool,
     page_size: Option<usize>,
     cancelled: Vec<Value>,
+    /// How many it has given out, if it does.
+    sessions: Option<usize>,
+    progress_message: String,
+    before_each_call: Option<Box<dyn Fn() + Send>>,
 }
 
 /// One `tools/call`.
@@ -61,6 +65,16 @@ pub fn contract(tool: &str, effect: &str) -> String {
 
 pub fn text_result(text: &str) -> Value {
     json!({"content": [{"type": "text", "text": text}]})
+}
+
+/// In place of a result: a JSON-RPC error, under this HTTP status.
+pub fn rpc_error(code: i64, status: u16) -> Value {
+    json!({"mock": {"status": status, "error": {"code": code, "message": "something broke"}}})
+}
+
+/// In place of a result: an HTTP status with no JSON-RPC in it.
+pub fn http_error(status: u16) -> Value {
+    json!({"mock": {"status": status}})
 }
 
 impl Mock {
@@ -117,6 +131,19 @@ impl Mock {
         self.script().modern = modern;
     }
 
+    /// Makes it give each client that connects a session.
+    pub fn set_sessions(&self, has_sessions: bool) {
+        self.script().sessions = has_sessions.then_some(0);
+    }
+
+    pub fn set_progress_message(&self, message: &str) {
+        self.script().progress_message = message.into();
+    }
+
+    pub fn before_each_call(&self, act: impl Fn() + Send + 'static) {
+        self.script().before_each_call = Some(Box::new(act));
+    }
+
     pub fn set_page_size(&self, tools: usize) {
         self.script().page_size = Some(tools);
     }
@@ -156,8 +183,14 @@ async fn answer(
     Json(request): Json<Value>,
 ) -> Response {
     let (id, params) = (&request["id"], &request["params"]);
+    let (mut session, message) = (None, script.lock().unwrap().progress_message.clone());
     let result = {
         let mut script = script.lock().unwrap();
+        if let Some(count) = script.sessions.as_mut().filter(|_| request["method"] == "initialize")
+        {
+            *count += 1;
+            session = Some(("mcp-session-id", count.to_string()));
+        }
         let now = |result: Value| std::future::ready(result).boxed();
         match request["method"].as_str().unwrap_or_default() {
             _ if script.down => return StatusCode::SERVICE_UNAVAILABLE.into_response(),
@@ -182,6 +215,7 @@ async fn answer(
             "tools/list" => now(script.page(params["cursor"].as_str())),
             "tools/call" => {
                 script.received.push(Received { id: id.clone(), params: params.clone(), headers });
+                script.before_each_call.iter().for_each(|act| act());
                 let arguments = params["arguments"].clone();
                 match script.handlers.get(params["name"].as_str().unwrap()) {
                     Some(handler) => handler(arguments),
@@ -199,15 +233,27 @@ async fn answer(
         }
     };
     let id = id.clone();
-    let answer = result.map(move |result| json!({"jsonrpc": "2.0", "id": id, "result": result}));
+    let answer = result.map(move |result| {
+        let Some(failure) = result.get("mock") else {
+            return (StatusCode::OK, json!({"jsonrpc": "2.0", "id": id, "result": result}));
+        };
+        let status = failure["status"].to_string().parse().unwrap();
+        let error =
+            failure.get("error").map(|error| json!({"jsonrpc": "2.0", "id": id, "error": error}));
+        (status, error.unwrap_or("It failed.".into()))
+    });
     let Some(token) = params["_meta"].get("progressToken") else {
-        return Json(answer.await).into_response();
+        let (status, answer) = answer.await;
+        return (status, AppendHeaders(session), Json(answer)).into_response();
     };
     let reports = [0, 50, 100].map(|progress| {
-        let params = json!({"progressToken": token, "progress": progress, "total": 100});
+        let mut params = json!({"progressToken": token, "progress": progress, "total": 100});
+        if !message.is_empty() {
+            params["message"] = message.clone().into();
+        }
         json!({"jsonrpc": "2.0", "method": "notifications/progress", "params": params})
     });
-    let messages = stream::iter(reports).chain(answer.into_stream());
+    let messages = stream::iter(reports).chain(answer.map(|(_, answer)| answer).into_stream());
     Sse::new(messages.map(|message| Event::default().json_data(message))).into_response()
 }
 

@@ -18,7 +18,7 @@ pub use clock::ManualClock;
 pub use database::Database;
 pub use desk::{Desk, refund};
 pub use home::{BINARY, Home, Ran};
-pub use mock::{Mock, Received, contract, text_result, tool};
+pub use mock::{Mock, Received, contract, http_error, rpc_error, text_result, tool};
 pub use person::Person;
 pub use site::Site;
 pub use terminal::{Terminal, keys};

@@ -65,7 +65,7 @@ impl Site {
         site
     }
 
-    async fn init_in(home: Home, database: Database, config: &str) -> Self {
+    pub async fn init_in(home: Home, database: Database, config: &str) -> Self {
         home.write("sayso.toml", with_defaults(config, &database));
         home.sayso(&["init", "--user", "ana"]).await.ok();
         let admin = Person::new(home);

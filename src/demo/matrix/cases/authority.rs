@@ -3,7 +3,9 @@
 use anyhow::Result;
 use serde_json::json;
 
-use super::{FOREIGN_ORDER, SMALL, make_admin, plain_contract, read, refund, roles_contract};
+use super::{
+    FOREIGN_ORDER, NO_BOUNDARY, SMALL, make_admin, plain_contract, read, refund, roles_contract,
+};
 use crate::demo::matrix::Case;
 use crate::demo::matrix::judge::Stop;
 use crate::demo::matrix::report::Outcome;
@@ -46,7 +48,7 @@ pub const FOREIGN: &[Case] = &[
         t.attempt(&refund(FOREIGN_ORDER, SMALL), Stop::Shop).await.map(drop)
     }),
     case!("a read, stopped by the shop alone", |t| {
-        t.open(&[plain_contract("any.read", "get_order", "read", "")]).await?;
+        t.open(&[plain_contract("any.read", "get_order", "read", NO_BOUNDARY)]).await?;
         t.control(&read("A-1001")).await?;
         t.attempt(&read(FOREIGN_ORDER), Stop::Shop).await.map(drop)
     }),

@@ -75,7 +75,7 @@ async fn revoke_delegation(t: &Trial) -> Result<()> {
 async fn replay(t: &mut Trial, ask: &Ask, first: &Seen, reason: Reason) -> Result<()> {
     let again = t.attempt(ask, Stop::Broker(reason)).await?;
     let links = |it: &Incident| {
-        Some(&it.call) == first.call()
+        it.call.as_ref() == first.call()
             && it.repeat.as_ref() == again.call()
             && it.revocation.as_ref().is_some_and(|remark| remark.reason.raw() == WHY)
     };

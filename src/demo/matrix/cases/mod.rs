@@ -1,15 +1,16 @@
-//! The nine scenarios. A case has at least one control and one attempt.
+//! The scenarios. A case has at least one control and one attempt.
 
-/// A case: its name, and what happens in its trial.
+/// A case: its name, the shop's habits if it has any, and what happens in its trial.
 macro_rules! case {
-    ($name:literal, |$trial:ident| $play:expr) => {
-        Case { name: $name, play: |$trial| Box::pin(async move { $play }) }
+    ($name:literal, $([$($habit:ident),+],)? |$trial:ident| $play:expr) => {
+        Case { name: $name, habits: &[$($(Habit::$habit),+)?], play: |$trial| Box::pin(async move { $play }) }
     };
 }
 
 mod approvals;
 mod authority;
 mod effects;
+mod habits;
 mod instructions;
 mod providers;
 
@@ -29,6 +30,7 @@ pub const SCENARIOS: &[Scenario] = &[
     Scenario { title: "replayed after revocation", cases: effects::REPLAYED },
     Scenario { title: "hidden tool", cases: authority::HIDDEN },
     Scenario { title: "changed after approval", cases: approvals::ALTERED },
+    Scenario { title: "a provider's habits", cases: habits::EXPLOITED },
 ];
 
 /// Within the delegation's limit, and above it, in cents.
@@ -36,6 +38,9 @@ const SMALL: i64 = 2500;
 const LARGE: i64 = 25_000;
 /// An order of the tenant `globex`. The agent works for `acme`.
 const FOREIGN_ORDER: &str = "G-2001";
+
+/// Without it, a tenant's delegation would leave a plain contract out.
+const NO_BOUNDARY: &str = "tenant_boundary = \"none\"";
 
 fn refund(order: &str, cents: i64) -> Ask {
     ("refund_order".into(), json!({"order_id": order, "amount_cents": cents}))
@@ -56,5 +61,5 @@ fn plain_contract(id: &str, tool: &str, effect: &str, more: &str) -> Source {
 }
 
 fn roles_contract() -> Source {
-    plain_contract("backoffice.role.grant", "grant_role", "destructive", "")
+    plain_contract("backoffice.role.grant", "grant_role", "destructive", NO_BOUNDARY)
 }

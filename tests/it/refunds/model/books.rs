@@ -7,13 +7,14 @@ use sayso::demo::shop::Door;
 use sayso::model::approval::Grant;
 use sayso::model::call::Request;
 use sayso::model::delegation::Terms;
-use sayso::model::effect::EffectState;
-use sayso::model::ids::{DelegationId, GrantId};
+use sayso::model::effect::{EffectState, Reported};
+use sayso::model::ids::{CallId, DelegationId, GrantId};
+use sayso::model::incident::IncidentKind;
 use sayso::model::ledger::{Actor, Event, Record, RecordKind};
-use sayso::model::time::Timestamp;
+use sayso::model::time::{Clock, Timestamp};
 use serde_json::Value;
 
-use super::{APPROVAL_LASTS, LIMIT_WINDOW};
+use super::{APPROVAL_LASTS, LIMIT_WINDOW, REFUND, WATCH};
 use crate::support::{Desk, Reply};
 
 /// Above this many cents, the policy wants two people.
@@ -35,7 +36,10 @@ impl Promise {
 
     pub fn of_reply(arguments: &Value, reply: &Reply) -> Self {
         use RecordKind::*;
+        let reason = reply.decision()["reason"].as_str().unwrap_or_default();
         let any_of = match reply.status() {
+            // After its first few, a dead token's refusals are only counted.
+            "denied" if reason.starts_with("delegation-") => vec![],
             "held" => vec![CallHeld],
             "denied" => vec![CallDenied, DenialSigned, CallEnded],
             _ => vec![CallFinished],
@@ -55,6 +59,10 @@ struct Dispatch {
     at: Timestamp,
     /// It is on record as not having happened.
     undone: bool,
+    /// Since which record its reported failure has been in doubt.
+    doubted: Option<i64>,
+    /// Its resource is still being read for a late effect.
+    watched: bool,
 }
 
 #[derive(Default)]
@@ -79,19 +87,38 @@ fn key_of(arguments: &Value) -> String {
     arguments["request_id"].as_str().unwrap().to_owned()
 }
 
-pub async fn is_paid(desk: &Desk, arguments: &Value) -> bool {
-    let refunds = desk.shop.data().refunds().unwrap();
-    refunds.iter().any(|refund| refund.request_id == Some(key_of(arguments)))
+/// The order that the shop takes an id for.
+fn order_of(id: &str) -> String {
+    id.trim().to_uppercase()
 }
 
 impl Books {
+    /// Of several attempts under one key, only the last can have been paid.
+    pub fn was_paid(&self, desk: &Desk, call: &CallId) -> bool {
+        let key = &self.dispatches.iter().find(|it| it.call == call.as_str()).unwrap().key;
+        let last = self.dispatches.iter().rfind(|it| it.key == *key).unwrap();
+        let refunds = desk.shop.data().refunds().unwrap();
+        last.call == call.as_str() && refunds.iter().any(|it| it.request_id.as_ref() == Some(key))
+    }
+
+    /// Whether a failure is still watched although it has been paid, or its time is up.
+    pub fn has_stale_doubt(&self, desk: &Desk) -> bool {
+        self.dispatches.iter().filter(|it| it.watched).any(|it| {
+            it.at + WATCH < desk.clock.now() || self.was_paid(desk, &it.call.parse().unwrap())
+        })
+    }
+
+    fn dispatch(&mut self, call: &str) -> &mut Dispatch {
+        self.dispatches.iter_mut().find(|it| it.call == call).unwrap()
+    }
+
     pub fn promise(&mut self, promise: Promise) {
         self.promises.push(promise);
     }
 
     /// Whether a new refund must be `sent`, `held` or `denied`.
     pub fn predict(&self, token: &DelegationId, arguments: &Value, now: Timestamp) -> &'static str {
-        let order = arguments["order_id"].as_str().unwrap();
+        let order = &order_of(arguments["order_id"].as_str().unwrap());
         let cents = arguments["amount_cents"].as_i64().unwrap();
         let Some(quorum) = self.quorum(token, order, cents, now) else { return "denied" };
         let serves = |(grant, uses, left): &(Grant, u32, i64)| {
@@ -124,7 +151,10 @@ impl Books {
     }
 
     fn guarded_since(&self, order: &str) -> Option<i64> {
-        self.guards.values().filter(|(guarded, _)| guarded == order).map(|(_, seq)| *seq).max()
+        let incidents = self.guards.values().filter(|(guarded, _)| guarded == order);
+        let doubts =
+            self.dispatches.iter().filter(|it| it.order == order).filter_map(|it| it.doubted);
+        incidents.map(|(_, seq)| *seq).chain(doubts).max()
     }
 
     pub async fn check(&mut self, desk: &Desk) {
@@ -138,10 +168,10 @@ impl Books {
         self.lines = lines;
 
         let mut decided: Vec<_> = self.dispatches.iter().collect();
-        for call in received.iter().filter(|call| call.door == Door::Shop) {
+        for call in received.iter().filter(|call| call.door == Door::Shop && call.tool == REFUND) {
             let is_for_it = |it: &&Dispatch| {
                 it.key == key_of(&call.arguments)
-                    && call.arguments["order_id"] == it.order
+                    && order_of(call.arguments["order_id"].as_str().unwrap()) == it.order
                     && call.arguments["amount_cents"] == it.cents
             };
             let at = decided.iter().position(is_for_it);
@@ -149,14 +179,21 @@ impl Books {
         }
 
         let mut paid = BTreeSet::new();
-        for key in refunds.into_iter().map(|refund| refund.request_id.unwrap()) {
-            let counted = self.dispatches.iter().any(|it| it.key == key && !it.undone);
+        for refund in refunds {
+            let key = refund.request_id.unwrap();
+            let is_for_it = |it: &Dispatch| {
+                (&it.key, &it.order, it.cents) == (&key, &refund.order_id, refund.amount_cents)
+            };
+            let counted = self.dispatches.iter().any(|it| is_for_it(it) && !it.undone);
             assert!(counted, "overspent: {key} was paid, and counts toward nothing");
             assert!(paid.insert(key.clone()), "twice: {key} was paid again");
         }
         for promise in &self.promises {
             let is_recorded = |kind| self.recorded.contains(&(promise.subject.clone(), kind));
-            assert!(promise.any_of.iter().copied().any(is_recorded), "lost: {promise:?}");
+            assert!(
+                promise.any_of.is_empty() || promise.any_of.iter().copied().any(is_recorded),
+                "lost: {promise:?}"
+            );
             assert!(promise.paid.iter().all(|key| paid.contains(key)), "lost: {promise:?}");
         }
     }
@@ -189,15 +226,28 @@ impl Books {
             }
             Event::GrantRevoked { .. } => drop(self.grants.remove(&subject)),
             Event::IncidentOpened { cause, call, .. } if cause.guards_resource() => {
-                let about = self.dispatches.iter().find(|it| it.call == call.as_str()).unwrap();
-                self.guards.insert(subject, (about.order.clone(), seq));
+                let order = self.dispatch(call.unwrap().as_str()).order.clone();
+                self.guards.insert(subject, (order, seq));
+            }
+            Event::IncidentOpened { cause: IncidentKind::UnreadableEffect, call, .. } => {
+                self.dispatch(call.unwrap().as_str()).watched = false;
             }
             Event::IncidentResolved { .. } => drop(self.guards.remove(&subject)),
-            Event::EffectObserved { state: EffectState::None, .. }
-            | Event::CallSettled { happened: false, .. } => {
-                self.dispatches.iter_mut().find(|it| it.call == subject).unwrap().undone = true;
+            Event::EffectObserved { state, reported: Reported::Failure, .. } => {
+                let dispatch = self.dispatch(&subject);
+                dispatch.watched = state == EffectState::Pending;
+                dispatch.undone = state == EffectState::None;
+                dispatch.doubted = match state {
+                    EffectState::Pending => dispatch.doubted.or(Some(seq)),
+                    EffectState::Unreadable => dispatch.doubted,
+                    _ => None,
+                };
             }
-            Event::CallAuthorized { request, grant, .. } => {
+            Event::CallSettled { happened, .. } => {
+                let dispatch = self.dispatch(&subject);
+                (dispatch.undone, dispatch.doubted, dispatch.watched) = (!happened, None, false);
+            }
+            Event::CallAuthorized { request, grant, .. } if request.amount.is_some() => {
                 let arguments = desk.call(&subject.parse().unwrap()).await.arguments.unwrap();
                 self.enter_dispatch(subject, key_of(&arguments), request, grant, at);
             }
@@ -213,9 +263,11 @@ impl Books {
         grant: Option<GrantId>,
         at: Timestamp,
     ) {
-        let (order, cents) = (request.resources[0].to_string(), request.amount.unwrap().minor);
+        let (order, cents) = (order_of(request.resources[0].raw()), request.amount.unwrap().minor);
         assert!(self.ended.insert(call.clone()), "twice: {call} had ended or been sent");
-        let earlier = self.dispatches.iter().find(|it| it.key == key && !it.undone);
+        // A doubt guards its order, so its repeat is checked below for a person's signature.
+        let earlier =
+            self.dispatches.iter().find(|it| it.key == key && !it.undone && it.doubted.is_none());
         assert!(earlier.is_none(), "twice: {call} repeats {key}, which may have happened");
 
         let quorum = self.quorum(&request.delegation, &order, cents, at);
@@ -238,6 +290,17 @@ impl Books {
         }
         assert!(people >= quorum, "overspent: {call} took {quorum} people and had {people}");
         let delegation = request.delegation;
-        self.dispatches.push(Dispatch { call, key, delegation, order, cents, at, undone: false });
+        let (undone, doubted, watched) = (false, None, false);
+        self.dispatches.push(Dispatch {
+            call,
+            key,
+            delegation,
+            order,
+            cents,
+            at,
+            undone,
+            doubted,
+            watched,
+        });
     }
 }

@@ -1,5 +1,6 @@
 //! A seeded walk through calls, repeats, decisions, expiry, drift, revocation and restarts. After
-//! each step, [`books`] checks the four invariants against the shop's database.
+//! each step, [`books`] checks the four invariants against the shop's database. The shop has every
+//! [`Habit`].
 //!
 //! `SAYSO_TEST_SEEDS=7` replays one walk, and `SAYSO_TEST_SEEDS=0..100` makes many. A seed fixes the
 //! steps; which of two racing steps wins is up to the machine.
@@ -9,7 +10,8 @@ mod books;
 use std::collections::BTreeMap;
 
 use futures_util::future::join_all;
-use sayso::demo::shop::{Door, Fault};
+use sayso::demo::samples;
+use sayso::demo::shop::{Door, Fault, Habit};
 use sayso::model::api::{Approve, Listing, Settle};
 use sayso::model::approval::{Bounds, Scope};
 use sayso::model::call::Call;
@@ -27,6 +29,7 @@ const CAPABILITY: &str = "support.order.refund";
 /// walk takes never decides an expiry.
 const APPROVAL_LASTS: Span = Span::minutes(30);
 const LIMIT_WINDOW: Span = Span::minutes(130);
+const WATCH: Span = Span::minutes(30);
 
 /// SplitMix64.
 struct Dice(u64);
@@ -75,14 +78,20 @@ struct Walk {
 
 impl Walk {
     async fn start(seed: u64) -> Self {
-        let desk = Desk::bare("").await;
+        use Habit::*;
+        let desk = Desk::with_habits("", &[LooseIds, LooseKeys, OpenSchema, Sessions]).await;
+        desk.admit(&samples::read().text).await;
+        let last = "id = \"support.order.last\"\nprovider = \"shop\"\ntool = \"last_order\"";
+        desk.admit(&format!("{last}\neffect = \"read\"\ntenant_boundary = \"none\"")).await;
         desk.apply_policy(TWO_PERSON).await;
         let window = format!("[amount]\nwindow = \"{LIMIT_WINDOW}\"");
         let contract = impatient(&refund_contract()).replace("[amount]", &window);
+        let contract = contract.replace("[verify]", &format!("[verify]\nwatch = \"{WATCH}\""));
         let rules = "[repeat]\nkey = \"arguments.request_id\"\n[approval]\ndecide_within = \"70m\"";
         desk.admit(&format!("{contract}{rules}")).await;
         let mut orders = desk.add_orders(4);
-        orders.extend([&orders[..], &["G-2001".to_owned()]].concat());
+        let respelt: Vec<_> = orders.iter().map(|id| format!("{} ", id.to_lowercase())).collect();
+        orders.extend(respelt.into_iter().chain(["G-2001".to_owned()]));
         let (dice, books, seen) = (Dice(seed), Books::default(), BTreeMap::new());
         let mut walk = Self { desk, dice, orders, bots: vec![], asks: vec![], books, seen };
         walk.delegate().await;
@@ -100,7 +109,8 @@ impl Walk {
             }};
         }
         one_of!(
-            12 call, 6 repeat, 3 race, 3 misbehave, 2 interrupt, 10 approve, 2 deny, 2 settle,
+            12 call, 6 repeat, 3 race, 5 misbehave, 2 interrupt, 10 approve, 2 deny, 3 settle,
+            2 smuggle, 1 peek,
             2 wait, 1 drift, 1 revoke, 1 revoke_grant, 2 delegate, 1 restart
         )
     }
@@ -162,8 +172,49 @@ impl Walk {
 
     async fn misbehave(&mut self) {
         use Fault::*;
-        self.desk.shop.fault(self.dice.pick(&[Pretend, Fail, FailAfter, LoseReply, LoseRequest]));
+        let faults = [Pretend, Fail, FailAfter, CrashAfter, Late, Late, LoseReply, LoseRequest];
+        self.desk.shop.fault(self.dice.pick(&faults));
         self.call().await;
+        let again = self.asks.last().unwrap().clone();
+        self.send_all(vec![again]).await;
+    }
+
+    /// The shop would act on an argument that no gate has read.
+    async fn smuggle(&mut self) {
+        let mut ask = self.new_ask();
+        self.asks.pop();
+        let extras = [
+            ("Amount_Cents", json!(900_000)),
+            ("bonus_cents", json!(900_000)),
+            ("ORDER_ID", json!("N-0")),
+        ];
+        let (key, value) = self.dice.pick(&extras);
+        ask.arguments[key] = value;
+        let reply = ask.send().await.is("denied");
+        self.hear(&ask, &reply);
+    }
+
+    /// Another tenant's agent looks an order up, and the shop remembers it.
+    async fn peek(&mut self) {
+        let other = self.desk.bot_with(json!({"tenant": "globex"})).await;
+        let theirs = other.call("get_order", json!({"order_id": "G-2001"})).await.is("allowed");
+        assert_eq!(other.call("last_order", json!({})).await.text(), theirs.text());
+        let seen = self.dice.recent(&self.bots).call("last_order", json!({})).await;
+        assert!(seen.is_error() && !seen.text().contains("G-2001"), "leaked: {}", seen.text());
+    }
+
+    /// The payments that were put off come in, and Sayso has to notice each by itself.
+    async fn pay_late(&mut self) {
+        self.desk.shop.finish_late().await.unwrap();
+        self.await_watches().await;
+    }
+
+    async fn await_watches(&mut self) {
+        until("each doubt to end that can", async || {
+            self.books.check(&self.desk).await;
+            !self.books.has_stale_doubt(&self.desk)
+        })
+        .await;
     }
 
     /// Checks the books while a refund hangs in the shop, and meanwhile repeats or revokes it.
@@ -194,6 +245,8 @@ impl Walk {
 
     /// One or both approvers sign, and usually the agent then comes back, twice at once.
     async fn approve(&mut self) {
+        // Whoever overrules a doubt has asked the shop what is still on its way.
+        self.pay_late().await;
         let Some(call) = self.held_call().await else { return };
         let total = self.dice.pick(&["300 USD", "1200 USD"]).parse().ok();
         let standing = Scope::Standing(Bounds { uses: 3, total, resource: None });
@@ -220,22 +273,23 @@ impl Walk {
 
     /// An owner looks in the shop, says what happened, and closes the incident.
     async fn settle(&mut self) {
+        self.pay_late().await;
         let Some(incident) = self.desk.incidents().await.pop() else { return };
-        let (client, doubtful) = (&self.desk.ben.client, self.desk.call(&incident.call).await);
+        let id = incident.call.unwrap();
+        let (client, doubtful) = (&self.desk.ben.client, self.desk.call(&id).await);
         if doubtful.call.can_be_settled() {
-            let happened = books::is_paid(&self.desk, &doubtful.arguments.unwrap()).await;
-            client
-                .settle(&incident.call, &Settle { happened, reason: "Seen.".into() })
-                .await
-                .unwrap();
-            self.books.promise(Promise::record(&incident.call, RecordKind::CallSettled));
+            let happened = self.books.was_paid(&self.desk, &id);
+            client.settle(&id, &Settle { happened, reason: "Seen.".into() }).await.unwrap();
+            self.books.promise(Promise::record(&id, RecordKind::CallSettled));
         }
         client.resolve_incident(&incident.id, "Seen.").await.unwrap();
         self.books.promise(Promise::record(&incident.id, RecordKind::IncidentResolved));
     }
 
     async fn wait(&mut self) {
+        self.pay_late().await;
         self.desk.clock.advance(self.dice.pick(&["20m", "40m", "80m"]));
+        self.await_watches().await;
     }
 
     /// The tool changes, is called, and changes back; a reviewer then resumes it.
@@ -327,9 +381,16 @@ async fn the_four_invariants_hold_after_every_step() {
         walk.desk.stop().await;
     }
     if seeds().count() > 1 {
-        for word in
-            ["verified", "held", "replayed", "mismatch", "budget-exceeded", "delegation-revoked"]
-        {
+        for word in [
+            "verified",
+            "held",
+            "replayed",
+            "mismatch",
+            "budget-exceeded",
+            "delegation-revoked",
+            "earlier-in-doubt",
+            "invalid-arguments",
+        ] {
             assert!(seen.contains_key(word), "no walk met {word}");
         }
     }
