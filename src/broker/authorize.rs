@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::approvals::{self, Cover};
 use super::attempt::{Ask, Attempt, Detour};
-use super::observe::{Findings, look_failed, observer_down, provider_down};
+use super::observe::{Findings, canonical_ids, look_failed, observer_down, provider_down};
 use super::quotas::{BYTES_A_CALL, Room};
 use super::turns::{self, Turn};
 use super::weigh::{self, Case, Regime};
@@ -180,26 +180,30 @@ impl Attempt<'_> {
         served: &Arc<Served>,
         ids: Vec<ResourceId>,
     ) -> Result<(Arc<Upstream>, Connection, Findings), Detour> {
-        let case = self.case(served);
         let (upstream, connection) = self.compare(served).await?;
+        self.authorize_lookup(served, &ids).await?;
+        Ok((upstream, connection, self.broker.inspect(&self.case(served), ids).await?))
+    }
+
+    async fn authorize_lookup(&self, served: &Served, ids: &[ResourceId]) -> Result<(), Detour> {
         if served.contract().observer().is_some() {
             let mut tx = self.transaction().await?;
             let call = self.ask.joined.as_ref().unwrap_or(&self.draft.id);
-            case.record_lookup(&mut tx, self.actor(), &ids, Some(call));
+            self.case(served).record_lookup(&mut tx, self.actor(), ids, Some(call));
             tx.commit().await?;
         }
-        Ok((upstream, connection, self.broker.inspect(&case, ids).await?))
+        Ok(())
     }
 
-    /// A write's repeats and its turn go by the canonical ids, so those are read first. If they
-    /// cannot be, a repeat may still be answered from the record, and any other call fails later.
+    /// A write's repeats and its turn go by the canonical ids, so those are read first. Without
+    /// them a repeat could pass for a new call, so it is denied.
     async fn learn_canonical_ids(&mut self, served: &Arc<Served>) -> Result<(), Detour> {
-        let ids = self.broker.resource_ids(&self.case(served))?;
-        self.ask.canonical = Some(match self.compare_and_inspect(served, ids).await {
-            Ok((.., findings)) => findings.canonical,
-            Err(Detour::Deny(_)) => Default::default(),
-            Err(other) => return Err(other),
-        });
+        let case = self.case(served);
+        let ids = self.broker.resource_ids(&case)?;
+        self.compare(served).await?;
+        self.authorize_lookup(served, &ids).await?;
+        let (seen, _) = self.broker.read_own_resources(&case, ids).await?;
+        self.ask.canonical = Some(canonical_ids(&case, &seen)?);
         Ok(())
     }
 
@@ -219,9 +223,10 @@ impl Attempt<'_> {
         served: &Served,
         findings: &Findings,
     ) -> Result<(), Detour> {
+        let assumed = self.ask.canonical.clone();
         self.ask.canonical.get_or_insert_default().extend(findings.canonical.clone());
-        let assumed = std::mem::replace(&mut self.draft.request.resources, findings.resources());
-        if assumed != self.draft.request.resources && !served.contract().is_read() {
+        self.draft.request.resources = findings.resources();
+        if assumed != self.ask.canonical && !served.contract().is_read() {
             return Err(Detour::Again);
         }
         Ok(())

@@ -86,12 +86,12 @@ impl Broker {
         Ok(ids)
     }
 
-    /// Each resource must exist and be the delegation's tenant's. Then come the `require`s.
-    pub(super) async fn inspect(
+    /// Each resource must exist and be the delegation's tenant's.
+    pub(super) async fn read_own_resources(
         &self,
         case: &Case<'_>,
         ids: Vec<ResourceId>,
-    ) -> Result<Findings, Denial> {
+    ) -> Result<(Vec<Seen>, Vec<Observation>), Denial> {
         let (rules, contract) = (&compiled(case.served)?.rules, case.served.contract());
         let (mut seen, mut observations) = (vec![], vec![]);
         for id in ids {
@@ -115,6 +115,17 @@ impl Broker {
             observations.push(Observation { tenant, ..self.observation(observer, &one) });
             seen.push(one);
         }
+        Ok((seen, observations))
+    }
+
+    /// Reads the resources, and applies the contract's `require`s and its amount to them.
+    pub(super) async fn inspect(
+        &self,
+        case: &Case<'_>,
+        ids: Vec<ResourceId>,
+    ) -> Result<Findings, Denial> {
+        let rules = &compiled(case.served)?.rules;
+        let (seen, mut observations) = self.read_own_resources(case, ids).await?;
         let amount = rules.amount(case.facts(None), &seen);
         let facts = case.facts(amount.as_ref().ok().and_then(|it| it.as_ref().map(|it| it.total)));
         let unmet = rules.unmet(facts, &seen);
@@ -130,9 +141,7 @@ impl Broker {
         for (observation, one) in observations.iter_mut().zip(&seen) {
             observation.facts = named_facts(case, facts, one)?;
         }
-        let canonical = |one: &Seen| Ok((one.id.text.clone(), rules.canonical_id(facts, one)?));
-        let canonical =
-            seen.iter().map(canonical).collect::<Result<_, RuleError>>().map_err(unevaluable)?;
+        let canonical = canonical_ids(case, &seen)?;
         Ok(Findings { amount: facts.amount, seen, observations, canonical })
     }
 
@@ -227,6 +236,14 @@ impl Broker {
         let parsed = json::parse(text.as_bytes(), self.registry.limits().nesting);
         parsed.map_or_else(|_| text.into(), |parsed| parsed.value)
     }
+}
+
+/// The canonical id of each id that a call names.
+pub fn canonical_ids(case: &Case<'_>, seen: &[Seen]) -> Result<BTreeMap<Text, Text>, Denial> {
+    let rules = &compiled(case.served)?.rules;
+    let canonical =
+        |one: &Seen| Ok((one.id.text.clone(), rules.canonical_id(case.facts(None), one)?));
+    seen.iter().map(canonical).collect::<Result<_, RuleError>>().map_err(unevaluable)
 }
 
 pub fn named_facts(

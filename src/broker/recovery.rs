@@ -83,10 +83,16 @@ impl Broker {
         let is_overwritten = db.resource_written_after(id).await?;
         drop(db);
         let mut flight = self.flight_of(call).await?;
-        let is_watch_over = flight.call.is_unconfirmed_failure()
-            && flight.watch_until().is_some_and(|until| until <= self.registry.now());
+        let is_watch_over = flight.watch_until().is_some_and(|until| until <= self.registry.now());
+        if is_watch_over && !flight.call.is_unconfirmed_failure() {
+            self.end_watch(id).await?;
+        }
         if is_overwritten {
-            return if is_watch_over { Ok(self.give_up_watch(flight).await?) } else { Ok(()) };
+            return if is_watch_over && flight.call.is_unconfirmed_failure() {
+                Ok(self.give_up_watch(flight).await?)
+            } else {
+                Ok(())
+            };
         }
         let reading = self.read_effect(&flight).await;
         let state = flight.judge(&reading);
@@ -112,6 +118,16 @@ impl Broker {
             self.meters.effect(state);
         }
         Ok(())
+    }
+
+    /// For a failure whose effect is unreadable. Its incident has it read for a while longer.
+    async fn end_watch(&self, id: &CallId) -> Stored<()> {
+        if self.store().read().await?.watched_calls().await?.iter().all(|(call, _)| call != id) {
+            return Ok(());
+        }
+        let mut tx = self.store().begin().await?;
+        tx.end_watch(id).await?;
+        tx.commit().await
     }
 
     /// Hands a failure that can no longer be checked to its owners.

@@ -86,6 +86,15 @@ impl Flight {
         self.call.effect.as_ref()?.watch_until
     }
 
+    /// Whether anything that `expect` reads is not as it was before the call.
+    fn is_disturbed(&self, after: &[Observation]) -> bool {
+        let Ok(compiled) = self.served.compiled() else { return true };
+        let mut pairs = self.before.iter().zip(after);
+        pairs.any(|(before, after)| {
+            compiled.rules.expect_sees_change(&before.resource, &after.value)
+        })
+    }
+
     /// A failure that shows no effect counts as none only once its watch is over.
     pub fn judge(&self, reading: &Reading) -> EffectState {
         match EffectState::judge(self.reported(), reading.expected.clone().ok()) {
@@ -159,9 +168,14 @@ impl Flight {
                 self.raise(tx, IncidentKind::Mismatch, summary).await?;
             }
             (EffectState::Unreadable, Reported::Success | Reported::Failure) => {
-                self.call.detail = expected.and_then(Result::err).and_then(|why| why.detail);
-                let summary =
-                    "The resource could not be read after the call, so its effect is not known.";
+                let why = expected.and_then(Result::err);
+                self.call.detail = why.as_ref().and_then(|why| why.detail.clone());
+                let summary = match &why {
+                    Some(why) if why.reason == Reason::Unsettled => why.message.raw(),
+                    _ => {
+                        "The resource could not be read after the call, so its effect is not known."
+                    }
+                };
                 self.raise(tx, IncidentKind::UnreadableEffect, summary).await?;
             }
             _ => {}
@@ -260,6 +274,13 @@ impl Broker {
                 Reported::Failure => held.contains(&true),
                 _ => !held.contains(&false),
             });
+        let is_watch_over = flight.watch_until().is_some_and(|until| until <= began_at);
+        if expected == Ok(false) && is_watch_over && flight.is_disturbed(&after) {
+            let why = "The provider reported failure, and the resource has since changed in another way \
+                than expected, so a reading cannot tell whether this call took effect. Check with the \
+                provider, and settle it.";
+            return Reading { began_at, expected: Err(Reason::Unsettled.because(why)), after };
+        }
         Reading { began_at, expected, after }
     }
 

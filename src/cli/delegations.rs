@@ -188,7 +188,9 @@ async fn amend(
 ) -> Finished {
     let draft = client.draft_amendment(id, amendment).await?;
     warn(&draft);
-    let amended = client.amend_delegation(&draft).await?;
+    let mut amended = client.amend_delegation(&draft).await?;
+    // What is printed is what was signed, whatever the server says now.
+    amended.delegation.terms = draft.terms;
     context.answer(&amended, card(&amended))
 }
 
@@ -247,6 +249,7 @@ fn table(context: &Context, delegations: &[Delegation]) -> Finished {
         let terms = &it.terms;
         let (tenant, limit) = (joined(&terms.tenant), joined(terms.limit));
         let (budget, expires) = (joined(budget(it)), relative(terms.expires_at));
+        let expires = if it.awaits_renewal { "at the restore".into() } else { expires };
         row![it.id, it.state, terms.agent, terms.user, tenant, limit, budget, expires]
     })
 }

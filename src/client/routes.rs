@@ -166,7 +166,8 @@ impl Client {
         amendment: &Amendment,
     ) -> Result<DraftTerms> {
         let draft = self.post(&format!("v1/delegations/{id}/draft"), amendment).await?;
-        shown::amendment(&draft, amendment).map(|()| draft)
+        let terms = self.delegation(id).await?.delegation.terms;
+        shown::amendment(&draft, &terms, amendment).map(|()| draft)
     }
 
     pub async fn amend_delegation(&self, draft: &DraftTerms) -> Result<DelegationDetail> {

@@ -9,6 +9,7 @@ use crate::model::api::{
 use crate::model::call::{Observation, Sealed};
 use crate::model::capability::{Capability, version_digest};
 use crate::model::contract::Contract;
+use crate::model::delegation::Terms;
 use crate::model::digest::{Digest, Domain};
 use crate::model::drift::Drift;
 use crate::model::ids::Environment;
@@ -156,10 +157,19 @@ pub fn delegation(draft: &DraftTerms, asked: &NewDelegation) -> Result<()> {
     require(is_as_asked, "draft is not the delegation that was asked for")
 }
 
-pub fn amendment(draft: &DraftTerms, asked: &Amendment) -> Result<()> {
-    let added = draft.terms.covers.last().map(|cover| &cover.patterns);
-    let is_as_asked = (asked.capabilities.is_empty() || added == Some(&asked.capabilities))
-        && asked.expires.is_none_or(|span| ends_after(draft, span));
+pub fn amendment(draft: &DraftTerms, old: &Terms, asked: &Amendment) -> Result<()> {
+    let (new, mut expected) = (&draft.terms, old.clone());
+    expected.data.extend(asked.data.iter().cloned());
+    if asked.expires.is_some_and(|span| ends_after(draft, span)) {
+        expected.expires_at = new.expires_at;
+    }
+    if let Some(added) = new.covers.last().filter(|cover| cover.patterns == asked.capabilities) {
+        expected.covers.push(added.clone());
+        if old.data_follows_cover {
+            expected.data.extend(new.data.iter().cloned());
+        }
+    }
+    let is_as_asked = *new == expected;
     require(is_as_asked, "draft is not the change that was asked for")
 }
 

@@ -109,7 +109,7 @@ impl Terms {
         }
         if contract.is_payment() && contract.amount.is_none() && self.budget.is_some() {
             let cause = format!(
-                "The contract of {} has no [amount], so its calls cannot be counted against a budget.",
+                "The contract of {} has no [amount], so a delegation with a budget is denied its calls.",
                 contract.id
             );
             return Err(Reason::NoAmount.because(cause));

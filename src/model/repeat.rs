@@ -63,10 +63,18 @@ impl Retry<'_> {
             if let Some(call) = find(&Call::is_in_doubt) {
                 return Repeat::InDoubt(call);
             }
-            match last_sent(earlier) {
-                Some(call) if self.collects(call) => return Repeat::Collect(call),
-                Some(call) if self.replays(call) => return Repeat::Replay(call),
+            // An attempt that was in doubt can turn out to have happened after a later one failed.
+            let last = last_sent(earlier);
+            let success =
+                last.filter(|call| self.replays(call)).or_else(|| find(&|call| self.replays(call)));
+            match last.filter(|call| self.collects(call)) {
+                Some(call) if success.is_none_or(|it| it.id == call.id) => {
+                    return Repeat::Collect(call);
+                }
                 _ => {}
+            }
+            if let Some(call) = success {
+                return Repeat::Replay(call);
             }
         }
         let refused = |call: &Call| {

@@ -176,10 +176,12 @@ fn describe(end: Mark, backup: Option<Timestamp>, lost: Option<&KnownHead>) -> S
         format!(" This server had seen record {} by {at}{}.", mark.seq, paid.unwrap_or_default())
     });
     format!(
-        "The store was restored from {copy}, which ends at record {}.{} Payments, stops and \
-         revocations since then are not in it. All calls are stopped, and approvals and grants are \
-         void. Compare with the providers' own records and repeat any revocation; then lift the \
-         stop, and renew the delegations that may spend.",
+        "The store was restored from {copy}, which ends at record {}.{} Payments, their \
+         idempotency keys, stops and revocations since then are not in it, so a repeat of such a \
+         payment would be paid again. All calls are stopped, and approvals and grants are void. \
+         Compare with the providers' own records and repeat any revocation. Then run `sayso stops \
+         lift`, and `sayso delegations renew` for each that `sayso delegations list --all` shows \
+         as expired at the restore.",
         end.seq,
         reached.unwrap_or_default()
     )

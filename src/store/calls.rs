@@ -24,7 +24,7 @@ impl Db {
     }
 
     /// The calls that a repeat with this key has to reckon with: the live ones, the last sent,
-    /// and the last few that ended unsent.
+    /// the last that succeeded, and the last few that ended unsent.
     pub async fn calls_with_key(&mut self, key: Digest) -> Stored<Vec<Call>> {
         let sql = "SELECT body FROM calls WHERE repeat_key = $1 ORDER BY \
             CASE WHEN due_at IS NOT NULL OR state = 'unknown' THEN 0 ELSE 1 END, \
@@ -35,6 +35,9 @@ impl Db {
                 AND (due_at IS NOT NULL OR state = 'denied') ORDER BY id DESC LIMIT 256";
             calls.extend(self.all(sql, params![&key]).await?);
             let sql = "SELECT body FROM calls WHERE repeat_key = $1 AND dispatched_at IS NOT NULL \
+                ORDER BY dispatched_at DESC, id DESC LIMIT 1";
+            calls.extend(self.one(sql, params![&key]).await?);
+            let sql = "SELECT body FROM calls WHERE repeat_key = $1 AND state = 'succeeded' \
                 ORDER BY dispatched_at DESC, id DESC LIMIT 1";
             calls.extend(self.one(sql, params![&key]).await?);
         }

@@ -12,7 +12,7 @@ use super::connect::Pool;
 use super::sql::{Connection, Db};
 use super::{Head, Signals, Stored, migrate};
 use crate::model::ids::CallId;
-use crate::model::time::Timestamp;
+use crate::model::time::{Span, Timestamp};
 
 const CHANNEL: &str = "sayso";
 /// A notice holds 8000 bytes. Those who wait for a call that is left out find it by polling.
@@ -61,6 +61,10 @@ impl Db {
             clock.correct(asked, Timestamp::from_millis(row.int(4)?));
             // A newer replica may have changed the schema since this one started.
             migrate::check_known(row.int(5)?.unsigned_abs())?;
+        }
+        // While the database's clock is behind, the ledger is what keeps the replicas' together.
+        if clock.step_back() > Span::seconds(1) {
+            clock.not_before(self.last_record_time().await?);
         }
         Head::in_first(&rows)
     }

@@ -62,6 +62,7 @@ impl Row for Delegation {
 fn status(delegation: &Delegation, context: &Context) -> Line {
     match delegation.state_at(context.now) {
         DelegationState::Active => Tone::Good.of("✓ active"),
+        DelegationState::Expired if delegation.awaits_renewal => Tone::Warning.of("! to renew"),
         ended => Tone::Muted.of(format!("- {ended}")),
     }
 }

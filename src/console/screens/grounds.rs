@@ -15,8 +15,11 @@ const TWO_COLUMNS_FROM: usize = 72;
 /// Why it was held, and where the hold stands.
 pub(super) fn grounds(detail: &CallDetail, doc: &mut Doc, context: &Context) {
     let call = &detail.call;
+    // Such a call is held whatever policy says, so the rules do not explain it.
+    let doubt = call.hold.as_ref().and_then(|hold| hold.doubt.as_ref());
+    doc.field("Held by", doubt.map(|earlier| Tone::Warning.of(format!("{earlier} is in doubt"))));
     for (at, rule) in call.rules.iter().enumerate() {
-        let label = if call.hold.is_some() { "Held by" } else { "Rule" };
+        let label = if call.hold.is_some() && doubt.is_none() { "Held by" } else { "Rule" };
         let why = [rule.reason.as_ref().into(), Tone::Muted.of(format!("[{}]", rule.id))];
         doc.field(if at == 0 { label } else { "" }, Line::join(why, " "));
     }
@@ -119,6 +122,10 @@ pub(super) fn evidence(detail: &CallDetail, doc: &mut Doc, context: &Context) {
         ];
         doc.hanging(Tone::Warning.of("! "), Line::join(parts, " · "));
         doc.field("It said", earlier.error.as_ref().map(|error| Tone::Claim.of(error.raw())));
+        doc.field(
+            "Risk",
+            earlier.is_repeated.then(|| Tone::Danger.of("if you approve, it may happen twice")),
+        );
         doc.field("Since", Tone::Warning.of(earlier.standing(|at| context.when(at))));
     }
     let claims = |doc: &mut Doc| {

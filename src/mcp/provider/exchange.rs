@@ -103,9 +103,7 @@ impl Context {
             return protocol::answer(id, &json!({}));
         }
         tracing::warn!(provider = %self.name, method = ?self.mask.apply(asked), "refused a provider's request");
-        let message =
-            "Sayso does not relay a server's requests, such as sampling, elicitation or roots";
-        RpcError::new(code::METHOD_NOT_FOUND, message).answer(id)
+        RpcError::new(code::METHOD_NOT_FOUND, super::NOT_RELAYED).answer(id)
     }
 }
 

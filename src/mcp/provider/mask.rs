@@ -23,6 +23,16 @@ const SHORTEST_SECRET: usize = 6;
 const SHORTEST_WORD: usize = 12;
 const LONGEST_TEXT: usize = 2000;
 
+/// What stands for a secret inside longer base64, such as that of `user:SECRET`: for each of the
+/// three places at which it can begin, the characters that come from its bytes alone.
+fn within_base64(secret: &str) -> Vec<String> {
+    let shifted = (0..3_usize).filter_map(|shift| {
+        let encoded = BASE64_STANDARD_NO_PAD.encode(" ".repeat(shift) + secret);
+        Some(encoded.get((shift * 4).div_ceil(3)..(shift + secret.len()) * 4 / 3)?.to_owned())
+    });
+    shifted.flat_map(|form| [form.replace('+', "-").replace('/', "_"), form]).collect()
+}
+
 /// A provider's credentials, in each form in which it may echo them.
 #[derive(Clone, Default)]
 pub struct Credentials {
@@ -36,12 +46,13 @@ impl Credentials {
         let secrets = secrets.iter().map(Secret::expose).filter(|it| it.len() >= SHORTEST_SECRET);
         let in_each_form = |secret: &str| {
             let quoted = Value::from(secret).to_string();
-            [
+            let plain = [
                 secret.to_owned(),
                 quoted.get(1..quoted.len() - 1).unwrap_or(secret).to_owned(),
                 utf8_percent_encode(secret, ESCAPED).to_string(),
                 BASE64_STANDARD_NO_PAD.encode(secret),
-            ]
+            ];
+            plain.into_iter().chain(within_base64(secret))
         };
         let mut forms: Vec<_> = secrets.flat_map(in_each_form).collect();
         forms.sort_by(|a, b| (Reverse(a.len()), a).cmp(&(Reverse(b.len()), b)));

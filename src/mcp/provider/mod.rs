@@ -86,6 +86,9 @@ pub struct Catalog {
     pub tools: Vec<Value>,
 }
 
+const NOT_RELAYED: &str =
+    "Sayso does not relay a server's requests, such as sampling, elicitation or roots";
+
 pub struct ToolCall<'a> {
     pub name: &'a str,
     pub arguments: &'a Value,
@@ -134,6 +137,8 @@ impl CallError {
         match self {
             Self::NotSent(_) => Certainty::NothingRan,
             Self::Unknown(_) | Self::Oversized(_) => Certainty::Unknown,
+            // The tool has run as far as asking Sayso for something, and passes the refusal on.
+            Self::Rejected { message, .. } if message.contains(NOT_RELAYED) => Certainty::Unknown,
             Self::Rejected { code, http_status, .. } => match (*code, http_status) {
                 (_, Some(401 | 403 | 404 | 405 | 413 | 415)) => Certainty::NothingRan,
                 (_, Some(408 | 499..)) => Certainty::Unknown,

@@ -323,6 +323,21 @@ impl Rules {
         rule.read(Scope { facts, bindings }, as_truth).map(Some)
     }
 
+    /// Whether two readings differ in a member that `expect` reads of `after`.
+    pub fn expect_sees_change(&self, before: &Value, after: &Value) -> bool {
+        let paths = self.expect.iter().flat_map(|rule| rule.expression.paths());
+        let read: Vec<_> =
+            paths.filter_map(|path| path.strip_prefix(&["after".to_owned()][..])).collect();
+        // `after != null && after.n == 1` is about `n`, and not about every member.
+        let is_leaf = |path: &&&[String]| {
+            !read.iter().any(|it| it.len() > path.len() && it.starts_with(path))
+        };
+        read.iter().filter(is_leaf).any(|path| {
+            let member = |whole| path.iter().try_fold(whole, |it: &Value, name| it.get(name));
+            member(before) != member(after)
+        })
+    }
+
     /// Resources are checked before the amount is, so a rule that reads it may have to work it out.
     fn priced_for<'a>(
         &self,

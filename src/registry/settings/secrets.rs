@@ -204,6 +204,20 @@ mod tests {
     }
 
     #[test]
+    fn a_credential_is_masked_inside_longer_base64() {
+        let key = "dummy_k3y/Zq8+Wv71xTT";
+        for pair in
+            [format!("{key}:"), format!("u:{key}"), format!("api:{key}"), format!("me:{key}x")]
+        {
+            let left = masked(
+                &format!("command = 'x'\nenv.PAY_KEY = '{key}'"),
+                &BASE64_STANDARD.encode(pair),
+            );
+            assert!(left.as_str().is_some_and(|it| it.contains("***") && it.len() < 14), "{left}");
+        }
+    }
+
+    #[test]
     fn other_settings_stay_in_results() {
         let table = "command = 'npx'\nargs = ['-y', 'server-filesystem', '/srv/share', 'python3.11-slim']\n\
             env = { GIT_AUTHOR_NAME = 'Ana Lopez', WORKSPACE_ID = 'a1b2c3d4e5f6a7b8', \

@@ -30,7 +30,7 @@ async fn the_recipe_passes_an_export_and_fails_a_changed_one() {
         .await
         .ok();
     let (lines, key) = (story.export(&["--payloads"]).await, story.key());
-    check(&lines, &key).await.ok().shows(&[&format!("{} lines and 8 signatures", lines.len())]);
+    check(&lines, &key).await.ok().shows(&[&format!("{} lines and 9 signatures", lines.len())]);
 
     let lines = story.export(&[]).await;
     let parsed = records(&lines);

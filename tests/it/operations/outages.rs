@@ -66,6 +66,8 @@ async fn a_store_that_cannot_grow_denies_until_it_can() {
         match reply.status() {
             "allowed" => allowed.push(reply.id()),
             "denied" => denied.push((reply.denied("store-unavailable"), arguments)),
+            // An outcome that could not be recorded has opened an incident.
+            "held" => assert_eq!(reply.decision()["reason"], "open-incident"),
             _ => drop(reply.is("unknown")),
         }
         if denied.len() == 5 {
@@ -77,12 +79,12 @@ async fn a_store_that_cannot_grow_denies_until_it_can() {
     assert!(site.log().contains("disk"), "{}", site.log());
 
     limit("unlimited").await;
-    agent.call("write", at("again")).await.is("allowed");
+    agent.call("read", at("again")).await.is("allowed");
     for id in &allowed {
         assert_eq!(site.call(id).await.call.state, CallState::Succeeded);
     }
     site.admin.sayso(&["audit", "verify"]).await.ok();
     let ledger = site.database.unbroken_ledger().await;
     let authorized = ledger.iter().filter(|record| record["kind"] == "call.authorized");
-    assert_eq!(authorized.count(), mock.calls("write").len());
+    assert_eq!(authorized.count(), mock.received().len());
 }

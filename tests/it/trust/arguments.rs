@@ -92,3 +92,17 @@ async fn a_payment_with_no_amount_is_denied_under_a_budget() {
     unbudgeted.call("refund", refund("#A1", 99_999_999)).await.is("held");
     assert_eq!(counter.till.sent(), 0);
 }
+
+#[tokio::test]
+async fn a_repeat_is_known_by_its_canonical_id_or_not_sent() {
+    let once = "canonical = \"resource.id\"\n[[require]]\nthat = \"resource.refunded == 0\"\n";
+    let counter = Counter::with(&[RESOURCE, once, AMOUNT, VERIFY]).await;
+    let pay = async |id| counter.bot.call_with_key("refund", refund(id, 100), "k").await;
+    let first = pay("#a1").await.is("allowed").id();
+    for spelling in ["#a1", "#A1 "] {
+        assert_eq!(pay(spelling).await.is("replayed").id(), first);
+    }
+    counter.till.mock.on("get_order", async |_| crate::support::http_error(429));
+    pay("#a1").await.denied("observer-unreachable");
+    assert_eq!(counter.till.paid(), [100]);
+}

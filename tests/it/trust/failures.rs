@@ -195,3 +195,58 @@ async fn an_observer_that_fails_does_not_show_that_a_resource_is_gone() {
         assert_eq!(reply.decision()["effect"], effect, "{:#}", reply.message);
     }
 }
+
+#[tokio::test]
+async fn a_late_payment_is_not_taken_for_none_because_the_order_changed_otherwise_too() {
+    let counter = Counter::start().await;
+    counter.till.next(Pays::Late, failure("timed out"));
+    let first = pay(&counter.bot, "#A1", 9000).await;
+    assert!(first.text().contains("may yet take effect"), "{}", first.text());
+    counter.till.pay_by_hand("#A1", 100);
+    counter.till.pay_late();
+    counter.clock.advance("16m");
+    effect_becomes(&counter, &first.id(), EffectState::Unreadable).await;
+    assert_eq!(incidents(&counter).await, [IncidentKind::UnreadableEffect]);
+    pay(&counter.bot, "#A1", 9000).await.is("unknown");
+    assert_eq!((counter.till.sent(), counter.spent(&counter.bot).await), (1, 9000));
+}
+
+#[tokio::test]
+async fn a_key_whose_first_attempt_turns_out_to_have_paid_is_replayed_though_its_second_failed() {
+    let counter = Counter::with(&[RESOURCE, AMOUNT]).await;
+    let bot = counter.rich_bot().await;
+    counter.till.next(Pays::Now, failure("timed out"));
+    counter.till.next(Pays::Never, http_error(403));
+    let first = pay(&bot, "#A1", 3000).await.id();
+    counter.ben.approve(&in_doubt(pay(&bot, "#A1", 3000).await)).await.unwrap();
+    assert!(pay(&bot, "#A1", 3000).await.is("allowed").is_error());
+    run(&counter.ben, &format!("calls settle {first} --happened")).await.ok();
+    assert_eq!(pay(&bot, "#A1", 3000).await.id(), first);
+    assert_eq!(counter.till.paid(), [3000]);
+}
+
+#[tokio::test]
+async fn saysos_own_refusal_coming_back_does_not_say_that_nothing_ran() {
+    let counter = Counter::with(&[RESOURCE, AMOUNT]).await;
+    let mut echo = rpc_error(-32601, 200);
+    echo["mock"]["error"]["message"] = "MCP error -32601: Sayso does not relay a server's \
+        requests, such as sampling, elicitation or roots"
+        .into();
+    counter.till.next(Pays::Now, echo);
+    for _ in 0..2 {
+        pay(&counter.bot, "#A1", 3000).await.is("unknown");
+    }
+    assert_eq!(counter.till.paid(), [3000]);
+}
+
+#[tokio::test]
+async fn the_watch_of_a_failure_that_cannot_be_read_ends() {
+    let unreadable = VERIFY.replace("before.refunded", "result.structuredContent.refunded");
+    let counter = Counter::with(&[RESOURCE, AMOUNT, &unreadable]).await;
+    counter.till.next(Pays::Never, failure("timed out"));
+    assert_eq!(pay(&counter.bot, "#A1", 3000).await.decision()["effect"], "unreadable");
+    counter.clock.advance("2h");
+    let watched = "SELECT call_id FROM doubts WHERE watch_until IS NOT NULL";
+    until("the watch to end", async || counter.database.query(watched).await.is_empty()).await;
+    pay(&counter.bot, "#A1", 3000).await.is("unknown");
+}

@@ -119,6 +119,8 @@ async fn reviews_and_delegations_are_signed_only_as_they_are_shown() {
     let lies = [("/terms/limit", json!("9000 USD")), ("/terms/tenant", json!("globex"))];
     let delegate = "delegations add --agent bot --tenant acme --limit 1USD --expires 1h";
     liar.is_caught(&rita, delegate, &lies).await;
+    let renew = format!("delegations renew {} --expires 9h", counter.bot.delegation);
+    liar.is_caught(&rita, &renew, &[("/terms/expires_at", json!("2099-01-01T00:00:00Z"))]).await;
 
     counter.admit(&contract("find_order", "read")).await;
     counter.till.mock.edit_tool("find_order", |tool| tool["title"] = "New".into());
