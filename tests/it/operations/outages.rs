@@ -79,7 +79,8 @@ async fn a_store_that_cannot_grow_denies_until_it_can() {
     assert!(site.log().contains("disk"), "{}", site.log());
 
     limit("unlimited").await;
-    agent.call("read", at("again")).await.is("allowed");
+    // A batch that began under the limit can still fail, and takes the queue with it.
+    until("a call", async || agent.call("read", at("again")).await.status() == "allowed").await;
     for id in &allowed {
         assert_eq!(site.call(id).await.call.state, CallState::Succeeded);
     }
