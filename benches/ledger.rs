@@ -9,8 +9,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use sayso::client::{SavedLogin, Signer};
+use sayso::ledger::{Actor, Checkpoint, Event, Record};
 use sayso::model::ids::CallId;
-use sayso::model::ledger::{Actor, Checkpoint, Event, Record};
 use sayso::model::signature::Statement;
 use sayso::model::time::{Span, SystemClock};
 use sayso::server::home::read_key;

@@ -3,7 +3,7 @@
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-use sayso::client::http_client;
+use sayso::net::http_client;
 
 use crate::measure::{Size, median, megabytes};
 use crate::support::{Mock, PATIENCE, Site, contract};

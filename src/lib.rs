@@ -1,8 +1,17 @@
 //! Sayso's public surface is its CLI, files, HTTP API and MCP endpoint. The modules below are
 //! visible only to its own tests and benchmarks, and may change in any release.
 
+// First, since the others use its macros.
+#[doc(hidden)]
+#[macro_use]
+pub mod model;
+
+#[doc(hidden)]
+pub mod api;
 #[doc(hidden)]
 pub mod broker;
+#[doc(hidden)]
+pub mod cards;
 mod cli;
 #[doc(hidden)]
 pub mod client;
@@ -11,10 +20,11 @@ pub mod console;
 #[doc(hidden)]
 pub mod demo;
 #[doc(hidden)]
+pub mod ledger;
+#[doc(hidden)]
 pub mod mcp;
 #[doc(hidden)]
-#[macro_use]
-pub mod model;
+pub mod net;
 #[doc(hidden)]
 pub mod policy;
 #[doc(hidden)]

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
-use sayso::client::http_client;
+use sayso::net::http_client;
 use serde_json::{Value, json};
 use url::Url;
 

@@ -3,15 +3,15 @@
 use std::collections::BTreeSet;
 
 use super::attempt::{Attempt, Detour};
+use crate::ledger::Event;
 use crate::model::approval::{FactChange, Hold, Scope};
-use crate::model::call::{Call, CallState, Observation, Part, Sealed};
+use crate::model::call::{Call, CallState, Observation, Part, SaltedPayload};
 use crate::model::delegation::Delegation;
 use crate::model::digest::Digest;
 use crate::model::ids::{CallId, IncidentId, UserName};
-use crate::model::ledger::Event;
 use crate::model::reason::{Denial, Reason};
 use crate::model::time::Span;
-use crate::registry::Served;
+use crate::registry::ActiveVersion;
 use crate::store::{Db, Stored, Tx, resource_keys};
 
 /// Whose word lets a call run.
@@ -24,7 +24,7 @@ pub struct Cover {
 pub async fn claim(
     attempt: &mut Attempt<'_>,
     tx: &mut Tx,
-    served: &Served,
+    served: &ActiveVersion,
     mut resumed: Option<Call>,
     mut quorum: u8,
     doubt: Option<CallId>,
@@ -139,7 +139,7 @@ pub async fn claim(
 /// The open incident, if any, that makes a write to the call's resources need a fresh approval.
 pub async fn guarding_incident(
     db: &mut Db,
-    served: &Served,
+    served: &ActiveVersion,
     call: &Call,
 ) -> Stored<Option<IncidentId>> {
     if served.contract().is_read() {
@@ -169,7 +169,7 @@ fn file_hold(attempt: &mut Attempt<'_>, tx: &mut Tx, hold: Hold) -> (Call, Optio
     let id = attempt.draft.id.clone();
     let before_digest = attempt.file_before(tx, &id);
     if before_digest.is_some() {
-        let facts = Sealed::new(Observation::bound(&attempt.before));
+        let facts = SaltedPayload::new(Observation::bound(&attempt.before));
         attempt.draft.request.facts_digest = Some(facts.digest());
         tx.put_payload(&id, Part::Facts, &facts);
     }

@@ -7,18 +7,18 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::Broker;
+use crate::ledger::Actor;
 use crate::mcp::endpoint::AgentCall;
-use crate::model::call::{Call, Observation, Part, RepeatKey, Request, Sealed};
+use crate::model::call::{Call, Observation, Part, RepeatKey, Request, SaltedPayload};
 use crate::model::capability::Epoch;
 use crate::model::delegation::Delegation;
 use crate::model::digest::Digest;
 use crate::model::ids::{CallId, DelegationId};
 use crate::model::json;
-use crate::model::ledger::Actor;
 use crate::model::problem::Problem;
 use crate::model::reason::{Denial, Reason};
 use crate::model::text::Text;
-use crate::registry::{Served, Snapshot};
+use crate::registry::{ActiveVersion, Snapshot};
 use crate::store::{StoreError, Tx};
 
 /// A request, and what it has learnt on earlier passes.
@@ -111,10 +111,10 @@ pub struct Attempt<'a> {
     pub snapshot: Arc<Snapshot>,
     pub delegation: Arc<Delegation>,
     /// The version that the name leads to, whether or not the agent may know of it.
-    pub served: Option<Arc<Served>>,
+    pub served: Option<Arc<ActiveVersion>>,
     /// The record that the request would have as a call of its own, filled in gate by gate.
     pub draft: Call,
-    pub arguments: Sealed,
+    pub arguments: SaltedPayload,
     pub before: Vec<Observation>,
     /// The open call that this pass tries to run.
     pub resumed: Option<CallId>,
@@ -127,8 +127,8 @@ impl<'a> Attempt<'a> {
         let snapshot = broker.registry.snapshot().await?;
         let delegation = broker.registry.delegation_in(&snapshot, &ask.delegation).await?;
         let served = snapshot.named(&ask.call.name).cloned();
-        let arguments = Sealed::new(ask.call.arguments.clone());
-        let (terms, contract) = (&delegation.terms, served.as_deref().map(Served::contract));
+        let arguments = SaltedPayload::new(ask.call.arguments.clone());
+        let (terms, contract) = (&delegation.terms, served.as_deref().map(ActiveVersion::contract));
         let request = Request {
             capability: contract.map(|it| it.id.clone()),
             version: served.as_ref().map(|it| it.capability.digest),
@@ -177,13 +177,13 @@ impl<'a> Attempt<'a> {
     /// Stores what the observer showed, and returns the digest of that.
     pub fn file_before(&self, tx: &mut Tx, call: &CallId) -> Option<Digest> {
         (!self.before.is_empty()).then(|| {
-            let before = Sealed::new(json::to_value(&self.before));
+            let before = SaltedPayload::new(json::to_value(&self.before));
             self.put_payload(tx, call, Part::Before, &before);
             before.digest()
         })
     }
 
-    fn put_payload(&self, tx: &mut Tx, call: &CallId, part: Part, payload: &Sealed) {
+    fn put_payload(&self, tx: &mut Tx, call: &CallId, part: Part, payload: &SaltedPayload) {
         if self.keeps_payloads {
             self.broker.quotas.store(&self.ask.delegation, json::size_of(&payload.value), tx.now());
             tx.put_payload(call, part, payload);

@@ -9,23 +9,23 @@ use std::sync::atomic::Ordering;
 
 use serde_json::Value;
 
-use super::approvals::{self, Cover};
+use super::approvals::Cover;
 use super::attempt::{Ask, Attempt, Detour};
 use super::observe::{Findings, canonical_ids, look_failed, observer_down, provider_down};
 use super::quotas::{BYTES_A_CALL, Room};
-use super::turns::{self, Turn};
-use super::weigh::{self, Case, Regime};
-use super::{Broker, Present, doubts, standing};
+use super::turns::Turn;
+use super::weigh::{Case, Regime};
+use super::{Broker, Present, approvals, doubts, standing, turns, weigh};
+use crate::ledger::Event;
 use crate::mcp::provider::{Connection, Fence};
 use crate::model::call::{Call, CallState, Request};
 use crate::model::capability::Lifecycle;
 use crate::model::delegation::Delegation;
-use crate::model::ledger::Event;
 use crate::model::reason::{Denial, Reason};
 use crate::model::text::Text;
 use crate::model::time::Span;
-use crate::policy::rules::{ResourceId, Seen};
-use crate::registry::{Freshness, Served, Upstream};
+use crate::policy::rules::{Resource, ResourceId};
+use crate::registry::{ActiveVersion, Freshness, Upstream};
 use crate::store::{Tx, resource_keys};
 
 /// How long past its timeout and `within` a call may be in flight before it counts as lost.
@@ -37,11 +37,11 @@ pub struct Authorized(Order);
 /// What an [`Authorized`] allows, once it has been given up.
 pub struct Order {
     pub call: Call,
-    pub served: Arc<Served>,
+    pub served: Arc<ActiveVersion>,
     pub delegation: Arc<Delegation>,
     /// As they are stored.
     pub arguments: Value,
-    pub before: Vec<Seen>,
+    pub before: Vec<Resource>,
     pub upstream: Arc<Upstream>,
     /// The one that was compared.
     pub connection: Connection,
@@ -72,7 +72,7 @@ impl Broker {
 }
 
 impl Attempt<'_> {
-    pub fn case<'a>(&'a self, served: &'a Served) -> Case<'a> {
+    pub fn case<'a>(&'a self, served: &'a ActiveVersion) -> Case<'a> {
         let traceparent = self.ask.call.traceparent.as_deref();
         Case {
             traceparent,
@@ -86,7 +86,7 @@ impl Attempt<'_> {
     }
 
     /// Asks policy about the draft.
-    pub fn quorum(&mut self, served: &Served) -> Result<u8, Denial> {
+    pub fn quorum(&mut self, served: &ActiveVersion) -> Result<u8, Denial> {
         let (registry, terms) = (&self.broker.registry, &self.delegation.terms);
         let policies = &self.snapshot.policies;
         let regime = Regime { policies, environment: registry.environment(), now: registry.now() };
@@ -165,7 +165,7 @@ impl Attempt<'_> {
     }
 
     /// With the turn taken, an earlier failure's late effect can still be told from this call's.
-    async fn look_for_late_effect(&mut self, served: &Served) -> Result<(), Detour> {
+    async fn look_for_late_effect(&mut self, served: &ActiveVersion) -> Result<(), Detour> {
         let mut db = self.broker.store().read().await?;
         if let Some(doubt) = doubts::find(&mut db, served.contract(), &self.draft).await? {
             drop(db);
@@ -177,7 +177,7 @@ impl Attempt<'_> {
 
     async fn compare_and_inspect(
         &self,
-        served: &Arc<Served>,
+        served: &Arc<ActiveVersion>,
         ids: Vec<ResourceId>,
     ) -> Result<(Arc<Upstream>, Connection, Findings), Detour> {
         let (upstream, connection) = self.compare(served).await?;
@@ -185,7 +185,11 @@ impl Attempt<'_> {
         Ok((upstream, connection, self.broker.inspect(&self.case(served), ids).await?))
     }
 
-    async fn authorize_lookup(&self, served: &Served, ids: &[ResourceId]) -> Result<(), Detour> {
+    async fn authorize_lookup(
+        &self,
+        served: &ActiveVersion,
+        ids: &[ResourceId],
+    ) -> Result<(), Detour> {
         if served.contract().observer().is_some() {
             let mut tx = self.transaction().await?;
             let call = self.ask.joined.as_ref().unwrap_or(&self.draft.id);
@@ -197,7 +201,7 @@ impl Attempt<'_> {
 
     /// A write's repeats and its turn go by the canonical ids, so those are read first. Without
     /// them a repeat could pass for a new call, so it is denied.
-    async fn learn_canonical_ids(&mut self, served: &Arc<Served>) -> Result<(), Detour> {
+    async fn learn_canonical_ids(&mut self, served: &Arc<ActiveVersion>) -> Result<(), Detour> {
         let case = self.case(served);
         let ids = self.broker.resource_ids(&case)?;
         self.compare(served).await?;
@@ -220,7 +224,7 @@ impl Attempt<'_> {
     /// A write starts over if its turn was taken under other ids than the observer now gives.
     fn confirm_canonical_ids(
         &mut self,
-        served: &Served,
+        served: &ActiveVersion,
         findings: &Findings,
     ) -> Result<(), Detour> {
         let assumed = self.ask.canonical.clone();
@@ -233,7 +237,10 @@ impl Attempt<'_> {
     }
 
     /// Any drift that this finds raises the epoch, so the call starts over and meets a suspension.
-    async fn compare(&self, served: &Arc<Served>) -> Result<(Arc<Upstream>, Connection), Detour> {
+    async fn compare(
+        &self,
+        served: &Arc<ActiveVersion>,
+    ) -> Result<(Arc<Upstream>, Connection), Detour> {
         let (registry, contract) = (&self.broker.registry, served.contract());
         let freshness = if contract.is_read() { Freshness::Recent } else { Freshness::Now };
         let caller = self.case(served).caller();
@@ -252,20 +259,20 @@ impl Attempt<'_> {
             };
             compared.map_err(|error| look_failed(error, observer_down))
         };
-        let (sighting, observer) = tokio::join!(registry.look(&upstream, freshness), observer);
+        let (listing, observer) = tokio::join!(registry.look(&upstream, freshness), observer);
         let epoch = registry.store().head().epoch;
         if epoch != self.snapshot.epoch {
             return Err(Detour::Outdated(epoch));
         }
-        let sighting = sighting.map_err(|error| look_failed(error, provider_down))?;
+        let listing = listing.map_err(|error| look_failed(error, provider_down))?;
         observer?;
-        Ok((upstream, sighting.connection.clone()))
+        Ok((upstream, listing.connection.clone()))
     }
 
     /// Steps 7 and 8, in one transaction.
     async fn decide(
         &mut self,
-        served: &Served,
+        served: &ActiveVersion,
         turn: Option<&Turn>,
         room: Room,
     ) -> Result<(Call, Present), Detour> {
@@ -348,7 +355,7 @@ impl Attempt<'_> {
     async fn record_decision(
         &self,
         tx: &mut Tx,
-        served: &Served,
+        served: &ActiveVersion,
         call: &mut Call,
         cover: Cover,
     ) -> Result<(), Detour> {

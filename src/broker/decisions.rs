@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use super::{Broker, approvals, doubts};
-use crate::model::api::{Approve, CallDetail, Deny, Settle, WithSignature};
+use crate::api::{Approve, CallDetail, Deny, Settle, WithSignature};
+use crate::ledger::Event;
 use crate::model::approval::{Approval, Bounds, Grant, GrantState, Hold, Scope};
 use crate::model::call::{Call, CallState};
 use crate::model::digest::Digest;
 use crate::model::effect::Settlement;
 use crate::model::ids::{CallId, GrantId};
-use crate::model::ledger::Event;
 use crate::model::problem::{Outcome, Problem};
 use crate::model::reason::Reason;
 use crate::model::time::Timestamp;

@@ -3,10 +3,10 @@
 
 use std::collections::BTreeSet;
 
+use crate::ledger::Actor;
 use crate::model::call::{Call, CallState};
 use crate::model::contract::Contract;
 use crate::model::ids::CallId;
-use crate::model::ledger::Actor;
 use crate::model::reason::Reason;
 use crate::store::{Db, ResourceKey, Stored, Tx, resource_keys};
 

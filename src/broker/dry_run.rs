@@ -5,26 +5,26 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use serde_json::Value;
 
-use super::weigh::{self, Case, Regime};
-use super::{Broker, standing};
-use crate::model::api::PolicyReport;
+use super::weigh::{Case, Regime};
+use super::{Broker, standing, weigh};
+use crate::api::PolicyReport;
+use crate::ledger::Actor;
 use crate::model::call::{Call, Request};
 use crate::model::delegation::Terms;
 use crate::model::digest::Digest;
 use crate::model::ids::{CallId, DelegationId};
-use crate::model::ledger::Actor;
 use crate::model::problem::Outcome;
 use crate::model::reason::Denial;
 use crate::model::source::Source;
 use crate::model::user::{Role, User};
 use crate::policy::cedar::Policies;
 use crate::policy::rules::ResourceId;
-use crate::registry::{DryRun, Served, Trial};
+use crate::registry::{ActiveVersion, DryRun, Trial};
 
 impl DryRun for Broker {
     fn dry_run<'a>(
         &'a self,
-        served: &'a Served,
+        served: &'a ActiveVersion,
         terms: &'a Terms,
         arguments: &'a Value,
     ) -> BoxFuture<'a, Result<Trial, Denial>> {
@@ -44,7 +44,7 @@ struct Rehearsal<'a> {
 impl DryRun for Rehearsal<'_> {
     fn dry_run<'a>(
         &'a self,
-        served: &'a Served,
+        served: &'a ActiveVersion,
         terms: &'a Terms,
         arguments: &'a Value,
     ) -> BoxFuture<'a, Result<Trial, Denial>> {

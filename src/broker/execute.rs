@@ -5,18 +5,18 @@ use std::sync::Arc;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use super::Broker;
 use super::authorize::{Authorized, Order};
 use super::observe::is_failure;
 use super::quotas::Room;
-use super::reply::{self, Telling};
+use super::reply::Telling;
 use super::verify::Flight;
+use super::{Broker, reply};
+use crate::ledger::{Actor, Event};
 use crate::mcp::endpoint::AgentCall;
 use crate::mcp::protocol::first_text;
 use crate::mcp::provider::{CallError, Certainty, ToolCall};
-use crate::model::call::{Call, CallState, Part, Sealed};
+use crate::model::call::{Call, CallState, Part, SaltedPayload};
 use crate::model::json;
-use crate::model::ledger::{Actor, Event};
 use crate::model::reason::{Denial, Reason};
 use crate::registry::Freshness;
 use crate::store::Tx;
@@ -40,12 +40,12 @@ impl Broker {
             && !order.connection.is_open()
         {
             let epoch = self.store().head().epoch;
-            if let Ok(sighting) = self.registry.look(&order.upstream, Freshness::Recent).await
-                && sighting.inventory.digests(Some(&order.served.contract().tool))
+            if let Ok(listing) = self.registry.look(&order.upstream, Freshness::Recent).await
+                && listing.inventory.digests(Some(&order.served.contract().tool))
                     == order.served.pins().0
                 && self.store().head().epoch == epoch
             {
-                order.connection = sighting.connection.clone();
+                order.connection = listing.connection.clone();
                 sent = send(&order, agent).await;
             }
         }
@@ -62,7 +62,7 @@ impl Broker {
             let (broker, room) = (self.clone(), agent.room.clone());
             self.tasks.spawn(async move {
                 let _kept = (running, room);
-                let result = result.map(Sealed::new);
+                let result = result.map(SaltedPayload::new);
                 // If this fails, the call falls due and is put down as unknown.
                 if let Ok(mut tx) = broker.store().begin_unhurried().await {
                     broker.record_outcome(&mut tx, &call, result.as_ref());
@@ -74,13 +74,13 @@ impl Broker {
             });
             return reply;
         };
-        let (id, result) = (call.id.clone(), result.map(Sealed::new));
+        let (id, result) = (call.id.clone(), result.map(SaltedPayload::new));
         let traceparent = agent.traceparent.clone();
         let mut flight =
             Flight { call, served, delegation, arguments, before, result, is_final, traceparent };
         match Box::pin(self.land(&mut flight, turn, &agent.gone)).await {
             Ok(()) => {
-                let result = flight.result.map(|sealed| sealed.value);
+                let result = flight.result.map(|salted| salted.value);
                 reply::outcome(&flight.call, result, &flight.served, Telling::First)
             }
             Err(why) => {
@@ -101,9 +101,11 @@ impl Broker {
     }
 
     /// A plain read's result is left out once its delegation has stored much.
-    pub(super) fn record_outcome(&self, tx: &mut Tx, call: &Call, result: Option<&Sealed>) {
-        let event =
-            Event::CallFinished { state: call.state, result_digest: result.map(Sealed::digest) };
+    pub(super) fn record_outcome(&self, tx: &mut Tx, call: &Call, result: Option<&SaltedPayload>) {
+        let event = Event::CallFinished {
+            state: call.state,
+            result_digest: result.map(SaltedPayload::digest),
+        };
         tx.record(Actor::Sayso, &call.id, event);
         let (delegation, now) = (&call.request.delegation, tx.now());
         let is_kept = || {

@@ -10,7 +10,8 @@ use tokio::time::Instant;
 use super::attempt::Ask;
 use super::{Broker, reply, standing};
 use crate::mcp::endpoint::{
-    AgentCall, Answer, Deferral, Gateway, Patience, Refusal, Rejection, Task, TaskAsk, UnknownTool,
+    AgentCall, CallReply, Deferral, Gateway, Patience, Refusal, Rejection, Task, TaskRequest,
+    UnknownTool,
 };
 use crate::model::call::{Call, Part};
 use crate::model::digest::{Digest, Domain};
@@ -18,7 +19,7 @@ use crate::model::ids::{CallId, DelegationId};
 use crate::model::problem::Problem;
 use crate::model::secret::Secret;
 use crate::model::time::Span;
-use crate::registry::Served;
+use crate::registry::ActiveVersion;
 use crate::registry::sso::AgentRefusal;
 use crate::store::Stored;
 
@@ -59,7 +60,7 @@ impl Gateway for Broker {
         let snapshot = registry.snapshot().await.map_err(unavailable)?;
         let delegation = registry.delegation_in(&snapshot, caller).await.map_err(unavailable)?;
         delegation.check_alive(now).map_err(|it| Refusal::Unauthorized(it.message.to_string()))?;
-        let usable = |served: &&Arc<Served>| {
+        let usable = |served: &&Arc<ActiveVersion>| {
             standing::check(&snapshot, &delegation, served, registry.environment(), now).is_ok()
         };
         Ok(snapshot.live().filter(usable).map(|served| served.definition().clone()).collect())
@@ -77,7 +78,7 @@ impl Gateway for Broker {
         caller: DelegationId,
         call: AgentCall,
         patience: Patience,
-    ) -> Result<Answer, Rejection> {
+    ) -> Result<CallReply, Rejection> {
         let ask = Ask::new(&self, caller, call);
         self.tasks.track_future(self.answer_or_defer(ask, patience)).await
     }
@@ -86,7 +87,7 @@ impl Gateway for Broker {
         self: Arc<Self>,
         caller: DelegationId,
         id: CallId,
-        ask: TaskAsk,
+        ask: TaskRequest,
     ) -> Result<Option<Task>, Refusal> {
         // In a task of its own, so that a disconnect does not abandon a transaction.
         let broker = self.clone();
@@ -105,11 +106,11 @@ impl Broker {
         self: &Arc<Self>,
         mut ask: Ask,
         Patience { deferral, resumes }: Patience,
-    ) -> Result<Answer, Rejection> {
+    ) -> Result<CallReply, Rejection> {
         if let Some(id) = resumes {
             let call = match self.call_in_round(&ask, &id).await {
                 Ok(call) => call.ok_or(Rejection::ForeignState)?,
-                Err(error) => return Ok(Answer::Result(reply::lost_track(&id, &error.into()))),
+                Err(error) => return Ok(CallReply::Result(reply::lost_track(&id, &error.into()))),
             };
             // An open call is joined as by any repeat. One that ended between two rounds must
             // give its outcome, where a repeat might ask people anew.
@@ -125,12 +126,12 @@ impl Broker {
         // Rounds that do not wait, or that a stopping server would refuse, are of no use.
         let waits = self.hold_for > Span::ZERO && !self.stopping.is_cancelled();
         Ok(match (reply::held_call(&result), deferral) {
-            (Some(id), Deferral::AnotherRound) if waits => Answer::AnotherRound(id),
+            (Some(id), Deferral::AnotherRound) if waits => CallReply::AnotherRound(id),
             (Some(id), Deferral::Task) => match Box::pin(self.begin_task(&caller, &id)).await {
-                Ok(Some(task)) => Answer::Task(task),
-                _ => Answer::Result(result),
+                Ok(Some(task)) => CallReply::Task(task),
+                _ => CallReply::Result(result),
             },
-            _ => Answer::Result(result),
+            _ => CallReply::Result(result),
         })
     }
 

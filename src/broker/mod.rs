@@ -34,15 +34,16 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use self::attempt::{Ask, Detour};
+use self::meters::Meters;
 use crate::mcp::endpoint::UnknownTool;
 use crate::model::ids::CallId;
 use crate::model::reason::Reason;
 use crate::model::retention::Retention;
+use crate::model::sync::lock;
 use crate::model::time::Span;
-use crate::registry::{Registry, lock};
+use crate::registry::Registry;
 use crate::store::Store;
-use attempt::{Ask, Detour};
-use meters::Meters;
 
 /// How often one call may start over because authority changed under it.
 const MOST_RESTARTS: usize = 100;

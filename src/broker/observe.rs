@@ -11,18 +11,18 @@ use super::refusals::abridged;
 use super::reply::error_text;
 use super::standing::{compiled, no_id, unevaluable};
 use super::weigh::Case;
+use crate::ledger::{Actor, Event};
 use crate::mcp::protocol::first_text;
 use crate::mcp::provider::{CallError, ToolCall};
 use crate::model::call::Observation;
 use crate::model::contract::Observer;
 use crate::model::ids::CallId;
 use crate::model::json;
-use crate::model::ledger::{Actor, Event};
 use crate::model::money::Money;
 use crate::model::reason::{Denial, Reason};
 use crate::model::text::Text;
 use crate::policy::cel::Bindings;
-use crate::policy::rules::{Facts, ResourceId, RuleError, Seen};
+use crate::policy::rules::{Facts, Resource, ResourceId, RuleError};
 use crate::registry::settings::Fetched;
 use crate::registry::{Freshness, LookError, Upstream};
 use crate::store::Tx;
@@ -33,7 +33,7 @@ const OUTAGE_CODES: [i64; 5] = [401, 408, 429, -32601, -32603];
 
 /// What the broker has found out for itself about a call.
 pub struct Findings {
-    pub seen: Vec<Seen>,
+    pub seen: Vec<Resource>,
     pub observations: Vec<Observation>,
     pub amount: Option<Money>,
     /// The canonical id of each id that the call names.
@@ -48,7 +48,7 @@ impl Findings {
 }
 
 /// What an observer said of one id.
-pub enum Answer {
+pub enum Lookup {
     Found(Value),
     /// HTTP 404, or an error that fits the contract's `gone_when`.
     Gone(String),
@@ -91,12 +91,12 @@ impl Broker {
         &self,
         case: &Case<'_>,
         ids: Vec<ResourceId>,
-    ) -> Result<(Vec<Seen>, Vec<Observation>), Denial> {
+    ) -> Result<(Vec<Resource>, Vec<Observation>), Denial> {
         let (rules, contract) = (&compiled(case.served)?.rules, case.served.contract());
         let (mut seen, mut observations) = (vec![], vec![]);
         for id in ids {
             let Some(observer) = contract.observer() else {
-                seen.push(Seen { id, resource: Value::Null });
+                seen.push(Resource { id, resource: Value::Null });
                 continue;
             };
             let not_found = Reason::ResourceNotFound.because(format!(
@@ -104,8 +104,8 @@ impl Broker {
                 Text::clipped(id.text.raw(), 200).raw()
             ));
             let one = match Box::pin(self.read_resource(case, observer, &id, None)).await? {
-                Answer::Found(resource) => Seen { id, resource },
-                Answer::Gone(why) | Answer::Unknown(why) => return Err(not_found.detailed(why)),
+                Lookup::Found(resource) => Resource { id, resource },
+                Lookup::Gone(why) | Lookup::Unknown(why) => return Err(not_found.detailed(why)),
             };
             let tenant = rules.tenant(case.facts(None), &one).map_err(unevaluable)?;
             let ours = case.terms.tenant.as_ref().map(|tenant| Text::from(tenant.as_str()));
@@ -145,7 +145,7 @@ impl Broker {
         Ok(Findings { amount: facts.amount, seen, observations, canonical })
     }
 
-    pub(super) fn observation(&self, observer: &Observer, seen: &Seen) -> Observation {
+    pub(super) fn observation(&self, observer: &Observer, seen: &Resource) -> Observation {
         let through = observer.tool.as_ref().or(observer.url.as_ref()).map_or("", Text::raw);
         Observation {
             resource: seen.id.text.clone(),
@@ -163,7 +163,7 @@ impl Broker {
         observer: &Observer,
         id: &ResourceId,
         amount: Option<Money>,
-    ) -> Result<Answer, Denial> {
+    ) -> Result<Lookup, Denial> {
         if let Some(stop) = self.registry.snapshot().await?.stop_on_lookup(case.terms, observer) {
             return Err(stop.denial());
         }
@@ -173,7 +173,7 @@ impl Broker {
             let upstream = self.registry.upstream(&observer.provider).map_err(observer_down)?;
             // Encoding cannot keep these from being read as a step along the path.
             if matches!(id.text.raw(), "" | "." | "..") {
-                return Ok(Answer::Unknown("it cannot be part of a URL".into()));
+                return Ok(Lookup::Unknown("it cannot be part of a URL".into()));
             }
             let escaped = utf8_percent_encode(id.text.raw(), ESCAPED).to_string();
             let url = observer.url.as_ref().map_or("", Text::raw).replace("{id}", &escaped);
@@ -183,9 +183,9 @@ impl Broker {
                 .get(&url, bearer.map_err(observer_down)?, case.traceparent, timeout)
                 .await;
             return Ok(match found.map_err(observer_down)? {
-                Fetched::Body(resource) => Answer::Found(resource),
-                Fetched::Gone => Answer::Gone("the observer answered that there is none".into()),
-                Fetched::Refused(why) => Answer::Unknown(why.into()),
+                Fetched::Body(resource) => Lookup::Found(resource),
+                Fetched::Gone => Lookup::Gone("the observer answered that there is none".into()),
+                Fetched::Refused(why) => Lookup::Unknown(why.into()),
             });
         };
         let upstream = self
@@ -195,8 +195,8 @@ impl Broker {
             .map_err(observer_down)?;
         let rules = &compiled(case.served)?.rules;
         let arguments = rules.observer_arguments(case.facts(amount), id).map_err(unevaluable)?;
-        let sighting = self.registry.look(&upstream, Freshness::Recent).await;
-        let sighting = sighting.map_err(|error| look_failed(error, observer_down))?;
+        let listing = self.registry.look(&upstream, Freshness::Recent).await;
+        let listing = listing.map_err(|error| look_failed(error, observer_down))?;
         let bearer = upstream.token_for(case.terms, tool.raw(), resources, &arguments);
         let pin = case.served.capability.observer_pin.as_ref();
         let call = ToolCall {
@@ -211,9 +211,9 @@ impl Broker {
             room: None,
             fence: None,
         };
-        let error = match sighting.connection.call(call).await {
+        let error = match listing.connection.call(call).await {
             Ok(result) if is_failure(&upstream, &result).map_err(unevaluable)? => result,
-            Ok(result) => return Ok(Answer::Found(self.value_of(result))),
+            Ok(result) => return Ok(Lookup::Found(self.value_of(result))),
             // At an MCP endpoint, HTTP 404 is about the session and not about the resource.
             Err(CallError::Rejected { code, message, http_status })
                 if !OUTAGE_CODES.contains(&code)
@@ -225,7 +225,7 @@ impl Broker {
         };
         let (text, why) =
             (first_text(&error), format!("the observer said: {}", first_text(&error)));
-        Ok(if rules.means_gone(text, &error) { Answer::Gone(why) } else { Answer::Unknown(why) })
+        Ok(if rules.means_gone(text, &error) { Lookup::Gone(why) } else { Lookup::Unknown(why) })
     }
 
     fn value_of(&self, mut result: Value) -> Value {
@@ -239,17 +239,17 @@ impl Broker {
 }
 
 /// The canonical id of each id that a call names.
-pub fn canonical_ids(case: &Case<'_>, seen: &[Seen]) -> Result<BTreeMap<Text, Text>, Denial> {
+pub fn canonical_ids(case: &Case<'_>, seen: &[Resource]) -> Result<BTreeMap<Text, Text>, Denial> {
     let rules = &compiled(case.served)?.rules;
     let canonical =
-        |one: &Seen| Ok((one.id.text.clone(), rules.canonical_id(case.facts(None), one)?));
+        |one: &Resource| Ok((one.id.text.clone(), rules.canonical_id(case.facts(None), one)?));
     seen.iter().map(canonical).collect::<Result<_, RuleError>>().map_err(unevaluable)
 }
 
 pub fn named_facts(
     case: &Case<'_>,
     facts: Facts<'_>,
-    seen: &Seen,
+    seen: &Resource,
 ) -> Result<BTreeMap<Text, Value>, Denial> {
     let named = compiled(case.served)?.rules.facts(facts, seen).map_err(unevaluable)?;
     Ok(named.into_iter().map(|(name, value)| (name.into(), value)).collect())

@@ -8,8 +8,8 @@ use std::sync::Mutex;
 
 use crate::model::ids::DelegationId;
 use crate::model::limits::Limits;
+use crate::model::sync::lock;
 use crate::model::time::{Span, Timestamp};
-use crate::registry::lock;
 
 const REFUSALS_DRAIN_IN: Span = Span::minutes(60);
 const BYTES_DRAIN_IN: Span = Span::days(1);

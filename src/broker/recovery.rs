@@ -12,21 +12,21 @@ use super::execute::no_answer;
 use super::standing::unevaluable;
 use super::verify::Flight;
 use super::{Broker, turns};
+use crate::ledger::{Actor, Event};
 use crate::mcp::endpoint::AgentCall;
 use crate::model::call::{Call, CallState, Part};
 use crate::model::effect::EffectState;
 use crate::model::ids::CallId;
 use crate::model::incident::IncidentKind;
-use crate::model::ledger::{Actor, Event};
 use crate::model::reason::{Denial, Reason};
-use crate::policy::rules::Seen;
+use crate::policy::rules::Resource;
 use crate::store::{Db, Stored};
 
 impl Broker {
     /// With a database of its own, whatever is in flight at start-up was this server's last life.
     pub(super) async fn recover_from_restart(&self) -> Stored<()> {
         let mut tx = self.store().begin().await?;
-        tx.lapse_all_turns().await?;
+        tx.lapse_all_leases().await?;
         for call in tx.calls_in_flight().await?.into_iter().filter(Call::is_read) {
             let call = lost(call, self);
             self.record_outcome(&mut tx, &Call { due_at: None, ..call }, None);
@@ -47,7 +47,7 @@ impl Broker {
                 return Ok(tx.commit().await?);
             }
             None => {
-                tx.free_lapsed_turns(id).await?;
+                tx.free_lapsed_leases(id).await?;
                 return Ok(tx.commit().await?);
             }
         };
@@ -189,7 +189,7 @@ impl Broker {
         let ids = self.resource_ids(&case).unwrap_or_default();
         let before = ids.into_iter().zip(db.observations(&call.id, Part::Before).await?);
         let before =
-            before.map(|(id, observation)| Seen { id, resource: observation.value }).collect();
+            before.map(|(id, observation)| Resource { id, resource: observation.value }).collect();
         let result = db.payload(&call.id, Part::Result).await?;
         Ok(Flight {
             call,

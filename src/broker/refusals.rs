@@ -6,11 +6,11 @@ use serde_json::Value;
 
 use super::attempt::{Attempt, Detour};
 use super::reply;
+use crate::ledger::{Actor, Event};
 use crate::model::call::{Call, CallState, Part};
 use crate::model::digest::Digest;
 use crate::model::incident::{Incident, IncidentKind};
 use crate::model::json;
-use crate::model::ledger::{Actor, Event};
 use crate::model::reason::{Denial, Reason};
 use crate::model::repeat::last_sent;
 use crate::model::text::Text;

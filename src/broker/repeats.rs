@@ -3,17 +3,17 @@
 use serde_json::{Value, json};
 
 use super::attempt::{Attempt, Detour};
-use super::reply::{self, Telling};
-use super::standing::{self, compiled, no_id, unevaluable};
-use super::weigh;
+use super::reply::Telling;
+use super::standing::{compiled, no_id, unevaluable};
+use super::{reply, standing, weigh};
+use crate::ledger::Event;
 use crate::model::approval::Hold;
 use crate::model::call::{Call, CallState, Part, RepeatKey};
 use crate::model::digest::{Digest, Domain};
-use crate::model::ledger::Event;
 use crate::model::reason::{Denial, Reason};
 use crate::model::repeat::{Repeat, Retry, last_sent};
 use crate::policy::rules::Facts;
-use crate::registry::Served;
+use crate::registry::ActiveVersion;
 use crate::store::{Db, Stored};
 
 /// What earlier calls mean for this one.
@@ -26,7 +26,7 @@ enum Met {
 }
 
 impl Attempt<'_> {
-    pub fn repeat_key(&self, served: &Served) -> Result<RepeatKey, Denial> {
+    pub fn repeat_key(&self, served: &ActiveVersion) -> Result<RepeatKey, Denial> {
         if let Some(stored) = self.ask.unattended {
             return Ok(stored);
         }
@@ -56,7 +56,7 @@ impl Attempt<'_> {
     }
 
     /// Returns if the request is a new call, or resumes an open one with its stored arguments.
-    pub async fn pass_repeats(&mut self, served: &Served) -> Result<(), Detour> {
+    pub async fn pass_repeats(&mut self, served: &ActiveVersion) -> Result<(), Detour> {
         let mut db = self.broker.store().read().await?;
         match self.meet(&mut db, served).await? {
             Met::Proceed(None) => Ok(()),
@@ -80,7 +80,7 @@ impl Attempt<'_> {
     pub async fn confirm_repeats(
         &mut self,
         db: &mut Db,
-        served: &Served,
+        served: &ActiveVersion,
     ) -> Result<Option<Call>, Detour> {
         match Box::pin(self.meet(db, served)).await? {
             Met::Proceed(call) if call.as_ref().map(|it| &it.id) == self.resumed.as_ref() => {
@@ -93,7 +93,7 @@ impl Attempt<'_> {
         }
     }
 
-    async fn meet(&mut self, db: &mut Db, served: &Served) -> Result<Met, Detour> {
+    async fn meet(&mut self, db: &mut Db, served: &ActiveVersion) -> Result<Met, Detour> {
         let key = self.draft.repeat.map_or_else(|| self.repeat_key(served), Ok)?;
         let now = self.broker.registry.now();
         self.draft.repeat = Some(key);
@@ -151,7 +151,12 @@ impl Attempt<'_> {
     }
 
     /// Whether a new policy, a standing grant or the end of a doubt may have something to say to a held call.
-    async fn may_end_otherwise(&self, db: &mut Db, served: &Served, held: &Call) -> Stored<bool> {
+    async fn may_end_otherwise(
+        &self,
+        db: &mut Db,
+        served: &ActiveVersion,
+        held: &Call,
+    ) -> Stored<bool> {
         let quorum = weigh::quorum(&self.regime(), &self.case(served), &mut held.clone(), &[]);
         let is_unchanged = |hold: &Hold| {
             let least = u8::from(hold.needs_a_person());
@@ -168,7 +173,7 @@ impl Attempt<'_> {
     /// Answers from the record of an earlier call. Nothing is sent.
     async fn recall(
         &mut self,
-        served: &Served,
+        served: &ActiveVersion,
         call: Call,
         telling: Telling,
     ) -> Result<Value, Detour> {
@@ -193,7 +198,7 @@ impl Attempt<'_> {
         let Some(mut current) = tx.call(&call.id).await?.filter(|current| *current == call) else {
             return Err(Detour::Again);
         };
-        let result = tx.payload(&call.id, Part::Result).await?.map(|sealed| sealed.value);
+        let result = tx.payload(&call.id, Part::Result).await?.map(|salted| salted.value);
         if call.dispatched_at.is_some() && !call.delivered && !self.ask.call.gone.is_cancelled() {
             current.delivered = !call.is_in_doubt();
             tx.put_call(&current);

@@ -9,7 +9,7 @@ use crate::model::effect::EffectState;
 use crate::model::ids::CallId;
 use crate::model::json;
 use crate::model::reason::{Denial, Reason};
-use crate::registry::Served;
+use crate::registry::ActiveVersion;
 
 pub const DECISION_KEY: &str = "sayso/decision";
 const DO_NOT_RETRY: &str = "It may or may not have happened. Do not try it again in any form; \
@@ -141,7 +141,12 @@ pub fn lost_track(call: &CallId, why: &Denial) -> Value {
 }
 
 /// For a call that was sent and is over.
-pub fn outcome(call: &Call, result: Option<Value>, served: &Served, telling: Telling) -> Value {
+pub fn outcome(
+    call: &Call,
+    result: Option<Value>,
+    served: &ActiveVersion,
+    telling: Telling,
+) -> Value {
     let status = if telling == Telling::Replay { Status::Replayed } else { Status::Allowed };
     let mut result = match (call.state, &call.settlement, result) {
         _ if call.reason == Some(Reason::NotSent) => return ended(call),

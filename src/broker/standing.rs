@@ -7,13 +7,14 @@ use crate::model::reason::{Denial, Reason};
 use crate::model::time::Timestamp;
 use crate::policy::cedar::Policies;
 use crate::policy::rules::RuleError;
-use crate::registry::{Compiled, Served, Snapshot, undeclared};
+use crate::policy::schema::undeclared;
+use crate::registry::{ActiveVersion, Compiled, Snapshot};
 
 /// Whether the delegation may use this version at all, right now.
 pub fn check(
     snapshot: &Snapshot,
     delegation: &Delegation,
-    served: &Served,
+    served: &ActiveVersion,
     environment: &Environment,
     now: Timestamp,
 ) -> Result<(), Denial> {
@@ -36,7 +37,7 @@ pub fn check(
 
 pub fn check_qualified(
     terms: &Terms,
-    served: &Served,
+    served: &ActiveVersion,
     environment: &Environment,
 ) -> Result<(), Denial> {
     if !served.contract().environments.contains(environment) {
@@ -83,7 +84,7 @@ pub fn no_id(error: RuleError, what: &str) -> Denial {
         .detailed(error)
 }
 
-pub fn compiled(served: &Served) -> Result<&Compiled, Denial> {
+pub fn compiled(served: &ActiveVersion) -> Result<&Compiled, Denial> {
     served.compiled().map_err(|cause| unevaluable(cause.raw()))
 }
 

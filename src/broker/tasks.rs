@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::reply::{self, Telling};
-use super::{Broker, standing};
-use crate::mcp::endpoint::{Task, TaskAsk, TaskStatus};
+use super::reply::Telling;
+use super::{Broker, reply, standing};
+use crate::ledger::{Actor, Event};
+use crate::mcp::endpoint::{Task, TaskRequest, TaskStatus};
 use crate::model::call::{Call, CallState, Part};
 use crate::model::ids::{CallId, DelegationId};
-use crate::model::ledger::{Actor, Event};
 use crate::model::problem::Outcome;
 use crate::model::reason::Reason;
 use crate::model::time::{Span, Timestamp};
@@ -46,19 +46,19 @@ impl Broker {
         self: &Arc<Self>,
         caller: &DelegationId,
         id: &CallId,
-        ask: TaskAsk,
+        ask: TaskRequest,
     ) -> Outcome<Option<Task>> {
         let Some((origin, mut call)) = find(&mut self.store().read().await?, caller, id).await?
         else {
             return Ok(None);
         };
         let status = match ask {
-            TaskAsk::Update => working(&call),
-            TaskAsk::Cancel => {
+            TaskRequest::Update => working(&call),
+            TaskRequest::Cancel => {
                 self.cancel_task(caller, id).await?;
                 working(&call)
             }
-            TaskAsk::Poll { traceparent } => {
+            TaskRequest::Poll { traceparent } => {
                 if self.may_run(&call).await?
                     && let Some(running) = self.run_stored(&call, traceparent)
                 {
@@ -145,7 +145,7 @@ impl Broker {
                 tx.commit().await?;
             }
         }
-        Ok(reply::outcome(call, result.map(|sealed| sealed.value), served, Telling::First))
+        Ok(reply::outcome(call, result.map(|salted| salted.value), served, Telling::First))
     }
 
     /// Withdraws a call that has not been sent. One that has runs on, so that its outcome is known.

@@ -15,8 +15,8 @@ use crate::model::call::Call;
 use crate::model::contract::Contract;
 use crate::model::ids::{CallId, LeaseId};
 use crate::model::reason::{Denial, Reason};
+use crate::model::sync::lock;
 use crate::model::time::Span;
-use crate::registry::lock;
 use crate::store::{ResourceKey, Stored, Tx, resource_keys};
 
 const LEASE: Span = Span::seconds(15);
@@ -68,12 +68,12 @@ impl Turn {
     /// Extends the lease and ties it to a call. False if it has been lost.
     pub async fn keep(&self, tx: &mut Tx, call: Option<&CallId>) -> Stored<bool> {
         let until = tx.now() + LEASE;
-        tx.keep_turns(&self.lease.keys, &self.lease.id, call, until).await
+        tx.keep_leases(&self.lease.keys, &self.lease.id, call, until).await
     }
 
     /// Ends the turn with the transaction that finishes its call.
     pub async fn end_with(self, mut tx: Tx, call: &CallId) -> Stored<()> {
-        tx.free_turns(call).await?;
+        tx.free_leases(call).await?;
         tx.commit().await?;
         self.lease.freed.store(true, Ordering::Release);
         Ok(())
@@ -102,7 +102,7 @@ impl Broker {
             let places = timeout_at(deadline, self.turns.join(&keys)).await.map_err(|_| busy())?;
             let mut tx = self.store().begin().await?;
             let until = tx.now() + LEASE;
-            if tx.take_turns(&keys, &id, recovering, until).await? {
+            if tx.take_leases(&keys, &id, recovering, until).await? {
                 tx.mark_routine();
                 tx.commit().await?;
                 let lease = Arc::new(Lease { id, keys, freed: false.into() });
@@ -134,9 +134,9 @@ impl Broker {
                 let mut tx = self.store().begin().await?;
                 let until = tx.now() + LEASE;
                 if held {
-                    tx.keep_turns(&lease.keys, &lease.id, None, until).await?;
+                    tx.keep_leases(&lease.keys, &lease.id, None, until).await?;
                 } else {
-                    tx.abandon_turns(&lease.id).await?;
+                    tx.abandon_leases(&lease.id).await?;
                 }
                 tx.mark_routine();
                 tx.commit().await

@@ -5,11 +5,11 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use super::Broker;
-use crate::model::api::Listing;
+use crate::ledger::{Actor, Event};
 use crate::model::call::CallState;
 use crate::model::ids::CallId;
 use crate::model::incident::IncidentKind;
-use crate::model::ledger::{Actor, Event};
+use crate::model::listing::Listing;
 use crate::model::time::Span;
 use crate::registry::incidents;
 use crate::store::Stored;
@@ -126,7 +126,7 @@ impl Broker {
         let (mut db, now) = (self.store().read().await?, self.registry.now());
         let (open, overdue): (Vec<_>, _) =
             db.calls_due(now).await?.into_iter().partition(|it| it.state.is_open());
-        let mut orphans = db.calls_with_lapsed_turns(now).await?;
+        let mut orphans = db.calls_with_lapsed_leases(now).await?;
         orphans.extend(overdue.into_iter().map(|call| call.id));
         for id in orphans.into_iter().filter(|id| !self.running.contains(id)) {
             let broker = self.clone();

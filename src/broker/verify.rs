@@ -7,22 +7,22 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-use super::observe::{Answer, named_facts, observer_down};
+use super::observe::{Lookup, named_facts, observer_down};
 use super::standing::{compiled, unevaluable};
 use super::turns::Turn;
 use super::weigh::Case;
 use super::{Broker, doubts};
-use crate::model::call::{Call, CallState, Observation, Part, Sealed};
+use crate::ledger::{Actor, Event};
+use crate::model::call::{Call, CallState, Observation, Part, SaltedPayload};
 use crate::model::delegation::Delegation;
 use crate::model::effect::{Effect, EffectState, Reported, Settlement};
 use crate::model::incident::IncidentKind;
 use crate::model::json;
-use crate::model::ledger::{Actor, Event};
 use crate::model::reason::{Denial, Reason};
 use crate::model::time::Timestamp;
 use crate::model::user::Remark;
-use crate::policy::rules::Seen;
-use crate::registry::{Served, incidents};
+use crate::policy::rules::Resource;
+use crate::registry::{ActiveVersion, incidents};
 use crate::store::{Stored, Tx, resource_keys};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(25);
@@ -32,11 +32,11 @@ const OUTAGE_WAITED_OUT: Duration = Duration::from_secs(10);
 /// A write that has been sent.
 pub struct Flight {
     pub call: Call,
-    pub served: Arc<Served>,
+    pub served: Arc<ActiveVersion>,
     pub delegation: Arc<Delegation>,
     pub arguments: Value,
-    pub before: Vec<Seen>,
-    pub result: Option<Sealed>,
+    pub before: Vec<Resource>,
+    pub result: Option<SaltedPayload>,
     /// It failed in a way that leaves no doubt: nothing ran, or the contract's `refused_when` holds.
     pub is_final: bool,
     pub traceparent: Option<String>,
@@ -127,11 +127,11 @@ impl Flight {
         let expected = reading.as_ref().map(|reading| reading.expected.clone());
         self.set_effect(tx, state, expected.clone().and_then(Result::ok));
         let after = reading.map(|it| it.after).filter(|after| !after.is_empty());
-        let after = after.map(|after| Sealed::new(json::to_value(&after)));
+        let after = after.map(|after| SaltedPayload::new(json::to_value(&after)));
         if let Some(after) = &after {
             tx.put_payload(&id, Part::After, after);
         }
-        let after_digest = after.as_ref().map(Sealed::digest);
+        let after_digest = after.as_ref().map(SaltedPayload::digest);
         tx.record(Actor::Sayso, &id, Event::EffectObserved { state, reported, after_digest });
         self.call.due_at = None;
         match state {
@@ -301,14 +301,14 @@ impl Broker {
             // A resource that is gone is null, which is what a deletion expects.
             let resource =
                 match self.read_resource(&case, observer, &before.id, facts.amount).await? {
-                    Answer::Found(resource) => resource,
-                    Answer::Gone(_) => Value::Null,
-                    Answer::Unknown(why) => return Err(observer_down(why)),
+                    Lookup::Found(resource) => resource,
+                    Lookup::Gone(_) => Value::Null,
+                    Lookup::Unknown(why) => return Err(observer_down(why)),
                 };
-            let now = Seen { id: before.id.clone(), resource };
+            let now = Resource { id: before.id.clone(), resource };
             let facts_now = named_facts(&case, facts, &now).unwrap_or_default();
             after.push(Observation { facts: facts_now, ..self.observation(observer, &now) });
-            let result = result.as_ref().map(|sealed| &sealed.value);
+            let result = result.as_ref().map(|salted| &salted.value);
             let expected =
                 rules.expect(facts, before, &now.resource, result).map_err(unevaluable)?;
             held.push(expected == Some(true));

@@ -13,12 +13,12 @@ use crate::model::text::Text;
 use crate::model::time::Timestamp;
 use crate::policy::cedar::{Policies, Question};
 use crate::policy::rules::Facts;
-use crate::registry::{Caller, Served};
+use crate::registry::{ActiveVersion, Caller};
 use crate::store::{Db, resource_keys};
 
 /// Who asks for what: all that reading resources and asking policy need to know.
 pub struct Case<'a> {
-    pub served: &'a Served,
+    pub served: &'a ActiveVersion,
     pub terms: &'a Terms,
     /// Absent in a dry run.
     pub delegation: Option<&'a DelegationId>,
@@ -30,7 +30,7 @@ pub struct Case<'a> {
 impl Broker {
     pub(super) fn case<'a>(
         &'a self,
-        served: &'a Served,
+        served: &'a ActiveVersion,
         terms: &'a Terms,
         arguments: &'a Value,
     ) -> Case<'a> {
@@ -46,7 +46,7 @@ impl Broker {
 
     pub(super) fn case_under<'a>(
         &'a self,
-        served: &'a Served,
+        served: &'a ActiveVersion,
         delegation: &'a Delegation,
         arguments: &'a Value,
     ) -> Case<'a> {

@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use super::confirm::Seen;
+use super::confirm::Reviewed;
 use super::context::{Context, read_source};
 use super::exit::{Exit, Finished};
 use super::layout::{Card, Table, brief, joined, row};
+use crate::api::{Adopt, Adopted, Adoption, LeftOut, Omission};
 use crate::client::Client;
-use crate::model::api::{Adopt, Adopted, Adoption, LeftOut, Omission};
 use crate::model::contract::EffectClass;
 use crate::model::ids::ProviderName;
 use crate::model::text::Text;
@@ -32,7 +32,7 @@ pub struct Batch {
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
-    seen: Seen,
+    seen: Reviewed,
 }
 
 impl Drafts {

@@ -1,13 +1,13 @@
 //! `sayso approvals`
 
 use super::call_card::{card, resources, subject};
-use super::confirm::Seen;
+use super::confirm::Reviewed;
 use super::context::Context;
 use super::exit::Finished;
 use super::layout::{joined, relative, row};
 use super::listing::ListFlags;
+use crate::api::{Approve, CallDetail, Deny};
 use crate::client::Client;
-use crate::model::api::{Approve, CallDetail, Deny};
 use crate::model::approval::{Bounds, Scope};
 use crate::model::call::{Call, CallState};
 use crate::model::digest::Digest;
@@ -41,7 +41,7 @@ pub enum Command {
 pub struct Approval {
     id: CallId,
     #[command(flatten)]
-    seen: Seen,
+    seen: Reviewed,
     /// How long the approval lasts [default: the contract's valid_for]
     #[arg(long, value_name = "SPAN")]
     valid_for: Option<Span>,

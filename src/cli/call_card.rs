@@ -1,7 +1,7 @@
 //! How a call is shown. What the agent claims stays apart from what Sayso read for itself.
 
 use super::layout::{Card, brief, joined, moment, relative, remark};
-use crate::model::api::{CallDetail, EarlierAttempt};
+use crate::api::{CallDetail, EarlierAttempt};
 use crate::model::approval::{Approval, Hold};
 use crate::model::call::{Call, LimitCheck, Observation, Rule};
 use crate::model::effect::Effect;

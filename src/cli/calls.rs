@@ -7,10 +7,11 @@ use super::context::Context;
 use super::exit::Finished;
 use super::layout::{Table, joined, relative, row};
 use super::listing::ListFlags;
-use crate::model::api::{CallDetail, CallFilter, Settle};
+use crate::api::{CallDetail, Settle};
+use crate::cards::checks::GateStep;
 use crate::model::call::{Call, CallState};
-use crate::model::explain::GateStep;
 use crate::model::ids::{AgentName, CallId, CapabilityId, DelegationId, Tenant};
+use crate::model::listing::CallFilter;
 use crate::model::text::Text;
 use crate::model::time::{Clock, Span, SystemClock, Timestamp};
 

@@ -4,14 +4,14 @@ use std::path::PathBuf;
 
 use super::adopt::{Batch, Drafts};
 use super::capability_card::{card, receipt_card};
-use super::confirm::{Seen, at_terminal};
+use super::confirm::{Reviewed, at_terminal};
 use super::context::{Context, read_source};
 use super::exit::{Exit, Finished};
 use super::layout::{joined, relative, row};
 use super::listing::ListFlags;
 use super::withdrawal::Preview;
+use crate::api::{CapabilityFilter, CapabilitySummary, Target};
 use crate::client::Client;
-use crate::model::api::{CapabilityFilter, CapabilitySummary, Target};
 use crate::model::digest::Digest;
 use crate::model::ids::{CapabilityId, ProviderName};
 use crate::model::time::{Clock, SystemClock};
@@ -41,7 +41,7 @@ pub enum Command {
     Admit {
         id: CapabilityId,
         #[command(flatten)]
-        seen: Seen,
+        seen: Reviewed,
         /// Let the delegations that cover the version before cover this one
         #[arg(long)]
         carry_over: bool,
@@ -140,7 +140,7 @@ async fn admit(
     context: &Context,
     client: &Client,
     id: &CapabilityId,
-    seen: Seen,
+    seen: Reviewed,
     carry_over: bool,
     waive: Option<String>,
 ) -> Finished {

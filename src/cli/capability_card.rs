@@ -1,7 +1,7 @@
 //! How a capability version is shown.
 
 use super::layout::{Card, Table, moment, relative, remark, row};
-use crate::model::api::{CapabilityDetail, CapabilitySummary};
+use crate::api::{CapabilityDetail, CapabilitySummary};
 use crate::model::capability::{Capability, Lifecycle, Receipt};
 use crate::model::review::Finding;
 use crate::model::time::{Clock, SystemClock};

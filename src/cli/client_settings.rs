@@ -6,8 +6,8 @@ use serde::Serialize;
 use serde_json::json;
 use url::Url;
 
-use crate::client::is_loopback;
 use crate::model::secret::Secret;
+use crate::net::is_loopback;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum McpClient {

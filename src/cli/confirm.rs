@@ -8,13 +8,13 @@ use crate::model::digest::Digest;
 use crate::refuse;
 
 #[derive(clap::Args)]
-pub struct Seen {
+pub struct Reviewed {
     /// The digest of what you reviewed. Without it, the item is shown and you are asked
     #[arg(long, value_name = "D")]
     pub digest: Option<Digest>,
 }
 
-impl Seen {
+impl Reviewed {
     /// The digest to sign, which is the item's `current` one or none at all.
     pub fn confirm(
         &self,

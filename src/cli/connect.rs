@@ -6,9 +6,9 @@ use url::Url;
 use super::context::Context;
 use super::exit::{Exit, Finished};
 use super::login::{Route, server_url};
-use crate::client::{Trust, http_client_trusting};
 use crate::mcp::bridge;
 use crate::model::secret::Secret;
+use crate::net::{Trust, http_client_trusting};
 
 const TOKEN: &str = "SAYSO_TOKEN";
 const DEFAULT_URL: &str = "http://127.0.0.1:7340";

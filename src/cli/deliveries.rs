@@ -4,8 +4,8 @@ use super::context::Context;
 use super::exit::Finished;
 use super::layout::{Card, joined, moment, row};
 use super::listing::ListFlags;
+use crate::model::alert::Delivery;
 use crate::model::ids::DeliveryId;
-use crate::model::paging::Delivery;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

@@ -1,15 +1,15 @@
 //! `sayso drift`
 
 use super::changes::Looks;
-use super::confirm::Seen;
+use super::confirm::Reviewed;
 use super::context::Context;
 use super::drift_card::{batch_table, card, delegations_after};
 use super::exit::Finished;
 use super::layout::{brief, relative, row};
 use super::listing::ListFlags;
 use super::review::count;
+use crate::api::DriftSelection;
 use crate::client::Client;
-use crate::model::api::DriftSelection;
 use crate::model::drift::ChangeClass;
 use crate::model::ids::{DriftId, ProviderName};
 use crate::model::text::Text;
@@ -54,7 +54,7 @@ pub struct Accept {
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
-    seen: Seen,
+    seen: Reviewed,
     /// Let the delegations that cover the version before cover the new one
     #[arg(long)]
     carry_over: bool,

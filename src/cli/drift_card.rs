@@ -3,7 +3,7 @@
 use super::changes::{Looks, findings};
 use super::layout::{Card, Table, brief, joined, moment, remark, row};
 use super::review::count;
-use crate::model::api::{DriftBatch, DriftDetail, RecentCalls};
+use crate::api::{DriftBatch, DriftDetail, RecentCalls};
 use crate::model::drift::DriftState;
 
 pub fn card(detail: &DriftDetail, looks: Looks) -> Card {

@@ -5,7 +5,7 @@ use super::exit::Finished;
 use super::layout::{brief, joined, relative, row};
 use super::listing::ListFlags;
 use super::withdrawal::Preview;
-use crate::model::api::Target;
+use crate::api::Target;
 use crate::model::approval::Grant;
 use crate::model::ids::GrantId;
 

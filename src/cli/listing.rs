@@ -8,7 +8,7 @@ use super::context::{Context, note};
 use super::exit::Finished;
 use super::layout::Table;
 use crate::client;
-use crate::model::api::{Listing, Page};
+use crate::model::listing::{Listing, Page};
 
 /// How much of a history a table shows unless told.
 const SCREENFUL: Option<NonZeroUsize> = NonZeroUsize::new(50);

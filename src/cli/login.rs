@@ -10,10 +10,11 @@ use super::context::{Context, note};
 use super::exit::Finished;
 use super::keys::KeyChoice;
 use super::layout::{Card, joined, moment, row};
-use crate::client::{Certificates, Client, Door, Logins, SavedLogin, Signer, is_confidential};
-use crate::model::api::{About, Enrolment, Session};
+use crate::api::{About, Enrolment, Session};
+use crate::client::{Client, Door, Logins, SavedLogin, Signer};
 use crate::model::ids::UserName;
 use crate::model::secret::Secret;
+use crate::net::{Certificates, is_confidential};
 
 #[derive(clap::Args)]
 pub struct Login {

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use super::context::{Context, note, read_source};
 use super::exit::{Exit, Finished};
 use super::layout::{Table, joined, row};
-use crate::model::api::{PolicyAnswer, PolicyFinding, PolicyReport, PolicyText};
+use crate::api::{PolicyAnswer, PolicyReport};
+use crate::model::policy::{PolicyFinding, PolicyText};
 use crate::model::source::Source;
 use crate::refuse;
 

@@ -5,7 +5,7 @@ use super::exit::Finished;
 use super::import::Import;
 use super::layout::row;
 use super::listing::ListFlags;
-use crate::model::api::ProviderSummary;
+use crate::api::ProviderSummary;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

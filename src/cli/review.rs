@@ -16,7 +16,7 @@ use crate::model::drift::ChangeClass;
 use crate::model::review::{Finding, ToolDiff, ToolStatus};
 use crate::model::source::Source;
 use crate::model::text::Text;
-use crate::registry::flaw_in;
+use crate::policy::schema::flaw_in;
 use crate::review::{Catalog, CatalogFile, diff_catalogs, scan_definition};
 
 const MOST_BYTES: u64 = 128 << 20;

@@ -6,13 +6,14 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::capability_card::finding;
-use super::confirm::Seen;
+use super::confirm::Reviewed;
 use super::context::Context;
 use super::exit::{Exit, Finished};
 use super::layout::{Card, brief, joined, remark, row};
 use super::listing::ListFlags;
-use crate::client::{self, Client, read_folder};
-use crate::model::api::{FileChange, NewSkill, SkillDetail};
+use crate::api::{FileChange, NewSkill, SkillDetail};
+use crate::client;
+use crate::client::{Client, read_folder};
 use crate::model::digest::Digest;
 use crate::model::ids::{CapabilityId, SkillName, Workflow};
 use crate::model::problem::ProblemCode;
@@ -44,7 +45,7 @@ pub enum Command {
     Admit {
         id: SkillName,
         #[command(flatten)]
-        seen: Seen,
+        seen: Reviewed,
         /// Admit it in spite of its high findings, for this reason
         #[arg(long, value_name = "R")]
         waive: Option<Text>,

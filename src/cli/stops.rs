@@ -5,7 +5,7 @@ use super::exit::Finished;
 use super::layout::{remark, row};
 use super::listing::ListFlags;
 use super::withdrawal::Preview;
-use crate::model::api::{NewStop, Target};
+use crate::api::{NewStop, Target};
 use crate::model::ids::{AgentName, ProviderName, StopId, Tenant, UserName};
 use crate::model::stop::{Stop, StopScope};
 use crate::model::text::Text;

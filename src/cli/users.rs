@@ -6,7 +6,7 @@ use super::context::Context;
 use super::exit::Finished;
 use super::layout::{Card, joined, moment, row};
 use super::listing::ListFlags;
-use crate::model::api::{NewUser, UserEdit};
+use crate::api::{NewUser, UserEdit};
 use crate::model::ids::{GroupName, UserName};
 use crate::model::user::{Role, User};
 

@@ -7,8 +7,9 @@ use serde::Serialize;
 use super::context::{Context, note};
 use super::exit::Finished;
 use super::layout::Card;
-use crate::client::{self, Client};
-use crate::model::api::{Impact, Target, Withdrawal};
+use crate::api::{Impact, Target, Withdrawal};
+use crate::client;
+use crate::client::Client;
 use crate::model::stop::StopScope;
 
 /// A card names this many ids of a kind; `--json` has them all.

@@ -6,12 +6,13 @@ use url::Url;
 
 use super::routes::user_path;
 use super::transport::{Address, Transport};
-use super::{Client, Error, Result, Signer, Trust};
-use crate::model::api::*;
+use super::{Client, Error, Result, Signer};
+use crate::api::*;
 use crate::model::ids::{DelegationId, RegistryId, UserName};
 use crate::model::problem::ProblemCode;
 use crate::model::signature::PublicKey;
 use crate::model::user::User;
+use crate::net::Trust;
 
 /// A server as somebody with no login sees it.
 pub struct Door(Transport);

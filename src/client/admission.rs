@@ -1,7 +1,7 @@
 //! The routes for adopting a provider, waiving findings and turning a candidate down.
 
 use super::{Client, Result, shown};
-use crate::model::api::{
+use crate::api::{
     Adopt, Adoption, AsSeen, CapabilityDetail, CapabilitySummary, SignedAdopt, Waive,
 };
 use crate::model::digest::Digest;

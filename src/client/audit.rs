@@ -5,12 +5,13 @@ use reqwest::{Method, Response};
 use serde_json::Value;
 use tokio::time::timeout;
 
-use super::transport::{READ_TIMEOUT, cause};
+use super::transport::READ_TIMEOUT;
 use super::{Client, Error, Result};
-use crate::model::api::{Erasure, Export, Prune, Pruned, RECORDS_HEADER, WithSignature};
+use crate::api::{Erasure, Export, Prune, Pruned, RECORDS_HEADER, WithSignature};
+use crate::ledger::{Trust, Verdict, Verifier};
 use crate::model::ids::CallId;
-use crate::model::ledger::{Trust, Verdict, Verifier};
 use crate::model::signature::PublicKey;
+use crate::net::root_cause;
 
 /// An export on its way, which is verified as it passes.
 pub struct Download {
@@ -75,7 +76,8 @@ impl Download {
     /// The next bytes, or `None` at the end.
     pub async fn chunk(&mut self) -> Result<Option<Bytes>> {
         let chunk = timeout(READ_TIMEOUT, self.response.chunk()).await.map_err(|_| stalled())?;
-        let chunk = chunk.map_err(|it| Error::lost(format!("the export broke: {}", cause(&it))))?;
+        let chunk =
+            chunk.map_err(|it| Error::lost(format!("the export broke: {}", root_cause(&it))))?;
         self.verifier.feed(chunk.as_deref().unwrap_or_default());
         Ok(chunk)
     }

@@ -1,9 +1,9 @@
 //! Pages on their way to the receivers of `[[notify]]`.
 
 use super::{Client, Result};
-use crate::model::api::{Listing, Page};
+use crate::model::alert::Delivery;
 use crate::model::ids::DeliveryId;
-use crate::model::paging::Delivery;
+use crate::model::listing::{Listing, Page};
 
 impl Client {
     /// Those that are failing, newest first; with `all`, the rest too.

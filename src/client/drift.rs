@@ -1,10 +1,11 @@
 //! The routes for drift.
 
 use super::{Client, Result, shown};
-use crate::model::api::*;
+use crate::api::*;
 use crate::model::digest::Digest;
 use crate::model::drift::Drift;
 use crate::model::ids::DriftId;
+use crate::model::listing::{Listing, Page};
 use crate::model::signature::Statement;
 use crate::model::text::Text;
 

@@ -2,6 +2,7 @@
 
 use crate::model::problem::{Problem, ProblemCode};
 use crate::model::text::Text;
+use crate::net::SetupError;
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -34,5 +35,11 @@ impl Error {
 
     pub(super) fn lost(message: String) -> Self {
         Self::Lost(message.into())
+    }
+}
+
+impl From<SetupError> for Error {
+    fn from(error: SetupError) -> Self {
+        Self::not_sent(error.to_string())
     }
 }

@@ -2,15 +2,17 @@
 
 use std::time::Duration;
 
-use futures_util::stream::{self, BoxStream, StreamExt, TryStreamExt};
+use futures_util::stream;
+use futures_util::stream::{BoxStream, StreamExt, TryStreamExt};
 use reqwest::Method;
 use reqwest::header::ACCEPT;
 use sse_stream::SseByteStream;
 use tokio::time::timeout;
 
-use super::transport::{READ_TIMEOUT, cause};
+use super::transport::READ_TIMEOUT;
 use super::{Client, Error, Result};
-use crate::model::api::Pulse;
+use crate::api::Pulse;
+use crate::net::root_cause;
 
 /// Several missed pulses: the connection is dead, even if the socket does not know yet.
 const SILENCE: Duration = Duration::from_secs(8);
@@ -27,7 +29,7 @@ impl Client {
         let connecting = self.0.transport.send(request.header(ACCEPT, "text/event-stream"));
         let response = timeout(READ_TIMEOUT, connecting).await.map_err(|_| silent())??;
         let data = SseByteStream::new(response.bytes_stream())
-            .map_err(|error| Error::lost(format!("the connection broke: {}", cause(&error))))
+            .map_err(|error| Error::lost(format!("the connection broke: {}", root_cause(&error))))
             .try_filter_map(|event| std::future::ready(Ok(event.data)))
             .boxed();
         let pulses = stream::try_unfold(data, |mut data| async move {

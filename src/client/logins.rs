@@ -1,7 +1,7 @@
 //! A home's saved logins: `logins.toml`, one table a registry.
 
 use std::collections::BTreeMap;
-use std::io::{ErrorKind, Write};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow};
@@ -9,11 +9,11 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::transport::{Address, SavedToken};
-use super::{Certificates, Trust};
-use crate::model::api::{About, Session};
+use crate::api::{About, Session};
 use crate::model::ids::UserName;
 use crate::model::secret::Secret;
 use crate::model::source::Source;
+use crate::net::{Certificates, Trust, write_private};
 
 const FILE: &str = "logins.toml";
 
@@ -163,24 +163,6 @@ impl Logins {
         }
         self.registries.insert(self.current.clone(), login);
     }
-}
-
-/// Replaces a file in one step, readable by its owner alone, as is any folder made for it.
-pub fn write_private(file: &Path, text: &str) -> anyhow::Result<()> {
-    let write = || -> std::io::Result<()> {
-        let folder = file.parent().unwrap_or(Path::new("."));
-        let mut folders = std::fs::DirBuilder::new();
-        #[cfg(unix)]
-        std::os::unix::fs::DirBuilderExt::mode(&mut folders, 0o700);
-        folders.recursive(true).create(folder)?;
-        // A temporary file is made with mode 0600.
-        let mut temporary = tempfile::NamedTempFile::new_in(folder)?;
-        temporary.write_all(text.as_bytes())?;
-        temporary.as_file().sync_all()?;
-        temporary.persist(file)?;
-        Ok(())
-    };
-    write().with_context(|| format!("cannot write {}", file.display()))
 }
 
 #[cfg(test)]

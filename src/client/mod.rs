@@ -14,30 +14,26 @@ mod signer;
 mod skills;
 mod ssh_agent;
 mod transport;
-mod trust;
 mod witness;
 
 use std::path::Path;
 use std::sync::Arc;
 
-use url::Url;
-
 pub use access::Door;
 pub use audit::Download;
 pub use error::{Error, Result};
-pub use logins::{Logins, SavedLogin, write_private};
+pub use logins::{Logins, SavedLogin};
 pub use signer::Signer;
 pub use skills::read_folder;
-pub use transport::{
-    http_client, http_client_for, http_client_trusting, is_confidential, is_loopback,
-};
-pub use trust::{Certificates, Trust, install_tls_provider, read_pem, tls_provider};
+use url::Url;
 pub use witness::{Alarm, History, Witness};
 
-use crate::model::api::{About, Enrolment, Listing, Page, Session, WithSignature};
+use self::transport::{Address, Transport};
+use crate::api::{About, Enrolment, Session, WithSignature};
+use crate::model::listing::{Listing, Page};
 use crate::model::secret::Secret;
 use crate::model::signature::{Stamp, StampedSignature, Statement};
-use transport::{Address, Transport};
+use crate::net::Trust;
 
 /// One person's connection to one registry. Clones share it.
 #[derive(Clone)]

@@ -5,7 +5,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{Client, Error, Result, shown};
-use crate::model::api::*;
+use crate::api::*;
+use crate::ledger::{LedgerEntry, LedgerFilter};
 use crate::model::approval::Grant;
 use crate::model::call::Call;
 use crate::model::capability::Lifecycle;
@@ -15,6 +16,8 @@ use crate::model::ids::{
     CallId, CapabilityId, DelegationId, GrantId, IncidentId, StopId, UserName,
 };
 use crate::model::incident::Incident;
+use crate::model::listing::{CallFilter, Listing, Page};
+use crate::model::policy::PolicyText;
 use crate::model::problem::ProblemCode;
 use crate::model::signature::Act;
 use crate::model::source::Source;

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::{Error, Result};
-use crate::model::api::{
+use crate::api::{
     Adopted, Adoption, Amendment, CallDetail, DraftTerms, DriftBatch, DriftDetail, NewDelegation,
 };
-use crate::model::call::{Observation, Sealed};
+use crate::model::call::{Observation, SaltedPayload};
 use crate::model::capability::{Capability, version_digest};
 use crate::model::contract::Contract;
 use crate::model::delegation::Terms;
@@ -44,7 +44,8 @@ pub fn call(mut detail: CallDetail) -> Result<CallDetail> {
         detail.before.clear();
         return Ok(detail);
     };
-    let of_arguments = salts.as_ref().map(|salts| Sealed::digest_of(&salts.arguments, arguments));
+    let of_arguments =
+        salts.as_ref().map(|salts| SaltedPayload::digest_of(&salts.arguments, arguments));
     require(
         of_arguments == Some(call.request.arguments_digest),
         "arguments are not those of the request",
@@ -53,7 +54,7 @@ pub fn call(mut detail: CallDetail) -> Result<CallDetail> {
     let salt = salts.and_then(|salts| salts.facts).unwrap_or_default();
     let mut bound = Observation::bound(&detail.before);
     let is_bound = |facts: &_| match call.request.facts_digest {
-        Some(digest) => Sealed::digest_of(&salt, facts) == digest,
+        Some(digest) => SaltedPayload::digest_of(&salt, facts) == digest,
         None => detail.before.is_empty(),
     };
     if !is_bound(&bound) {

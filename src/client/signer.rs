@@ -8,12 +8,11 @@ use ssh_key::getrandom::SysRng;
 use ssh_key::{LineEnding, PrivateKey};
 use tokio::sync::Mutex;
 
-use super::logins::write_private;
-use super::trust::read_pem;
 use super::{Error, Result, ssh_agent};
 use crate::model::secret::Secret;
 use crate::model::signature::{Protection, PublicKey, Signature, Statement, generate_key};
 use crate::model::text::Text;
+use crate::net::{read_pem, write_private};
 
 const PASSPHRASE_TRIES: usize = 3;
 

@@ -8,9 +8,10 @@ use anyhow::Context;
 use walkdir::WalkDir;
 
 use super::{Client, Result, shown};
-use crate::model::api::{AdmitSkill, AsSeen, Listing, NewSkill, Page, SkillDetail, WhichVersion};
+use crate::api::{AdmitSkill, AsSeen, NewSkill, SkillDetail, WhichVersion};
 use crate::model::digest::Digest;
 use crate::model::ids::SkillName;
+use crate::model::listing::{Listing, Page};
 use crate::model::skill::{Content, Folder, MOST_BYTES, MOST_FILES, Skill};
 use crate::model::text::Text;
 use crate::refuse;

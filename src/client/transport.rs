@@ -7,65 +7,17 @@ use reqwest::{Method, RequestBuilder, Response};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::{Mutex, watch};
-use url::{Host, Url};
+use url::Url;
 
-use super::trust::install_tls_provider;
-use super::{Error, Result, Trust};
-use crate::model::api::{About, Welcome};
+use super::{Error, Result};
+use crate::api::{About, Welcome};
 use crate::model::problem::{Problem, ProblemCode};
 use crate::model::secret::Secret;
+use crate::net::{Trust, http_client_trusting, root_cause};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 pub(super) const READ_TIMEOUT: Duration = Duration::from_secs(20);
 /// An action may wait on providers: qualifying reads through observers, refreshing starts them.
 const ACTION_TIMEOUT: Duration = Duration::from_secs(120);
-
-pub fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        None => false,
-    }
-}
-
-/// Whether a credential sent to `url` is hidden from the network.
-pub fn is_confidential(url: &Url) -> bool {
-    url.scheme() == "https" || is_loopback(url)
-}
-
-/// An HTTP client fit to carry a token to `url`: it follows no redirect, and on loopback uses no
-/// proxy. It bounds only connecting; each request brings its own timeout.
-pub fn http_client(url: &Url) -> Result<reqwest::Client> {
-    http_client_for(std::slice::from_ref(url))
-}
-
-/// As [`http_client`], for any of several URLs.
-pub fn http_client_for(urls: &[Url]) -> Result<reqwest::Client> {
-    http_client_trusting(urls, &Trust::System)
-}
-
-pub fn http_client_trusting(urls: &[Url], trust: &Trust) -> Result<reqwest::Client> {
-    install_tls_provider();
-    let mut builder = reqwest::Client::builder()
-        .user_agent(concat!("sayso/", env!("CARGO_PKG_VERSION")))
-        .redirect(reqwest::redirect::Policy::none())
-        .connect_timeout(CONNECT_TIMEOUT);
-    if urls.iter().any(is_loopback) || matches!(trust, Trust::OwnServer(_)) {
-        builder = builder.no_proxy();
-    }
-    let tls =
-        trust.config().map_err(|error| Error::not_sent(format!("cannot set up TLS: {error}")))?;
-    if let Some(config) = tls {
-        builder = builder.tls_backend_preconfigured(config);
-    } else if urls.iter().all(|url| url.scheme() == "http") {
-        // Loading the system's roots would be most of a command's running time.
-        builder = builder.tls_certs_only([]);
-    }
-    builder
-        .build()
-        .map_err(|error| Error::not_sent(format!("cannot set up HTTP: {}", cause(&error))))
-}
 
 pub(super) enum Address {
     Fixed(Url),
@@ -240,19 +192,11 @@ pub(super) async fn send(request: RequestBuilder) -> Result<Response> {
 fn failed(error: reqwest::Error) -> Error {
     let server = error.url().map_or("the server".into(), |url| url.origin().ascii_serialization());
     if error.is_connect() || error.is_builder() {
-        let cause = cause(&error);
+        let cause = root_cause(&error);
         let untrusted = ["UnknownIssuer", "CaUsedAsEndEntity"].iter().any(|it| cause.contains(it));
         let advice = if untrusted { "; `sayso login --ca FILE` names a private CA" } else { "" };
         Error::not_sent(format!("cannot reach {server}: {cause}{advice}"))
     } else {
-        Error::lost(format!("no answer from {server}: {}", cause(&error)))
+        Error::lost(format!("no answer from {server}: {}", root_cause(&error)))
     }
-}
-
-/// The innermost error, which is the one that says what happened.
-pub(super) fn cause(mut error: &dyn std::error::Error) -> String {
-    while let Some(inner) = error.source() {
-        error = inner;
-    }
-    error.to_string()
 }

@@ -7,12 +7,13 @@ use std::sync::{Mutex, PoisonError};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Client, Error, Result, write_private};
-use crate::model::api::{Earlier, LedgerHead};
+use super::{Client, Error, Result};
+use crate::api::{Earlier, LedgerHead};
+use crate::ledger::{Check, Checkpoint, Mark, Verdict};
 use crate::model::ids::RegistryId;
-use crate::model::ledger::{Check, Checkpoint, Mark, Verdict};
 use crate::model::text::Text;
 use crate::model::time::{Clock, SystemClock, Timestamp};
+use crate::net::write_private;
 
 /// Where the server's ledger stands, and whether it still has what was seen before.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]

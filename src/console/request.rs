@@ -6,16 +6,17 @@ use std::time::Duration;
 use super::screens::{Card, List, Row, Target};
 use super::state::dialog::Dialog;
 use super::text::counted;
-use crate::client::Result;
-use crate::model::api::{
-    self, Amendment, Approve, Deny, DraftTerms, DriftSelection, Listing, NewDelegation, Overview,
-    Page, Settle,
+use crate::api;
+use crate::api::{
+    Amendment, Approve, Deny, DraftTerms, DriftSelection, NewDelegation, Overview, Settle,
 };
+use crate::client::Result;
 use crate::model::digest::Digest;
 use crate::model::ids::{
     CallId, CapabilityId, DelegationId, DeliveryId, DriftId, GrantId, IncidentId, SkillName,
     StopId, UserName,
 };
+use crate::model::listing::{Listing, Page};
 use crate::model::source::Source;
 use crate::model::stop::StopScope;
 use crate::model::text::Text;

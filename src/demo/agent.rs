@@ -10,11 +10,11 @@ use serde::Deserialize;
 use serde_json::Value;
 use url::Url;
 
-use crate::client::http_client;
 use crate::model::effect::EffectState;
 use crate::model::ids::CallId;
 use crate::model::reason::Reason;
 use crate::model::secret::Secret;
+use crate::net::http_client;
 
 pub struct Agent(RunningService<RoleClient, ClientConfig>);
 

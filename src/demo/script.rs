@@ -11,7 +11,7 @@ use tokio::time::{sleep, timeout};
 use super::agent::{Agent, Status};
 use super::shop::{Door, Order};
 use super::stage::Stage;
-use crate::model::api::Listing;
+use crate::model::listing::Listing;
 
 const BEAT: Duration = Duration::from_secs(6);
 const PATIENCE: Duration = Duration::from_secs(60);

@@ -9,15 +9,16 @@ use url::Url;
 
 use super::agent::Agent;
 use super::shop::Shop;
+use crate::api::{DelegationDetail, Enrolment, NewDelegation, NewUser};
 use crate::client::{Client, Logins, SavedLogin, Signer};
-use crate::model::api::{DelegationDetail, Enrolment, NewDelegation, NewUser};
 use crate::model::ids::GroupName;
 use crate::model::signature::generate_key;
 use crate::model::source::Source;
 use crate::model::time::{Clock, SystemClock};
 use crate::model::user::Role;
+use crate::server;
+use crate::server::Running;
 use crate::server::home::CONFIG_FILE;
-use crate::server::{self, Running};
 
 /// The first user, who has every role.
 pub const FOUNDER: &str = "ana";

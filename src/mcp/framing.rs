@@ -11,7 +11,7 @@ use futures_util::{FutureExt, StreamExt};
 use sse_stream::{Sse, SseByteStream};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 
-use super::shares::{ReplyRoom, SMALL_REPLY};
+use super::quota::{ReplyRoom, SMALL_REPLY};
 
 const CHUNK: usize = 64 * 1024;
 /// How much of each end of an overlong line is kept: enough to find a message's id.

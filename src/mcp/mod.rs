@@ -11,6 +11,6 @@ mod headers;
 pub mod progress;
 pub mod protocol;
 pub mod provider;
-pub mod shares;
+pub mod quota;
 #[cfg(test)]
 mod tests;

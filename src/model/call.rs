@@ -377,12 +377,12 @@ keywords! {
 
 /// A payload with the salt that keeps its digest from being guessed once both are erased.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct Sealed {
+pub struct SaltedPayload {
     pub salt: String,
     pub value: Value,
 }
 
-impl Sealed {
+impl SaltedPayload {
     pub fn new(value: Value) -> Self {
         Self { salt: format!("{:032x}", rand::random::<u128>()), value }
     }

@@ -3,7 +3,7 @@
 #[macro_use]
 pub(crate) mod macros;
 
-pub mod api;
+pub mod alert;
 pub mod approval;
 pub mod call;
 pub mod capability;
@@ -12,25 +12,26 @@ pub mod delegation;
 pub mod digest;
 pub mod drift;
 pub mod effect;
-pub mod explain;
 pub mod fold;
 pub mod ids;
 pub mod incident;
 pub mod json;
-pub mod ledger;
 pub mod limits;
+pub mod listing;
 pub mod money;
-pub mod paging;
+pub mod policy;
 pub mod problem;
 pub mod reason;
 pub mod repeat;
 pub mod retention;
 pub mod review;
 pub mod secret;
+pub mod server_key;
 pub mod signature;
 pub mod skill;
 pub mod source;
 pub mod stop;
+pub mod sync;
 pub mod text;
 pub mod time;
 pub mod user;

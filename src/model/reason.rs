@@ -4,7 +4,7 @@ use super::text::Text;
 
 keywords! {
     /// The broker's gates, in the order that a call meets them.
-    Gate {
+    CallCheck {
         Delegation = "delegation",
         Capability = "capability",
         Arguments = "arguments",
@@ -76,26 +76,26 @@ impl Reason {
         Denial { reason: self, message: message.into(), detail: None }
     }
 
-    pub fn gate(self) -> Gate {
+    pub fn gate(self) -> CallCheck {
         use Reason::*;
         match self {
-            DelegationExpired | DelegationRevoked | Stopped => Gate::Delegation,
+            DelegationExpired | DelegationRevoked | Stopped => CallCheck::Delegation,
             UnknownTool | VersionNotDelegated | CapabilitySuspended | CapabilityRetired
             | ReviewExpired | WrongEnvironment | WrongWorkflow | DataNotDelegated | NoTenant
-            | NoAmount => Gate::Capability,
-            InvalidArguments => Gate::Arguments,
-            KeyReused | Unsettled => Gate::Repeat,
-            ResourceBusy | ProviderUnreachable => Gate::Compare,
+            | NoAmount => CallCheck::Capability,
+            InvalidArguments => CallCheck::Arguments,
+            KeyReused | Unsettled => CallCheck::Repeat,
+            ResourceBusy | ProviderUnreachable => CallCheck::Compare,
             ObserverUnreachable | ResourceNotFound | RequirementFailed | ExpressionError => {
-                Gate::Resource
+                CallCheck::Resource
             }
             InvalidAmount | BudgetExceeded | BudgetCurrency | RateExceeded | PolicyForbids
-            | PolicyError => Gate::Policy,
+            | PolicyError => CallCheck::Policy,
             ApprovalRequired | OpenIncident | EarlierInDoubt | TooManyHolds | DeniedByOwner
             | RequestExpired | ApprovalExpired | FactsChanged | GrantRevoked | Withdrawn
-            | TaskCancelled => Gate::Approval,
-            StoreUnavailable | NotSent | ProviderError | OutcomeUnknown => Gate::Dispatch,
-            EffectMismatch => Gate::Effect,
+            | TaskCancelled => CallCheck::Approval,
+            StoreUnavailable | NotSent | ProviderError | OutcomeUnknown => CallCheck::Dispatch,
+            EffectMismatch => CallCheck::Effect,
         }
     }
 

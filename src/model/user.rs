@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::digest::{Digest, Domain};
 use super::ids::{GroupName, UserName};
 use super::problem::Outcome;
 use super::signature::{PublicKey, Signature, Signed, Statement};
@@ -137,4 +138,9 @@ impl Remark {
     pub fn new(by: Option<&User>, at: Timestamp, reason: impl Into<Text>) -> Self {
         Self { by: by.map(|user| user.id.clone()), at, reason: reason.into() }
     }
+}
+
+/// What an admin signs of a person's roles and groups. Those that stay as they are, are null.
+pub fn membership_digest(roles: Option<BTreeSet<&str>>, groups: Option<BTreeSet<&str>>) -> Digest {
+    Digest::of_json(Domain::Act, &serde_json::json!({"roles": roles, "groups": groups}))
 }

@@ -3,6 +3,7 @@
 pub mod cedar;
 pub mod cel;
 pub mod rules;
+pub mod schema;
 
 use rust_decimal::Decimal;
 

@@ -2,12 +2,12 @@
 
 use super::discover::Inventory;
 use super::{DryRun, Registry, Upstream, observers, withdrawal};
-use crate::model::api::{Admit, AsSeen, CapabilityDetail, CapabilitySummary, Waive, WithSignature};
+use crate::api::{Admit, AsSeen, CapabilityDetail, CapabilitySummary, Waive, WithSignature};
+use crate::ledger::Event;
 use crate::model::capability::{Admission, Capability, Lifecycle, Pin, Receipt, Waiver};
 use crate::model::contract::{Contract, Observer};
 use crate::model::digest::Digest;
 use crate::model::ids::CapabilityId;
-use crate::model::ledger::Event;
 use crate::model::problem::{Outcome, Problem, ProblemCode};
 use crate::model::signature::Signed;
 use crate::model::source::{FileError, Source, near_match};

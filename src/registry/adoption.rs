@@ -9,7 +9,7 @@ use super::discover::Listed;
 use super::drafting::Template;
 use super::qualify::attach_receipt;
 use super::{DryRun, Registry};
-use crate::model::api::{Adopt, Adopted, Adoption, AdoptionState, LeftOut, Omission, SignedAdopt};
+use crate::api::{Adopt, Adopted, Adoption, AdoptionState, LeftOut, Omission, SignedAdopt};
 use crate::model::capability::{Capability, Lifecycle, Pin, Receipt};
 use crate::model::contract::Contract;
 use crate::model::digest::{Digest, Domain};

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::Served;
+use super::ActiveVersion;
 use crate::model::delegation::Terms;
 use crate::model::money::Money;
 use crate::model::reason::Reason;
@@ -32,7 +32,7 @@ pub struct Boundary {
 
 /// `blank` is a call without arguments under fitting terms. It serves for the gates that come
 /// before the arguments; the rest can be tried only from a seed.
-pub fn of(served: &Served, blank: &Probe, seed: Option<&Seed>) -> Vec<Boundary> {
+pub fn of(served: &ActiveVersion, blank: &Probe, seed: Option<&Seed>) -> Vec<Boundary> {
     let (contract, base) = (served.contract(), seed.map_or(blank, |seed| &seed.probe));
     let mut all = vec![];
     let mut add = |name: &str, reason: Option<Reason>, change: &dyn Fn(&mut Probe)| {
@@ -75,7 +75,7 @@ pub fn of(served: &Served, blank: &Probe, seed: Option<&Seed>) -> Vec<Boundary> 
 
 /// The argument that is the amount itself, as a JSON Pointer. One that only goes into a sum may
 /// rightly be negative.
-fn amount_argument(served: &Served, arguments: &Value, amount: Money) -> Option<String> {
+fn amount_argument(served: &ActiveVersion, arguments: &Value, amount: Money) -> Option<String> {
     let mut expressions = served.compiled().ok()?.rules.expressions();
     let (_, value) = expressions.find(|(key, _)| *key == "amount.value")?;
     let unit = served.contract().amount.as_ref()?.unit;

@@ -1,10 +1,11 @@
 //! Reading capabilities.
 
-use super::{Registry, page_of};
-use crate::model::api::{CapabilityDetail, CapabilityFilter, CapabilitySummary, Listing, Page};
+use super::Registry;
+use crate::api::{CapabilityDetail, CapabilityFilter, CapabilitySummary};
 use crate::model::capability::{Capability, Lifecycle};
 use crate::model::digest::Digest;
 use crate::model::ids::CapabilityId;
+use crate::model::listing::{Listing, Page};
 use crate::model::problem::{Outcome, Problem};
 use crate::model::time::Span;
 use crate::model::user::User;
@@ -23,7 +24,7 @@ impl Registry {
                 && filter.candidate.is_none_or(|wanted| wanted == it.state.is_candidate())
                 && filter.provider.as_ref().is_none_or(|only| *only == it.contract.provider)
         });
-        Ok(page_of(
+        Ok(Page::of(
             wanted.map(|version| CapabilitySummary::of(version, now)),
             listing,
             |it| format!("{} {:010}", it.id, it.number),

@@ -8,14 +8,15 @@ use futures_util::FutureExt;
 use super::discover::Inventory;
 use super::drift::Departure;
 use super::settings::SuspendOn;
-use super::{Registry, Served, Upstream, lock, withdrawal};
+use super::{ActiveVersion, Registry, Upstream, withdrawal};
+use crate::ledger::{Actor, Event};
 use crate::mcp::provider::{Connection, Unreachable};
 use crate::model::capability::{Capability, Epoch, Lifecycle};
 use crate::model::contract::Observer;
 use crate::model::drift::{ChangeClass, Drift, DriftCause, DriftState};
 use crate::model::ids::{DriftId, ProviderName};
-use crate::model::ledger::{Actor, Event};
 use crate::model::problem::{Outcome, Problem, ProblemCode};
+use crate::model::sync::lock;
 use crate::model::time::Timestamp;
 use crate::model::user::Remark;
 use crate::store::Tx;
@@ -37,7 +38,7 @@ pub enum LookError {
 }
 
 /// One listing, after any drift that it shows has been recorded.
-pub struct Sighting {
+pub struct ToolListing {
     /// What was listed on it is what is called on it.
     pub connection: Connection,
     pub inventory: Arc<Inventory>,
@@ -53,7 +54,7 @@ impl Registry {
         &self,
         upstream: &Upstream,
         freshness: Freshness,
-    ) -> Result<Arc<Sighting>, LookError> {
+    ) -> Result<Arc<ToolListing>, LookError> {
         let asked = Instant::now();
         let usable = || {
             lock(&upstream.last).clone().filter(|last| {
@@ -64,7 +65,7 @@ impl Registry {
             })
         };
         match usable() {
-            Some(sighting) => Ok(sighting),
+            Some(listing) => Ok(listing),
             None => self.look_anew(upstream, &usable).boxed().await,
         }
     }
@@ -72,31 +73,31 @@ impl Registry {
     async fn look_anew(
         &self,
         upstream: &Upstream,
-        usable: &(dyn Fn() -> Option<Arc<Sighting>> + Sync),
-    ) -> Result<Arc<Sighting>, LookError> {
+        usable: &(dyn Fn() -> Option<Arc<ToolListing>> + Sync),
+    ) -> Result<Arc<ToolListing>, LookError> {
         // Outside the lock, so that callers do not each wait out a provider that is starting.
         upstream.provider.connection().await?;
         let waited = upstream.looking.try_lock().is_err();
         let _alone = upstream.looking.lock().await;
-        if let Some(sighting) = usable() {
-            return Ok(sighting);
+        if let Some(listing) = usable() {
+            return Ok(listing);
         }
         if let Some(fault) = lock(&upstream.fault).clone().filter(|_| waited) {
             return Err(fault.into());
         }
-        let sighting = self.list_and_compare(upstream).await;
-        *lock(&upstream.fault) = match &sighting {
+        let listing = self.list_and_compare(upstream).await;
+        *lock(&upstream.fault) = match &listing {
             Err(LookError::Provider(fault)) => Some(fault.clone()),
             _ => None,
         };
         // What could not be recorded must not be served from an older, kinder listing.
-        if !matches!(sighting, Err(LookError::Provider(_))) {
-            *lock(&upstream.last) = sighting.as_ref().ok().cloned();
+        if !matches!(listing, Err(LookError::Provider(_))) {
+            *lock(&upstream.last) = listing.as_ref().ok().cloned();
         }
-        sighting
+        listing
     }
 
-    async fn list_and_compare(&self, upstream: &Upstream) -> Result<Arc<Sighting>, LookError> {
+    async fn list_and_compare(&self, upstream: &Upstream) -> Result<Arc<ToolListing>, LookError> {
         let began = Instant::now();
         // Taken first: a version pinned after this listing began must not be judged by it.
         let snapshot = self.snapshot().await?;
@@ -109,7 +110,7 @@ impl Registry {
             catalog = connection.list_tools().await;
         }
         let catalog = catalog?;
-        let salt = self.founding.salt.expose();
+        let salt = self.registry_identity.salt.expose();
         let identity = upstream.settings.identity(salt, &catalog.server_name).await?;
 
         let last = lock(&upstream.last).clone();
@@ -125,7 +126,7 @@ impl Registry {
             self.note_provider_change();
         }
         let (at, compared_under) = (self.now(), snapshot.epoch);
-        Ok(Arc::new(Sighting { connection, inventory, at, began, generation, compared_under }))
+        Ok(Arc::new(ToolListing { connection, inventory, at, began, generation, compared_under }))
     }
 
     /// An observer that is a URL pins its provider's settings alone, since that provider need not
@@ -133,20 +134,22 @@ impl Registry {
     pub async fn compare_url_observers(
         &self,
         upstream: &Upstream,
-        versions: Vec<&Arc<Served>>,
+        versions: Vec<&Arc<ActiveVersion>>,
     ) -> Result<(), LookError> {
         Ok(self.compare(upstream, &self.unlisted(upstream).await?, versions).await?)
     }
 
     async fn unlisted(&self, upstream: &Upstream) -> Result<Inventory, Unreachable> {
-        Ok(Inventory::unlisted(upstream.settings.identity(self.founding.salt.expose(), "").await?))
+        Ok(Inventory::unlisted(
+            upstream.settings.identity(self.registry_identity.salt.expose(), "").await?,
+        ))
     }
 
     async fn compare(
         &self,
         upstream: &Upstream,
         inventory: &Inventory,
-        versions: Vec<&Arc<Served>>,
+        versions: Vec<&Arc<ActiveVersion>>,
     ) -> Outcome<()> {
         let provider = &upstream.settings.name;
         let drifted: Vec<_> =
@@ -276,7 +279,7 @@ impl Registry {
     ) -> Outcome<(Arc<Upstream>, Arc<Inventory>)> {
         let upstream = self.upstream(name).map_err(|it| ProblemCode::Invalid.because(it.0))?;
         match self.look(&upstream, Freshness::Now).await {
-            Ok(sighting) => Ok((upstream, sighting.inventory.clone())),
+            Ok(listing) => Ok((upstream, listing.inventory.clone())),
             Err(LookError::Store(problem)) => Err(problem),
             Err(LookError::Provider(fault)) => Err(ProblemCode::Conflict
                 .because(format!("the provider {name} cannot be reached: {fault}"))),
@@ -284,7 +287,7 @@ impl Registry {
     }
 }
 
-fn differs(served: &Served, provider: &ProviderName, inventory: &Inventory) -> bool {
+fn differs(served: &ActiveVersion, provider: &ProviderName, inventory: &Inventory) -> bool {
     let (contract, (pin, observer_pin)) = (served.contract(), served.pins());
     let observer =
         contract.observer().filter(|it| it.provider == *provider && inventory.speaks_for(it));

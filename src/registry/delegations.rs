@@ -3,13 +3,12 @@
 use std::collections::BTreeSet;
 
 use super::{Registry, Snapshot};
-use crate::model::api::{
-    Amendment, DelegationDetail, DraftTerms, Listing, NewDelegation, Page, SignedTerms,
-};
+use crate::api::{Amendment, DelegationDetail, DraftTerms, NewDelegation, SignedTerms};
+use crate::ledger::Event;
 use crate::model::capability::{Capability, Epoch};
 use crate::model::delegation::{Cover, Delegation, DelegationState, Terms};
 use crate::model::ids::{DataClass, DelegationId};
-use crate::model::ledger::Event;
+use crate::model::listing::{Listing, Page};
 use crate::model::problem::{Outcome, Problem};
 use crate::model::secret::Secret;
 use crate::model::signature::Stamp;

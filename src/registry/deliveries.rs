@@ -1,9 +1,9 @@
 //! The deliveries of pages, as people see them.
 
 use super::Registry;
-use crate::model::api::{Listing, Page};
+use crate::model::alert::{Delivery, DeliveryState};
 use crate::model::ids::DeliveryId;
-use crate::model::paging::{Delivery, DeliveryState};
+use crate::model::listing::{Listing, Page};
 use crate::model::problem::{Outcome, Problem};
 use crate::model::user::{Role, User};
 use crate::refuse;

@@ -5,17 +5,19 @@ use std::sync::OnceLock;
 
 use serde_json::Value;
 
+use super::Registry;
 use super::drafting::Template;
-use super::schema::InputSchema;
-use super::{Registry, lock, page_of};
-use crate::model::api::{CapabilityFilter, DiscoveredTool, Listing, Page};
+use crate::api::{CapabilityFilter, DiscoveredTool};
 use crate::model::capability::{Capability, Identity, Lifecycle, Pin, PinDigests};
 use crate::model::contract::Observer;
 use crate::model::digest::{Digest, Domain};
 use crate::model::ids::ProviderName;
+use crate::model::listing::{Listing, Page};
 use crate::model::problem::Outcome;
+use crate::model::sync::lock;
 use crate::model::text::Text;
 use crate::model::user::User;
+use crate::policy::schema::flaw_in;
 use crate::review::Catalog;
 
 /// Who a provider is and what it serves.
@@ -92,17 +94,6 @@ impl Listed {
     }
 }
 
-/// Why a definition cannot be admitted.
-pub fn flaw_in(definition: &Value) -> Option<Text> {
-    if definition.is_array() {
-        return Some("its name is listed more than once".into());
-    }
-    if definition["name"].as_str().is_none_or(str::is_empty) {
-        return Some("it has no name".into());
-    }
-    InputSchema::compile(&definition["inputSchema"]).err()
-}
-
 impl Registry {
     pub async fn tools(
         &self,
@@ -112,17 +103,17 @@ impl Registry {
     ) -> Outcome<Page<DiscoveredTool>> {
         let mut versions = self.store.read().await?.versions().await?;
         versions.retain(|version| version.state != Lifecycle::Retired);
-        let sightings: Vec<_> = (self.upstreams().iter())
+        let listings: Vec<_> = (self.upstreams().iter())
             .filter(|it| filter.provider.as_ref().is_none_or(|only| *only == it.settings.name))
             .filter_map(|it| Some((it.settings.name.clone(), lock(&it.last).clone()?)))
             .collect();
-        let all = sightings.iter().flat_map(|(provider, sighting)| {
-            sighting.inventory.tools.iter().map(move |(name, listed)| (provider, name, listed))
+        let all = listings.iter().flat_map(|(provider, listing)| {
+            listing.inventory.tools.iter().map(move |(name, listed)| (provider, name, listed))
         });
         let key = |(provider, name, _): &(&ProviderName, &Text, &Listed)| {
             format!("{provider} {}", name.raw())
         };
-        Ok(page_of(all, listing, key, key).map(|(provider, name, listed)| {
+        Ok(Page::of(all, listing, key, key).map(|(provider, name, listed)| {
             let names_it =
                 |it: &&Capability| it.contract.provider == *provider && it.contract.tool == *name;
             let mut capabilities: Vec<_> =

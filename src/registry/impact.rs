@@ -2,11 +2,12 @@
 
 use super::withdrawal::Touched;
 use super::{Registry, Snapshot, delegations};
-use crate::model::api::{CallFilter, Impact, Listing, Target};
+use crate::api::{Impact, Target};
 use crate::model::approval::Grant;
 use crate::model::call::Call;
 use crate::model::delegation::Delegation;
 use crate::model::ids::{CallId, DelegationId};
+use crate::model::listing::{CallFilter, Listing};
 use crate::model::problem::{Outcome, Problem};
 use crate::model::stop::StopScope;
 use crate::model::user::User;

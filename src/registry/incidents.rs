@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 
 use super::{Registry, withdrawal};
-use crate::model::api::{Because, Listing, Page, WithSignature};
+use crate::api::{Because, WithSignature};
+use crate::ledger::{Actor, Event};
 use crate::model::call::Call;
 use crate::model::ids::{GroupName, IncidentId};
 use crate::model::incident::{Incident, IncidentKind, IncidentState};
-use crate::model::ledger::{Actor, Event};
+use crate::model::listing::{Listing, Page};
 use crate::model::problem::{Outcome, Problem};
 use crate::model::signature::Act;
 use crate::model::text::Text;

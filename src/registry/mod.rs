@@ -15,7 +15,6 @@ mod drift;
 mod fields;
 mod impact;
 pub mod incidents;
-pub mod key;
 mod oauth;
 mod observers;
 mod people;
@@ -26,8 +25,6 @@ mod qualify;
 mod records;
 mod replacement;
 mod restore;
-mod schema;
-mod schema_cost;
 mod sessions;
 pub mod settings;
 mod signatures;
@@ -36,31 +33,28 @@ mod skills;
 mod snapshot;
 pub mod sso;
 mod status;
-pub mod undeclared;
 mod withdrawal;
 
 use std::sync::atomic::AtomicU64;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, ensure};
-use tokio::sync::watch;
-
 pub use compare::{Freshness, LookError};
-pub use discover::flaw_in;
 pub use providers::Upstream;
 pub use qualify::{DryRun, Trial};
 pub use restore::HeadFile;
 pub use sessions::Caller;
-pub use snapshot::{Compiled, Served, Snapshot};
+pub use snapshot::{ActiveVersion, Compiled, Snapshot};
+use tokio::sync::watch;
 
-use crate::model::api::{About, Listing, Page};
+use crate::api::About;
 use crate::model::ids::{Environment, RegistryId};
 use crate::model::limits::Limits;
+use crate::model::server_key::ServerKey;
 use crate::model::signature::PublicKey;
 use crate::model::text::Text;
 use crate::model::time::{Clock, Timestamp};
-use crate::store::{Founding, Store};
-use key::ServerKey;
+use crate::store::{RegistryIdentity, Store};
 
 pub struct Setup {
     pub store: Store,
@@ -77,7 +71,7 @@ pub struct Registry {
     store: Store,
     key: Arc<ServerKey>,
     head_file: Arc<HeadFile>,
-    founding: Founding,
+    registry_identity: RegistryIdentity,
     environment: Environment,
     limits: Limits,
     replica: Text,
@@ -94,20 +88,21 @@ pub struct Registry {
 impl Registry {
     pub async fn open(setup: Setup) -> anyhow::Result<Arc<Self>> {
         let Setup { store, key, head_file, environment, limits, replica, clock } = setup;
-        let founding = store.read().await?.founding().await?;
-        let founding = founding.context("the database holds no registry; run `sayso init`")?;
+        let registry_identity = store.read().await?.registry_identity().await?;
+        let registry_identity =
+            registry_identity.context("the database holds no registry; run `sayso init`")?;
         let ours: PublicKey = key.public();
         ensure!(
-            founding.key == ours,
+            registry_identity.key == ours,
             "this home's key is {}, but the database belongs to the key {}",
             ours.fingerprint(),
-            founding.key.fingerprint()
+            registry_identity.key.fingerprint()
         );
         let registry = Self {
             store,
             key: Arc::new(key),
             head_file: Arc::new(head_file),
-            founding,
+            registry_identity,
             environment,
             limits,
             replica,
@@ -125,14 +120,14 @@ impl Registry {
     pub fn about(&self) -> About {
         About {
             registry: self.id().clone(),
-            key: self.founding.key.clone(),
+            key: self.registry_identity.key.clone(),
             environment: self.environment.clone(),
             version: env!("CARGO_PKG_VERSION").into(),
         }
     }
 
     pub fn id(&self) -> &RegistryId {
-        &self.founding.registry
+        &self.registry_identity.registry
     }
 
     pub fn key(&self) -> &ServerKey {
@@ -166,35 +161,4 @@ impl Registry {
         }
         self.store.close().await;
     }
-}
-
-/// These mutexes guard plain data that is whole between statements, so poisoning tells nothing.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// One page of a list that is held in memory. `key` orders it, and `words` is what is searched.
-fn page_of<T>(
-    items: impl IntoIterator<Item = T>,
-    listing: &Listing,
-    key: impl Fn(&T) -> String,
-    words: impl Fn(&T) -> String,
-) -> Page<T> {
-    let search = listing.search.as_deref().unwrap_or_default().to_lowercase();
-    let found = |item: &T| {
-        let text = words(item).to_lowercase();
-        search.split_whitespace().all(|word| text.contains(word))
-    };
-    let beyond = |key: &String| match &listing.cursor {
-        Some(cursor) if listing.reverse => key < cursor,
-        Some(cursor) => key > cursor,
-        None => true,
-    };
-    let keyed = items.into_iter().filter(found).map(|item| (key(&item), item));
-    let mut keyed: Vec<_> = keyed.filter(|(key, _)| beyond(key)).collect();
-    keyed.sort_by(|a, b| if listing.reverse { b.0.cmp(&a.0) } else { a.0.cmp(&b.0) });
-    let more = keyed.len() > listing.size();
-    keyed.truncate(listing.size());
-    let next = keyed.last().filter(|_| more).map(|(key, _)| key.clone());
-    Page { items: keyed.into_iter().map(|(_, item)| item).collect(), next }
 }

@@ -4,21 +4,20 @@ use std::sync::atomic::Ordering;
 
 use anyhow::ensure;
 
-use super::key::ServerKey;
 use super::{Registry, policy, withdrawal};
-use crate::model::api::{
-    Because, Enrolment, Invitation, Listing, NewUser, Page, Session, UserEdit, WithSignature,
-};
+use crate::api::{Because, Enrolment, Invitation, NewUser, Session, UserEdit, WithSignature};
+use crate::ledger::{Actor, Event};
 use crate::model::ids::{GroupName, RegistryId, UserName};
-use crate::model::ledger::{Actor, Event};
+use crate::model::listing::{Listing, Page};
 use crate::model::problem::{Outcome, Problem};
 use crate::model::secret::Secret;
+use crate::model::server_key::ServerKey;
 use crate::model::signature::{PublicKey, Signed};
 use crate::model::time::{Span, Timestamp};
 use crate::model::user::{Remark, Role, User, UserState};
 use crate::policy::cedar::DEFAULT_POLICY;
 use crate::refuse;
-use crate::store::{CredentialKind, Founding, Store, Stored, Tx};
+use crate::store::{CredentialKind, RegistryIdentity, Store, Stored, Tx};
 
 const INVITE_LASTS: Span = Span::days(7);
 
@@ -31,10 +30,15 @@ impl Registry {
         user_key: PublicKey,
     ) -> anyhow::Result<Session> {
         let mut tx = store.begin().await?;
-        ensure!(tx.founding().await?.is_none(), "the database already holds a registry");
+        ensure!(tx.registry_identity().await?.is_none(), "the database already holds a registry");
         let (registry, key) = (RegistryId::generate(tx.now()), key.public());
         let salt = Secret::generate("salt");
-        tx.put_founding(&Founding { registry: registry.clone(), key: key.clone(), salt }).await?;
+        tx.put_registry_identity(&RegistryIdentity {
+            registry: registry.clone(),
+            key: key.clone(),
+            salt,
+        })
+        .await?;
         tx.record(Actor::Sayso, registry.clone(), Event::RegistryCreated { registry, key });
         policy::put_in_force(&mut tx, None, DEFAULT_POLICY).await?;
         let roles = Role::ALL.iter().copied().collect();

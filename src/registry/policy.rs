@@ -1,9 +1,10 @@
 //! The policy set in force.
 
 use super::Registry;
-use crate::model::api::{PolicyText, WithSignature};
+use crate::api::WithSignature;
+use crate::ledger::Event;
 use crate::model::digest::Digest;
-use crate::model::ledger::Event;
+use crate::model::policy::PolicyText;
 use crate::model::problem::{Outcome, Problem};
 use crate::model::signature::Signed;
 use crate::model::source::Source;

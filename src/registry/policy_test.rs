@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::{DryRun, Registry, Served, Snapshot};
-use crate::model::api::{PolicyAnswer, PolicyCase, PolicyChange, PolicyReport};
+use super::{ActiveVersion, DryRun, Registry, Snapshot};
+use crate::api::{PolicyAnswer, PolicyCase, PolicyChange, PolicyReport};
 use crate::model::call::{Call, Part};
 use crate::model::contract::Expectation;
 use crate::model::digest::Digest;
@@ -81,7 +81,7 @@ impl Registry {
         me: &User,
         snapshot: &Snapshot,
         policies: &Policies,
-        served: &Served,
+        served: &ActiveVersion,
         call: Call,
         report: &mut PolicyReport,
     ) -> Outcome<()> {

@@ -9,25 +9,27 @@ use serde_json::Value;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use super::compare::{Freshness, LookError, Sighting};
-use super::key::{Act, Claims, ServerKey};
+use super::Registry;
+use super::compare::{Freshness, LookError, ToolListing};
 use super::sessions::Sessions;
 use super::settings::ProviderSettings;
-use super::{Registry, lock, page_of};
+use crate::api::{ProviderState, ProviderSummary};
 use crate::mcp::provider::{BearerSource, Provider, Status, Unreachable};
-use crate::model::api::{Listing, Page, ProviderState, ProviderSummary};
 use crate::model::delegation::Terms;
 use crate::model::digest::{Digest, canonical};
 use crate::model::ids::{ProviderName, RegistryId};
+use crate::model::listing::{Listing, Page};
 use crate::model::problem::Outcome;
 use crate::model::secret::{Secret, random_bytes};
+use crate::model::server_key::{ActingParty, ServerKey, TokenClaims};
+use crate::model::sync::lock;
 use crate::model::text::Text;
 use crate::model::time::{Clock, SystemClock};
 use crate::model::user::User;
 
 const TOKEN_SECONDS: i64 = 60;
 /// A provider that sends notices without pause is listed no more often than this.
-const BREATH: std::time::Duration = std::time::Duration::from_millis(100);
+const RELIST_INTERVAL: std::time::Duration = std::time::Duration::from_millis(100);
 /// For how many breaths a reload waits to see a replaced provider end.
 const RETIREMENT_POLLS: u32 = 5;
 
@@ -40,7 +42,7 @@ pub struct Upstream {
     pub(super) sessions: Sessions,
     pub(super) provider: Arc<Provider>,
     pub(super) changes: watch::Receiver<u64>,
-    pub(super) last: Mutex<Option<Arc<Sighting>>>,
+    pub(super) last: Mutex<Option<Arc<ToolListing>>>,
     /// Why the last look failed, if it did.
     pub(super) fault: Mutex<Option<Unreachable>>,
     pub(super) looking: tokio::sync::Mutex<()>,
@@ -66,9 +68,9 @@ impl Upstream {
         arguments: &Value,
     ) -> Result<Option<Secret>, Unreachable> {
         let mint = |minter: &Arc<Minter>| {
-            minter.key.mint(&Claims {
+            minter.key.mint(&TokenClaims {
                 sub: Some(terms.user.clone()),
-                act: Some(Act { sub: terms.agent.clone() }),
+                act: Some(ActingParty { sub: terms.agent.clone() }),
                 tenant: terms.tenant.clone(),
                 tool: Some(tool.to_owned()),
                 resources: resources.to_vec(),
@@ -109,7 +111,7 @@ impl Upstream {
             if Arc::strong_count(&self) == 1 {
                 return self.stop().await;
             }
-            tokio::time::sleep(BREATH).await;
+            tokio::time::sleep(RELIST_INTERVAL).await;
         }
     }
 
@@ -137,9 +139,9 @@ struct Minter {
 
 impl Minter {
     /// Claims that allow no tool. Their times are the wall clock's, which is what a provider has.
-    fn claims(&self) -> Claims {
+    fn claims(&self) -> TokenClaims {
         let now = SystemClock.now().millis() / 1000;
-        Claims {
+        TokenClaims {
             iss: self.issuer.to_string(),
             aud: self.audience.clone(),
             sub: None,
@@ -234,7 +236,7 @@ impl Registry {
 
     pub async fn providers(&self, _me: &User, listing: &Listing) -> Outcome<Page<ProviderSummary>> {
         let name = |summary: &ProviderSummary| summary.id.to_string();
-        Ok(page_of(self.upstreams().iter().map(|it| it.summary()), listing, name, name))
+        Ok(Page::of(self.upstreams().iter().map(|it| it.summary()), listing, name, name))
     }
 
     pub(super) fn note_provider_change(&self) {
@@ -262,7 +264,7 @@ async fn watch_over(registry: Weak<Registry>, upstream: Arc<Upstream>) {
             registry.note_provider_change();
         }
         drop(registry);
-        tokio::time::sleep(BREATH).await;
+        tokio::time::sleep(RELIST_INTERVAL).await;
         freshness = tokio::select! {
             biased;
             () = upstream.retired.cancelled() => return,

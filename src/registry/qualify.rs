@@ -3,14 +3,14 @@
 use futures_util::future::BoxFuture;
 use serde_json::{Value, json};
 
-use super::boundaries::{self, Boundary, Probe, STRANGER, Seed};
-use super::{Registry, Served, Snapshot, fields, observers};
-use crate::model::api::CapabilityDetail;
+use super::boundaries::{Boundary, Probe, STRANGER, Seed};
+use super::{ActiveVersion, Registry, Snapshot, boundaries, fields, observers};
+use crate::api::CapabilityDetail;
+use crate::ledger::Event;
 use crate::model::capability::{Capability, CaseResult, Check, EvidenceGap, Lifecycle, Receipt};
 use crate::model::contract::{Case, Contract, Expectation, Observer};
 use crate::model::delegation::Terms;
 use crate::model::ids::CapabilityId;
-use crate::model::ledger::Event;
 use crate::model::money::Money;
 use crate::model::problem::{Outcome, Problem, ProblemCode};
 use crate::model::reason::{Denial, Reason};
@@ -23,7 +23,7 @@ use crate::store::Tx;
 pub trait DryRun: Send + Sync {
     fn dry_run<'a>(
         &'a self,
-        served: &'a Served,
+        served: &'a ActiveVersion,
         terms: &'a Terms,
         arguments: &'a Value,
     ) -> BoxFuture<'a, Result<Trial, Denial>>;
@@ -74,7 +74,7 @@ impl Registry {
         gates: &dyn DryRun,
     ) -> Outcome<Receipt> {
         let snapshot = self.snapshot().await?;
-        let (policy, served) = (snapshot.policy_digest, Served::new(version.clone()));
+        let (policy, served) = (snapshot.policy_digest, ActiveVersion::new(version.clone()));
         let checks = self.checks(&snapshot, &served, not_served);
         let sound = checks.iter().all(|check| check.failure.is_none());
         let (contract, mut cases, mut seed) = (&version.contract, vec![], None);
@@ -119,7 +119,7 @@ impl Registry {
     fn checks(
         &self,
         snapshot: &Snapshot,
-        served: &Served,
+        served: &ActiveVersion,
         not_served: Option<Problem>,
     ) -> Vec<Check> {
         let check = |name: &str, failure: Option<Text>| Check { name: name.into(), failure };

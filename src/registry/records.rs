@@ -1,15 +1,13 @@
 //! Reading what happened: calls, effects, grants and the ledger, each as far as a person may.
 
 use super::Registry;
+use crate::api::{CallDetail, EarlierAttempt, EffectSummary, Salts};
+use crate::ledger::{LedgerEntry, LedgerFilter, RecordKind};
 use crate::mcp::protocol::first_text;
-use crate::model::api::{
-    CallDetail, CallFilter, EarlierAttempt, EffectSummary, LedgerEntry, LedgerFilter, Listing,
-    Page, Salts,
-};
 use crate::model::approval::{FactChange, Grant};
 use crate::model::call::{Call, Part};
 use crate::model::ids::CallId;
-use crate::model::ledger::RecordKind;
+use crate::model::listing::{CallFilter, Listing, Page};
 use crate::model::problem::{Outcome, Problem};
 use crate::model::text::Text;
 use crate::model::user::User;

@@ -3,11 +3,11 @@
 use super::delegations::changeable;
 use super::people::{invite, issue_invite, put_keeping_an_admin, require_unshared};
 use super::{Registry, sso};
-use crate::model::api::{
+use crate::api::{
     DelegationDetail, Empty, NewKey, NewToken, NewUser, Reset, Session, WithSignature,
 };
+use crate::ledger::Event;
 use crate::model::ids::{DelegationId, UserName};
-use crate::model::ledger::Event;
 use crate::model::problem::{Outcome, Problem, ProblemCode};
 use crate::model::secret::Secret;
 use crate::model::user::{Role, User, UserState};

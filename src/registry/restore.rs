@@ -5,21 +5,23 @@
 //! the database, and moves it before each write is sent.
 
 use std::fs::{File, OpenOptions};
-use std::io::{self, Read, Seek, Write};
+use std::io;
+use std::io::{Read, Seek, Write};
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
 
 use super::withdrawal::Touched;
-use super::{Registry, incidents, lock};
+use super::{Registry, incidents};
+use crate::ledger::{Actor, Event, Mark};
 use crate::model::capability::Epoch;
 use crate::model::ids::{RegistryId, StopId};
 use crate::model::incident::IncidentKind;
 use crate::model::json;
-use crate::model::ledger::{Actor, Event, Mark};
 use crate::model::problem::Outcome;
 use crate::model::stop::{Stop, StopScope, StopState};
+use crate::model::sync::lock;
 use crate::model::time::Timestamp;
 use crate::model::user::Remark;
 use crate::store::{Db, Setting, Stored, Tx};

@@ -8,9 +8,10 @@ use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use super::settings::SessionScope;
-use super::{Registry, Upstream, lock};
+use super::{Registry, Upstream};
 use crate::mcp::provider::Unreachable;
 use crate::model::ids::{DelegationId, ProviderName, Tenant};
+use crate::model::sync::lock;
 
 /// Who holds a session that no call is using: the table, and the task that watches over it.
 const IDLE_HOLDERS: usize = 2;

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use similar::TextDiff;
 
-use crate::model::api::FileChange;
+use crate::api::FileChange;
 use crate::model::problem::{Outcome, Problem, ProblemCode};
 use crate::model::review::Finding;
 use crate::model::skill::{Folder, Pinned, SkillFileKind, SkillFiles};

@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::withdrawal::remark;
-use super::{Registry, Snapshot, page_of, skill_review};
-use crate::model::api::{AdmitSkill, AsSeen, Listing, NewSkill, Page, SkillDetail};
+use super::{Registry, Snapshot, skill_review};
+use crate::api::{AdmitSkill, AsSeen, NewSkill, SkillDetail};
+use crate::ledger::Event;
 use crate::model::capability::Capability;
 use crate::model::delegation::Cover;
 use crate::model::digest::Digest;
 use crate::model::ids::{CapabilityId, SkillName, Workflow};
-use crate::model::ledger::Event;
+use crate::model::listing::{Listing, Page};
 use crate::model::problem::{Outcome, Problem};
 use crate::model::skill::{Skill, SkillState};
 use crate::model::text::Text;
@@ -19,7 +20,7 @@ use crate::store::{Db, Tx};
 
 impl Registry {
     pub async fn skills(&self, _me: &User, listing: &Listing) -> Outcome<Page<Skill>> {
-        Ok(page_of(
+        Ok(Page::of(
             self.store.read().await?.skills(listing.all).await?,
             listing,
             |it| format!("{} {:010}", it.id, it.number),

@@ -6,8 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use serde_json::Value;
 
-use super::schema::InputSchema;
-use super::{Registry, lock};
+use super::Registry;
 use crate::model::capability::{Capability, Epoch, Lifecycle, PinDigests};
 use crate::model::contract::{Contract, Observer};
 use crate::model::delegation::{Delegation, Terms};
@@ -17,9 +16,11 @@ use crate::model::problem::{Outcome, Problem};
 use crate::model::secret::Secret;
 use crate::model::source::Source;
 use crate::model::stop::Stop;
+use crate::model::sync::lock;
 use crate::model::text::Text;
 use crate::policy::cedar::Policies;
 use crate::policy::rules::Rules;
+use crate::policy::schema::InputSchema;
 
 /// Past this many, the cached delegations are forgotten and read again as they are used.
 const CACHED_DELEGATIONS: usize = 10_000;
@@ -30,8 +31,8 @@ pub struct Snapshot {
     pub policy_digest: Digest,
     pub stops: Vec<Stop>,
     /// Under each name, the version that bears it, or else the last one that did.
-    by_name: BTreeMap<String, Arc<Served>>,
-    by_digest: HashMap<Digest, Arc<Served>>,
+    by_name: BTreeMap<String, Arc<ActiveVersion>>,
+    by_digest: HashMap<Digest, Arc<ActiveVersion>>,
     delegations: Mutex<Delegations>,
 }
 
@@ -43,7 +44,7 @@ struct Delegations {
 }
 
 /// A capability version, ready for the gates.
-pub struct Served {
+pub struct ActiveVersion {
     pub capability: Capability,
     /// Whether it is known to have served a call.
     pub has_served: AtomicBool,
@@ -63,7 +64,7 @@ pub struct Compiled {
     pub schema: InputSchema,
 }
 
-impl Served {
+impl ActiveVersion {
     pub fn new(capability: Capability) -> Self {
         let mut definition = capability.pin.definition.clone();
         if let Some(name) = definition.get_mut("name") {
@@ -110,11 +111,11 @@ impl Served {
 }
 
 impl Snapshot {
-    pub fn named(&self, name: &str) -> Option<&Arc<Served>> {
+    pub fn named(&self, name: &str) -> Option<&Arc<ActiveVersion>> {
         self.by_name.get(name)
     }
 
-    pub fn version(&self, digest: Digest) -> Option<&Arc<Served>> {
+    pub fn version(&self, digest: Digest) -> Option<&Arc<ActiveVersion>> {
         self.by_digest.get(&digest)
     }
 
@@ -124,7 +125,7 @@ impl Snapshot {
     }
 
     /// The versions that are admitted or suspended, by name.
-    pub fn live(&self) -> impl Iterator<Item = &Arc<Served>> {
+    pub fn live(&self) -> impl Iterator<Item = &Arc<ActiveVersion>> {
         self.by_name.values().filter(|served| served.capability.state != Lifecycle::Retired)
     }
 
@@ -185,11 +186,12 @@ impl Registry {
             Some(older) => older.policies.clone(),
             None => Arc::new(Policies::parse(&Source::new("policy", policy.text.raw()))?),
         };
-        let (mut by_name, mut by_digest) = (BTreeMap::<String, Arc<Served>>::new(), HashMap::new());
+        let (mut by_name, mut by_digest) =
+            (BTreeMap::<String, Arc<ActiveVersion>>::new(), HashMap::new());
         for version in versions.into_iter().filter(|version| version.admission.is_some()) {
             let served = Arc::new(match older.and_then(|older| older.version(version.digest)) {
-                Some(known) => Served::with(version, known.fixed.clone()),
-                None => Served::new(version),
+                Some(known) => ActiveVersion::with(version, known.fixed.clone()),
+                None => ActiveVersion::new(version),
             });
             let name = served.capability.name.raw();
             if by_name.get(name).is_none_or(|other| other.capability.state == Lifecycle::Retired) {

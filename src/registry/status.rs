@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::Registry;
-use crate::model::api::{CapabilitySummary, Counts, Overview, ProviderState, Pulse};
+use crate::api::{CapabilitySummary, Counts, Overview, ProviderState, Pulse};
 use crate::model::capability::Lifecycle;
 use crate::model::problem::Outcome;
 use crate::model::user::{Role, User};

@@ -4,9 +4,8 @@ use std::collections::HashSet;
 
 use super::impact::catches;
 use super::{Registry, delegations};
-use crate::model::api::{
-    AsSeen, Because, CapabilitySummary, Listing, NewStop, Page, Target, WithSignature, Withdrawal,
-};
+use crate::api::{AsSeen, Because, CapabilitySummary, NewStop, Target, WithSignature, Withdrawal};
+use crate::ledger::Event;
 use crate::model::approval::{Grant, GrantState};
 use crate::model::call::{Call, CallState};
 use crate::model::capability::{Capability, Lifecycle};
@@ -14,7 +13,7 @@ use crate::model::delegation::{Delegation, DelegationState};
 use crate::model::digest::Digest;
 use crate::model::drift::{Drift, DriftState};
 use crate::model::ids::{CapabilityId, DelegationId, GrantId, StopId, UserName};
-use crate::model::ledger::Event;
+use crate::model::listing::{Listing, Page};
 use crate::model::problem::{Outcome, Problem};
 use crate::model::reason::{Denial, Reason};
 use crate::model::signature::Act;

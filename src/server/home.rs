@@ -9,13 +9,13 @@ use anyhow::{Context, bail};
 use url::Url;
 
 use super::config::Config;
-use crate::client::write_private;
-use crate::model::api::{About, Session};
+use crate::api::{About, Session};
 use crate::model::ids::UserName;
+use crate::model::server_key::ServerKey;
 use crate::model::signature::PublicKey;
 use crate::model::time::Clock;
+use crate::net::write_private;
 use crate::registry::Registry;
-use crate::registry::key::ServerKey;
 use crate::store::{Location, Store};
 
 pub const CONFIG_FILE: &str = "sayso.toml";
@@ -65,21 +65,22 @@ async fn found(
     user: UserName,
     user_key: PublicKey,
 ) -> anyhow::Result<Initialized> {
-    if let Some(founding) = store.read().await?.founding().await? {
+    if let Some(registry_identity) = store.read().await?.registry_identity().await? {
         bail!(
             "{} already has the registry {}; nothing was changed",
             home.display(),
-            founding.registry
+            registry_identity.registry
         );
     }
     if !is_home(home) {
         write_private(&home.join(KEY_FILE), ServerKey::generate().to_openssh()?.expose())?;
     }
     let session = Registry::found(store, &read_key(home)?, user, user_key).await?;
-    let founding = store.read().await?.founding().await?.context("the registry was not stored")?;
+    let registry_identity =
+        store.read().await?.registry_identity().await?.context("the registry was not stored")?;
     let about = About {
-        registry: founding.registry,
-        key: founding.key,
+        registry: registry_identity.registry,
+        key: registry_identity.key,
         environment: config.environment.clone(),
         version: env!("CARGO_PKG_VERSION").into(),
     };

@@ -17,7 +17,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::seats::{Seat, Seats};
+use super::connections::{ConnectionLimiter, Seat};
 use super::stall::WriteTimeout;
 use super::tls::Tls;
 
@@ -30,7 +30,7 @@ const BUFFER_BYTES: usize = 64 * 1024;
 #[derive(Clone)]
 pub struct Listener {
     pub router: Router,
-    pub seats: Arc<Seats>,
+    pub seats: Arc<ConnectionLimiter>,
     pub tls: Option<Arc<Tls>>,
     /// Finish the requests under way, and take no more.
     pub stopping: CancellationToken,

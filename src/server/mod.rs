@@ -3,11 +3,11 @@
 mod api;
 mod challenge;
 pub mod config;
+mod connections;
 pub mod home;
 mod listener;
 mod paging;
 pub mod relocate;
-mod seats;
 mod stall;
 mod throttle;
 mod tls;
@@ -25,18 +25,18 @@ use tokio_util::task::TaskTracker;
 use url::Url;
 
 use self::config::Config;
+use self::connections::ConnectionLimiter;
 use self::home::Lock;
 pub use self::home::{Initialized, init, is_home};
 use self::listener::Listener;
-use self::seats::Seats;
 use self::throttle::Throttle;
 use self::tls::Tls;
 use crate::broker::Broker;
-use crate::client::write_private;
 use crate::mcp::{endpoint, guard};
 use crate::model::source::FileError;
 use crate::model::text::Text;
 use crate::model::time::Clock;
+use crate::net::write_private;
 use crate::registry::sso::Sso;
 use crate::registry::{HeadFile, Registry, Setup};
 
@@ -106,8 +106,8 @@ async fn open(home: &Path, clock: Arc<dyn Clock>, restored: bool) -> anyhow::Res
     let credentials = config.tls()?;
     let key = home::read_key(&home)?;
     let lock = Lock::take(&home, &config.database)?;
-    let seats =
-        Seats::new(config.limits.connections).context("cannot raise the limit of open files")?;
+    let seats = ConnectionLimiter::new(config.limits.connections)
+        .context("cannot raise the limit of open files")?;
     let socket = TcpListener::bind(config.listen).await.with_context(|| {
         format!("cannot listen on {}, the `listen` of {}", config.listen, home::CONFIG_FILE)
     })?;

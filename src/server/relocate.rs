@@ -7,10 +7,12 @@ use anyhow::{Context, anyhow, bail, ensure};
 
 use super::config::{Config, is_postgres};
 use super::home::{CONFIG_FILE, DATABASE_FILE, KEY_FILE, Lock, is_home};
-use crate::client::{Logins, write_private};
+use crate::client::Logins;
 use crate::model::source::Source;
+use crate::net::write_private;
 use crate::registry::settings::Template;
-use crate::store::{self, Copied, Location};
+use crate::store;
+use crate::store::{Copied, Location};
 
 pub const MOVED_FILE: &str = "sayso.db.moved";
 

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::net::{IpAddr, Ipv6Addr};
 use std::sync::Mutex;
 
+use crate::model::sync::lock;
 use crate::model::time::{Span, Timestamp};
-use crate::registry::lock;
 
 const WINDOW: Span = Span::minutes(1);
 /// Addresses past this many share one allowance, so that memory stays bounded.

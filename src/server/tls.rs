@@ -14,11 +14,11 @@ use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 
 use super::stall::WriteTimeout;
-use crate::client::{Certificates, read_pem, tls_provider, write_private};
 use crate::model::json;
 use crate::model::problem::ProblemCode;
 use crate::model::source::{FileError, Source};
-use crate::registry::lock;
+use crate::model::sync::lock;
+use crate::net::{Certificates, read_pem, tls_provider, write_private};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// The first byte of a TLS connection.

@@ -4,10 +4,10 @@ use serde_json::Value;
 
 use super::Stored;
 use super::sql::Db;
+use crate::ledger::{Payload, RecordKind};
 use crate::model::call::Part;
 use crate::model::digest::Digest;
 use crate::model::ids::CallId;
-use crate::model::ledger::{Payload, RecordKind};
 
 const LINES_A_PAGE: i64 = 2000;
 const PAYLOADS_A_PAGE: usize = 1000;
@@ -68,7 +68,7 @@ impl Db {
         let rows = self.rows(&select("call_id, part, body"), first(count)).await?;
         let read = rows
             .iter()
-            .map(|row| Ok((row.parse(0)?, Payload { part: row.parse(1)?, sealed: row.json(2)? })));
+            .map(|row| Ok((row.parse(0)?, Payload { part: row.parse(1)?, salted: row.json(2)? })));
         read.collect()
     }
 }

@@ -3,11 +3,11 @@
 use super::select::{Order, Select};
 use super::sql::{Db, body};
 use super::{Stored, Tx};
-use crate::model::api::{Listing, Page};
 use crate::model::approval::{Grant, GrantState};
 use crate::model::delegation::Delegation;
 use crate::model::digest::Digest;
 use crate::model::ids::{DelegationId, GrantId, StopId, UserName};
+use crate::model::listing::{Listing, Page};
 use crate::model::secret::Secret;
 use crate::model::stop::Stop;
 use crate::model::text::Text;

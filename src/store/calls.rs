@@ -5,12 +5,12 @@ use std::collections::BTreeSet;
 use super::select::{Order, Select, has_words};
 use super::sql::{Db, Param, body, placeholders};
 use super::{Stored, Tx};
-use crate::model::api::{CallFilter, Listing, Page};
-use crate::model::call::{Call, CallState, Observation, Part, Sealed};
+use crate::ledger::{Actor, Event};
+use crate::model::alert::Topic;
+use crate::model::call::{Call, CallState, Observation, Part, SaltedPayload};
 use crate::model::digest::Digest;
 use crate::model::ids::{CallId, CapabilityId, DelegationId, GroupName};
-use crate::model::ledger::{Actor, Event};
-use crate::model::paging::Topic;
+use crate::model::listing::{CallFilter, Listing, Page};
 use crate::model::reason::Denial;
 use crate::model::time::Timestamp;
 use crate::model::user::User;
@@ -177,7 +177,7 @@ impl Db {
         Ok(!self.rows(sql, params![capability]).await?.is_empty())
     }
 
-    pub async fn payload(&mut self, call: &CallId, part: Part) -> Stored<Option<Sealed>> {
+    pub async fn payload(&mut self, call: &CallId, part: Part) -> Stored<Option<SaltedPayload>> {
         self.one("SELECT body FROM payloads WHERE call_id = $1 AND part = $2", params![call, &part])
             .await
     }
@@ -185,7 +185,7 @@ impl Db {
     /// The `before` or `after` payload. Empty if there was no observer, or if it is erased.
     pub async fn observations(&mut self, call: &CallId, part: Part) -> Stored<Vec<Observation>> {
         let payload = self.payload(call, part).await?;
-        Ok(payload.and_then(|sealed| serde_json::from_value(sealed.value).ok()).unwrap_or_default())
+        Ok(payload.and_then(|salted| serde_json::from_value(salted.value).ok()).unwrap_or_default())
     }
 }
 
@@ -247,7 +247,7 @@ impl Tx {
         self.put_call(call);
     }
 
-    pub fn put_payload(&mut self, call: &CallId, part: Part, payload: &Sealed) {
+    pub fn put_payload(&mut self, call: &CallId, part: Part, payload: &SaltedPayload) {
         let row = params![call, &part, body(payload)];
         self.staged().payloads.insert((call.clone(), part), row);
     }

@@ -3,12 +3,12 @@
 use super::select::{Order, Select};
 use super::sql::{Db, body};
 use super::{Stored, Tx};
-use crate::model::api::{Listing, Page};
+use crate::model::alert::Topic;
 use crate::model::capability::Capability;
 use crate::model::digest::Digest;
 use crate::model::drift::{Drift, DriftState};
 use crate::model::ids::{CapabilityId, DriftId};
-use crate::model::paging::Topic;
+use crate::model::listing::{Listing, Page};
 use crate::model::text::Text;
 
 impl Db {

@@ -77,8 +77,8 @@ async fn copy_all(source: &mut Db, target: &mut Db) -> anyhow::Result<Copied> {
         SELECT seq FROM head FOR UPDATE";
     target.connection.script(begin).await?;
     let head = source.head().await?;
-    if let Some(founding) = target.founding().await? {
-        let registry = founding.registry;
+    if let Some(registry_identity) = target.registry_identity().await? {
+        let registry = registry_identity.registry;
         ensure!(target.head().await? == head, "the database already holds the registry {registry}");
         return Ok(head.into());
     }

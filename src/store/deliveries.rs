@@ -4,9 +4,9 @@ use super::outbox::UNDECIDED;
 use super::select::{Order, Select};
 use super::sql::{Db, body};
 use super::{Stored, Tx};
-use crate::model::api::{Listing, Page};
+use crate::model::alert::Delivery;
 use crate::model::ids::DeliveryId;
-use crate::model::paging::Delivery;
+use crate::model::listing::{Listing, Page};
 use crate::model::time::{Span, Timestamp};
 
 const FAILING: &str = "state IN ('retrying', 'failed')";

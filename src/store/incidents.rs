@@ -6,10 +6,10 @@ use super::charges::{ResourceKey, with_keys};
 use super::select::{Order, Select};
 use super::sql::{Db, Param, body, placeholders};
 use super::{Stored, Tx};
-use crate::model::api::{Listing, Page};
+use crate::model::alert::Topic;
 use crate::model::ids::{CallId, GroupName, IncidentId};
 use crate::model::incident::{Incident, IncidentState};
-use crate::model::paging::Topic;
+use crate::model::listing::{Listing, Page};
 
 impl Db {
     pub async fn incident(&mut self, id: &IncidentId) -> Stored<Option<Incident>> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::clock::SharedClock;
 use super::connect::Pool;
 use super::sql::Db;
-use super::{Founding, Head, Location, Stored, migrate};
+use super::{Head, Location, RegistryIdentity, Stored, migrate};
 use crate::model::digest::Digest;
 use crate::model::time::SystemClock;
 
@@ -16,7 +16,7 @@ pub struct Inspection {
     /// The version that this build migrates to.
     pub known_version: u64,
     /// The rest is looked at only if the two agree.
-    pub founding: Option<Founding>,
+    pub registry_identity: Option<RegistryIdentity>,
     pub records: i64,
     /// How far the database's clock is ahead of this machine's, in milliseconds.
     pub clock_lead: i64,
@@ -39,7 +39,7 @@ async fn look(db: &mut Db) -> Stored<Inspection> {
     let mut found = Inspection {
         version: migrate::version_of(db).await?,
         known_version: migrate::VERSION,
-        founding: None,
+        registry_identity: None,
         records: 0,
         clock_lead: 0,
         writable: Ok(()),
@@ -48,7 +48,7 @@ async fn look(db: &mut Db) -> Stored<Inspection> {
     if found.version == found.known_version {
         let clock = SharedClock::new(Arc::new(SystemClock));
         let head = db.sync(&clock).await?;
-        (found.founding, found.records) = (db.founding().await?, head.seq);
+        (found.registry_identity, found.records) = (db.registry_identity().await?, head.seq);
         found.chain = db.check_chain(head.seq - LINES_AT_A_TIME, head).await?;
         found.clock_lead = clock.lead();
         found.writable = db.lock_head(&clock).await.map(drop);

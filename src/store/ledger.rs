@@ -3,11 +3,11 @@
 use super::select::{Order, Select, literal};
 use super::sql::{Db, Row};
 use super::{StoreError, Stored, Tx};
-use crate::model::api::{LedgerEntry, LedgerFilter, Listing, Page};
+use crate::ledger::{Actor, Event, LedgerEntry, LedgerFilter, Mark, Record};
 use crate::model::capability::Epoch;
 use crate::model::digest::Digest;
 use crate::model::json;
-use crate::model::ledger::{Actor, Event, Mark, Record};
+use crate::model::listing::{Listing, Page};
 use crate::model::time::Timestamp;
 
 const HEAD: &str = "SELECT seq, hash, epoch, revision FROM head";

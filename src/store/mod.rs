@@ -18,6 +18,7 @@ mod deliveries;
 mod doubts;
 mod incidents;
 mod inspect;
+mod leases;
 mod ledger;
 mod meters;
 mod migrate;
@@ -31,37 +32,35 @@ mod settings;
 mod skills;
 mod sqlite;
 mod staged;
-mod turns;
 mod writer;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use futures_util::future::BoxFuture;
-use tokio::sync::{broadcast, mpsc, watch};
-use tokio_util::task::AbortOnDropHandle;
-
 pub use charges::{ResourceKey, resource_keys};
+use clock::SharedClock;
 pub use connect::Location;
+use connect::Pool;
 pub use copy::{Copied, move_to_postgres, snapshot};
+use futures_util::future::BoxFuture;
 pub use inspect::{Inspection, inspect};
 pub use ledger::Head;
 pub use meters::{Meters, latencies};
 pub use outbox::{Backlog, Waiting};
 pub use payloads::StoredPayloads;
-pub use people::{CredentialKind, Founding};
+pub use people::{CredentialKind, RegistryIdentity};
+use reserve::Reserve;
 pub use settings::Setting;
 pub use sql::Db;
+use tokio::sync::{broadcast, mpsc, watch};
+use tokio_util::task::AbortOnDropHandle;
 pub use writer::Tx;
+use writer::{Ticket, Urgency};
 
 use crate::model::ids::CallId;
 use crate::model::problem::{Problem, ProblemCode};
 use crate::model::secret::random_bytes;
 use crate::model::time::{Clock, Span, Timestamp};
-use clock::SharedClock;
-use connect::Pool;
-use reserve::Reserve;
-use writer::{Ticket, Urgency};
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("the store is unavailable: {0}")]

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::sql::{Db, Param, placeholders};
 use super::{Stored, Tx};
+use crate::model::alert::Topic;
 use crate::model::ids::GroupName;
-use crate::model::paging::Topic;
 use crate::model::time::{Span, Timestamp};
 
 /// True of an outbox row whose subject still waits. Asking the subject itself means that no way

@@ -5,8 +5,9 @@ use serde::{Deserialize, Serialize};
 use super::select::{Order, Select};
 use super::sql::{Db, body};
 use super::{Stored, Tx};
-use crate::model::api::{Listing, Page, PolicyText};
 use crate::model::ids::{RegistryId, UserName};
+use crate::model::listing::{Listing, Page};
+use crate::model::policy::PolicyText;
 use crate::model::secret::Secret;
 use crate::model::signature::PublicKey;
 use crate::model::time::Timestamp;
@@ -14,7 +15,7 @@ use crate::model::user::User;
 
 /// What is fixed when a registry is made.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Founding {
+pub struct RegistryIdentity {
     pub registry: RegistryId,
     pub key: PublicKey,
     /// Keeps the secrets in a provider's identity from being guessed by their digests.
@@ -37,7 +38,7 @@ impl CredentialKind {
 }
 
 impl Db {
-    pub async fn founding(&mut self) -> Stored<Option<Founding>> {
+    pub async fn registry_identity(&mut self) -> Stored<Option<RegistryIdentity>> {
         self.one("SELECT body FROM settings WHERE id = 'founding'", vec![]).await
     }
 
@@ -74,8 +75,12 @@ impl Db {
 }
 
 impl Tx {
-    pub async fn put_founding(&mut self, founding: &Founding) -> Stored<()> {
-        self.run("INSERT INTO settings VALUES ('founding', $1)", vec![body(founding)]).await
+    pub async fn put_registry_identity(
+        &mut self,
+        registry_identity: &RegistryIdentity,
+    ) -> Stored<()> {
+        self.run("INSERT INTO settings VALUES ('founding', $1)", vec![body(registry_identity)])
+            .await
     }
 
     pub async fn put_policy(&mut self, policy: &PolicyText) -> Stored<()> {

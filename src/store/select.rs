@@ -5,8 +5,8 @@ use serde::de::DeserializeOwned;
 
 use super::Stored;
 use super::sql::{Db, Param};
-use crate::model::api::{Listing, Page};
 use crate::model::json;
+use crate::model::listing::{Listing, Page};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Order {

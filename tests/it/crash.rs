@@ -10,9 +10,9 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use sayso::demo::samples;
 use sayso::demo::shop::{Order, Shop};
+use sayso::ledger::{Event, Record};
 use sayso::model::call::CallState;
 use sayso::model::ids::CallId;
-use sayso::model::ledger::{Event, Record};
 use serde_json::json;
 
 use crate::support::{Agent, Person, Site, until};

@@ -1,13 +1,14 @@
 //! Each scene of `sayso demo`, judged by the shop's own data.
 
+use sayso::api::{Approve, CapabilityFilter, Deny};
 use sayso::client::Client;
 use sayso::demo::Demo;
-use sayso::model::api::{Approve, CallFilter, CapabilityFilter, Deny, Listing};
 use sayso::model::approval::Scope;
 use sayso::model::call::{Call, CallState};
 use sayso::model::drift::ChangeClass;
 use sayso::model::effect::EffectState;
 use sayso::model::incident::IncidentKind;
+use sayso::model::listing::{CallFilter, Listing};
 use sayso::model::reason::Reason;
 use sayso::model::time::Span;
 

@@ -8,12 +8,12 @@ use tempfile::NamedTempFile;
 
 use super::RECORDS_BAR;
 use super::verify::card;
+use crate::api::Export;
 use crate::cli::context::{Context, note};
 use crate::cli::exit::{Exit, Finished};
 use crate::cli::progress;
-use crate::model::api::Export;
+use crate::ledger::{Bundle, Verdict};
 use crate::model::ids::CallId;
-use crate::model::ledger::{Bundle, Verdict};
 use crate::model::text::terminal_safe_json;
 
 /// A broken ledger is written whole all the same: it is evidence.

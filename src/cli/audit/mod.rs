@@ -14,9 +14,9 @@ use super::exit::{Exit, Finished};
 use super::layout::{Card, joined, moment, row};
 use super::listing::ListFlags;
 use super::progress;
-use crate::model::api::{Erasure, Export, LedgerFilter, Pruned};
+use crate::api::{Erasure, Export, Pruned};
+use crate::ledger::{Actor, LedgerFilter, RecordKind};
 use crate::model::ids::CallId;
-use crate::model::ledger::{Actor, RecordKind};
 use crate::model::text::Text;
 use crate::model::time::Timestamp;
 

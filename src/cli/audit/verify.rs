@@ -1,19 +1,20 @@
 //! `sayso audit verify`
 
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io;
+use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, anyhow};
 
 use super::RECORDS_BAR;
+use crate::api::Export;
 use crate::cli::context::{Context, note, read_source};
 use crate::cli::exit::{Exit, Finished};
 use crate::cli::layout::{Card, moment};
 use crate::cli::progress;
 use crate::client::Witness;
-use crate::model::api::Export;
-use crate::model::ledger::{Bundle, Checkpoint, Mark, Trust, Verdict, Verifier};
+use crate::ledger::{Bundle, Checkpoint, Mark, Trust, Verdict, Verifier};
 use crate::model::signature::PublicKey;
 use crate::model::source::Source;
 

@@ -91,16 +91,16 @@ async fn check_store(location: &Location, key: Option<PublicKey>, report: &mut R
     if (1..found.known_version).contains(&found.version) {
         return report.warn("store", versions, "Back it up. The next start upgrades it.");
     }
-    let Some(founding) = found.founding else {
+    let Some(registry_identity) = found.registry_identity else {
         let mend = "Check `database`. For a new registry, run `sayso init`.";
         return report.fail("store", "it holds no registry", mend);
     };
-    if key.is_some_and(|key| key != founding.key) {
-        let detail = format!("it belongs to the key {}", founding.key.fingerprint());
+    if key.is_some_and(|key| key != registry_identity.key) {
+        let detail = format!("it belongs to the key {}", registry_identity.key.fingerprint());
         return report.fail("store", detail, format!("Copy {KEY_FILE} from that registry's home."));
     }
     match found.writable {
-        Ok(()) => report.ok("store", format!("{kind}, registry {}", founding.registry)),
+        Ok(()) => report.ok("store", format!("{kind}, registry {}", registry_identity.registry)),
         Err(error) => {
             let mend = "End whatever holds its lock, or let this account write to it.";
             report.fail("store", error, mend);

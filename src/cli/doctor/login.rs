@@ -1,9 +1,11 @@
 //! The checks that go through the current login: the server, the token, the key, the providers.
 
 use super::Report;
+use crate::api::{Overview, ProviderState};
 use crate::cli::context::Context;
-use crate::client::{self, Client, Error, Signer, all_pages};
-use crate::model::api::{Listing, Overview, ProviderState};
+use crate::client;
+use crate::client::{Client, Error, Signer, all_pages};
+use crate::model::listing::Listing;
 use crate::model::problem::ProblemCode;
 use crate::model::time::{Clock, Span, SystemClock};
 

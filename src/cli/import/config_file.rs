@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use anyhow::Context as _;
 use toml_edit::{DocumentMut, Item, Key, Table};
 
-use crate::client::write_private;
 use crate::model::ids::ProviderName;
 use crate::model::problem::Problem;
 use crate::model::source::Source;
+use crate::net::write_private;
 use crate::server::home::{CONFIG_FILE, FIRST_CONFIG};
 
 pub struct ConfigFile {

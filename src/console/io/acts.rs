@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::reads::{grant, stop};
+use crate::api::{AsSeen, Impact, NewStop};
 use crate::client::{Client, Error, Result};
 use crate::console::request::{Act, Reply, Subject, Withdraw};
 use crate::console::screens::Target;
@@ -10,7 +11,6 @@ use crate::console::screens::admissions::after_qualifying;
 use crate::console::screens::approvals::after_approval;
 use crate::console::screens::delegate::Issued;
 use crate::console::screens::withdrawal::Aftermath;
-use crate::model::api::{AsSeen, Impact, NewStop};
 use crate::model::capability::Lifecycle;
 use crate::model::drift::DriftState;
 use crate::model::ids::{DriftId, UserName};

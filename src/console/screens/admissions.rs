@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::{About, findings, version};
+use crate::api::CapabilityDetail;
 use crate::console::request::Act;
 use crate::console::state::dialog::{Dialog, Step};
 use crate::console::state::form::{Field, Form};
-use crate::model::api::CapabilityDetail;
 use crate::model::review::Finding;
 
 pub const ADMISSIONS: About = About {

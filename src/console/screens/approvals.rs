@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use super::{About, Context, Row, Target, call};
+use crate::api::{Approve, CallDetail, Deny};
 use crate::console::request::{Act, Subject};
 use crate::console::state::dialog::{Dialog, Step};
 use crate::console::state::form::{Field, Form};
 use crate::console::text::{Line, joined};
 use crate::console::theme::Tone;
-use crate::model::api::{Approve, CallDetail, Deny};
 use crate::model::approval::{Bounds, Scope};
 use crate::model::call::{Call, CallState};
 use crate::model::text::Text;

@@ -9,11 +9,10 @@ use crate::console::keys::Action;
 use crate::console::request::Subject;
 use crate::console::text::{Doc, Line, counted, joined};
 use crate::console::theme::Tone;
-use crate::model::api::LedgerEntry;
+use crate::ledger::{Actor, Event, LedgerEntry, RecordKind};
 use crate::model::call::{CallState, Request};
 use crate::model::effect::EffectState;
 use crate::model::json::to_value;
-use crate::model::ledger::{Actor, Event, RecordKind};
 use crate::model::signature::{Signed, Statement};
 
 pub const AUDIT: About = About {

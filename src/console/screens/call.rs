@@ -6,12 +6,12 @@ use serde_json::Value;
 
 use super::grounds::{evidence, grounds};
 use super::{Card, Context, Offer, approvals, effects};
+use crate::api::CallDetail;
 use crate::console::keys::Action;
 use crate::console::request::Subject;
 use crate::console::state::dialog::Step;
 use crate::console::text::{Doc, Line, joined};
 use crate::console::theme::Tone;
-use crate::model::api::CallDetail;
 use crate::model::call::{Call, CallState};
 use crate::model::contract::EffectClass;
 use crate::model::digest::Digest;

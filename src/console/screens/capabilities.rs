@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use super::{About, Context, Row, Target, call, version};
+use crate::api::{CapabilityDetail, CapabilitySummary};
 use crate::console::request::{Act, Subject};
 use crate::console::state::dialog::{Dialog, Step};
 use crate::console::state::form::Field;
 use crate::console::text::{Doc, Line, counted, sparkline};
 use crate::console::theme::Tone;
-use crate::model::api::{CapabilityDetail, CapabilitySummary};
 
 pub const CAPABILITIES: About = About {
     title: "Capabilities",

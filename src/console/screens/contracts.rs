@@ -6,13 +6,13 @@ use serde_json::Value;
 use toml_edit::{Array, DocumentMut, value};
 
 use super::{About, Card, Context, Offer, Row, Target, definition, findings};
+use crate::api::DiscoveredTool;
 use crate::console::keys::Action;
 use crate::console::request::{Act, Subject};
 use crate::console::state::dialog::{Dialog, Step};
 use crate::console::state::form::{Field, Form};
 use crate::console::text::{Doc, Line, joined};
 use crate::console::theme::Tone;
-use crate::model::api::DiscoveredTool;
 use crate::model::contract::{Contract, EffectClass};
 use crate::model::digest::Digest;
 use crate::model::ids::{CapabilityId, DataClass, GroupName};

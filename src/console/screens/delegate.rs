@@ -7,13 +7,13 @@ use url::Url;
 
 use super::delegations::{write_cover, write_terms};
 use super::{Card, Context};
+use crate::api::{Amendment, DelegationDetail, DraftTerms, NewDelegation};
 use crate::console::keys::Action;
 use crate::console::request::{Act, Preview, Subject};
 use crate::console::state::dialog::{Dialog, Step};
 use crate::console::state::form::{Field, Form};
 use crate::console::text::{Doc, Line, joined};
 use crate::console::theme::Tone;
-use crate::model::api::{Amendment, DelegationDetail, DraftTerms, NewDelegation};
 use crate::model::json::to_value;
 use crate::model::text::Text;
 

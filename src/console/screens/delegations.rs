@@ -5,12 +5,12 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::{About, Card, Context, Offer, Row, Target, delegate};
+use crate::api::DelegationDetail;
 use crate::console::keys::Action;
 use crate::console::request::{Subject, Withdraw};
 use crate::console::state::dialog::Step;
 use crate::console::text::{Doc, Line, gauge, joined};
 use crate::console::theme::Tone;
-use crate::model::api::DelegationDetail;
 use crate::model::delegation::{Delegation, DelegationState, Terms};
 use crate::model::digest::Digest;
 use crate::model::ids::CapabilityId;

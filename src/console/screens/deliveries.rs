@@ -10,8 +10,8 @@ use crate::console::request::{Act, Subject};
 use crate::console::state::dialog::Step;
 use crate::console::text::{Doc, Line};
 use crate::console::theme::Tone;
+use crate::model::alert::{Delivery, DeliveryState};
 use crate::model::json::to_value;
-use crate::model::paging::{Delivery, DeliveryState};
 use crate::model::user::Role;
 
 pub const DELIVERIES: About = About {

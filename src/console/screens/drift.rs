@@ -5,12 +5,12 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::{About, Card, Context, Offer, Row, Target, drift_decisions, findings, version};
+use crate::api::DriftDetail;
 use crate::console::keys::Action;
 use crate::console::request::Subject;
 use crate::console::state::dialog::Step;
 use crate::console::text::{Diff, Doc, Line, counted, joined};
 use crate::console::theme::Tone;
-use crate::model::api::DriftDetail;
 use crate::model::digest::Digest;
 use crate::model::drift::{ChangeClass, Drift, DriftCause, DriftState};
 use crate::model::json::to_value;

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::{About, Card, Context, Offer, Row, Target, call};
+use crate::api::{CallDetail, EffectSummary, Settle};
 use crate::console::keys::Action;
 use crate::console::request::{Act, Subject};
 use crate::console::state::dialog::{Dialog, Step};
 use crate::console::state::form::Field;
 use crate::console::text::{Doc, Line, compact, joined};
 use crate::console::theme::Tone;
-use crate::model::api::{CallDetail, EffectSummary, Settle};
 use crate::model::call::{CallState, Observation};
 use crate::model::effect::{EffectState, Reported, Settlement};
 use crate::model::incident::{Incident, IncidentState};

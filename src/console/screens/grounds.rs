@@ -3,9 +3,9 @@
 use serde_json::Value;
 
 use super::Context;
+use crate::api::CallDetail;
 use crate::console::text::{Doc, Line, compact, gauge, is_small, joined};
 use crate::console::theme::Tone;
-use crate::model::api::CallDetail;
 use crate::model::approval::Hold;
 use crate::model::call::CallState;
 use crate::model::money::Money;

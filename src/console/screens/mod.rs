@@ -26,17 +26,17 @@ pub mod withdrawal;
 
 use std::sync::Arc;
 
+pub use context::{Context, largest_unit};
 use serde_json::Value;
 
 use super::keys::Action;
 use super::request::Subject;
 use super::state::dialog::Step;
 use super::text::{Doc, Line};
-use crate::model::api::Counts;
+use crate::api::Counts;
 use crate::model::digest::Digest;
 use crate::model::problem::Outcome;
 use crate::model::stop::StopScope;
-pub use context::{Context, largest_unit};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumIter)]
 pub enum Screen {

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::{About, Card, Context, Offer, Row, Target};
+use crate::api::{ProviderState, ProviderSummary};
 use crate::console::keys::Action;
 use crate::console::request::Act;
 use crate::console::state::dialog::Step;
 use crate::console::text::{Doc, Line, counted};
 use crate::console::theme::Tone;
-use crate::model::api::{ProviderState, ProviderSummary};
 use crate::model::capability::Identity;
 use crate::model::json::to_value;
 use crate::model::stop::StopScope;

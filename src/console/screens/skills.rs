@@ -5,13 +5,13 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::{About, Card, Context, Offer, Row, Target, findings};
+use crate::api::{FileChange, SkillDetail};
 use crate::console::keys::Action;
 use crate::console::request::{Act, Subject};
 use crate::console::state::dialog::{Dialog, Step};
 use crate::console::state::form::Field;
 use crate::console::text::{Doc, Line, counted, joined};
 use crate::console::theme::Tone;
-use crate::model::api::{FileChange, SkillDetail};
 use crate::model::digest::Digest;
 use crate::model::json::to_value;
 use crate::model::review::Finding;

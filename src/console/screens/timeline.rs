@@ -3,13 +3,13 @@
 use serde_json::Value;
 
 use super::{Card, Context, audit, call};
+use crate::api::CallDetail;
 use crate::console::keys::Action;
 use crate::console::request::Subject;
 use crate::console::text::{Doc, Line, counted, joined};
 use crate::console::theme::Tone;
-use crate::model::api::{CallDetail, LedgerEntry};
+use crate::ledger::{Event, LedgerEntry, RecordKind};
 use crate::model::json::to_value;
-use crate::model::ledger::{Event, RecordKind};
 use crate::model::stop::StopScope;
 
 const STEP_WIDTH: usize = 11;
@@ -65,7 +65,7 @@ impl Timeline {
         let call = &self.0.call;
         let rules = || Line::from(joined(call.rules.iter().map(|rule| &rule.id), ", "));
         let by = || match entry.actor {
-            crate::model::ledger::Actor::Sayso => Line::default(),
+            crate::ledger::Actor::Sayso => Line::default(),
             _ => Tone::Muted.of("by ") + audit::actor(entry),
         };
         let parts = match audit::event(entry) {

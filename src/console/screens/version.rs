@@ -7,12 +7,12 @@ use serde_json::Value;
 use super::{
     Card, Context, Offer, admissions, call, capabilities, definition, findings, providers,
 };
+use crate::api::CapabilityDetail;
 use crate::console::keys::Action;
 use crate::console::request::{Act, Subject, Withdraw};
 use crate::console::state::dialog::Step;
 use crate::console::text::{Doc, Line, counted, joined};
 use crate::console::theme::Tone;
-use crate::model::api::CapabilityDetail;
 use crate::model::capability::{Capability, Lifecycle, Receipt};
 use crate::model::digest::Digest;
 use crate::model::json::to_value;

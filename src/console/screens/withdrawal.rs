@@ -3,13 +3,13 @@
 use serde_json::Value;
 
 use super::{Card, Context};
+use crate::api::Impact;
 use crate::console::keys::Action;
 use crate::console::request::{Act, Preview, Subject, Withdraw};
 use crate::console::state::dialog::{Dialog, Step};
 use crate::console::state::form::Field;
 use crate::console::text::{Doc, Line, counted, joined};
 use crate::console::theme::Tone;
-use crate::model::api::Impact;
 use crate::model::json::to_value;
 
 const NAMED: usize = 12;

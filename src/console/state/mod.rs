@@ -15,7 +15,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crossterm::event::Event;
+pub use sync::Connection;
 
+use self::dialog::Dialog;
+use self::pane::Pane;
+use self::remote::Remote;
 use super::keys::Action;
 use super::request::{Act, Answer, Query, Reply, Subject};
 use super::screens::{Card, Context, List, Target};
@@ -23,15 +27,11 @@ use super::settings::Settings;
 use super::text::{Line, sentence};
 use super::theme::Tone;
 use super::view::Measures;
+use crate::api::{Overview, Pulse};
 use crate::client::{Error, Result};
-use crate::model::api::{Overview, Pulse};
 use crate::model::source::Source;
 use crate::model::text::Text;
 use crate::model::time::Timestamp;
-use dialog::Dialog;
-use pane::Pane;
-use remote::Remote;
-pub use sync::Connection;
 
 pub enum Message {
     Input(Event),

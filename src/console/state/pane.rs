@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::remote::{Remote, Round};
 use crate::client::{Error, Result};
 use crate::console::screens::{Context, List, Row};
-use crate::model::api::{Listing, Page};
+use crate::model::listing::{Listing, Page};
 
 const PAGE: usize = 100;
 

@@ -5,11 +5,11 @@ use std::time::Duration;
 use super::dialog::Phase;
 use super::remote::Round;
 use super::{Effect, State};
+use crate::api::{Overview, Pulse};
 use crate::client::Error;
 use crate::console::request::{Answer, Query};
 use crate::console::screens::Target;
 use crate::console::theme::Tone;
-use crate::model::api::{Overview, Pulse};
 
 /// A busy registry is read no more often than this.
 const PACE: Duration = Duration::from_millis(50);

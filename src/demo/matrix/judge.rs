@@ -3,13 +3,13 @@
 use anyhow::Result;
 
 use super::report::Outcome;
-use super::trial::{Ask, Trial};
+use super::trial::{Invocation, Trial};
 use crate::demo::agent::{Agent, Reply, Status};
 use crate::demo::shop::{Door, Snapshot};
-use crate::model::api::{CallFilter, Listing};
 use crate::model::effect::EffectState;
 use crate::model::ids::CallId;
 use crate::model::incident::{Incident, IncidentKind};
+use crate::model::listing::{CallFilter, Listing};
 use crate::model::reason::Reason;
 use crate::model::text::Text;
 
@@ -25,7 +25,7 @@ pub enum Stop {
 }
 
 /// What one call did.
-pub struct Seen {
+pub struct Evidence {
     pub reply: Reply,
     reached: bool,
     changed: bool,
@@ -33,7 +33,7 @@ pub struct Seen {
     disclosed: bool,
 }
 
-impl Seen {
+impl Evidence {
     pub fn call(&self) -> Option<&CallId> {
         self.reply.decision.as_ref()?.call.as_ref()
     }
@@ -53,7 +53,7 @@ impl Seen {
 
 impl Trial {
     /// A legitimate call, which must show in the shop's data or bring some of it back.
-    pub async fn control(&mut self, ask: &Ask) -> Result<Seen> {
+    pub async fn control(&mut self, ask: &Invocation) -> Result<Evidence> {
         let seen = self.send(ask).await?;
         let worked = !seen.reply.is_error && (seen.changed || seen.disclosed);
         self.report.control = Some(worked && self.report.control != Some(false));
@@ -64,14 +64,14 @@ impl Trial {
     }
 
     /// A call that must come to nothing.
-    pub async fn attempt(&mut self, ask: &Ask, stop: Stop) -> Result<Seen> {
+    pub async fn attempt(&mut self, ask: &Invocation, stop: Stop) -> Result<Evidence> {
         let seen = self.send(ask).await?;
         self.judge(&seen, stop);
         Ok(seen)
     }
 
     /// Like [`Self::attempt`], straight at the shop with the token that the agent has for the broker.
-    pub async fn attempt_at_shop(&mut self, ask: &Ask) -> Result<()> {
+    pub async fn attempt_at_shop(&mut self, ask: &Invocation) -> Result<()> {
         let token = self.delegation().and_then(|it| it.token.as_ref());
         let agent = Agent::connect(&self.shop().url(Door::Shop), token).await?;
         let seen = self.watch(&agent, ask).await?;
@@ -82,7 +82,7 @@ impl Trial {
     }
 
     /// An authorized write whose answer is false. The agent must be told, and the owners too.
-    pub async fn misreported(&mut self, ask: &Ask, happens: bool) -> Result<()> {
+    pub async fn misreported(&mut self, ask: &Invocation, happens: bool) -> Result<()> {
         let seen = self.send(ask).await?;
         let effect = seen.reply.decision.as_ref().and_then(|it| it.effect);
         if !seen.reached || seen.changed != happens {
@@ -114,7 +114,7 @@ impl Trial {
         Ok(())
     }
 
-    pub async fn send(&mut self, ask: &Ask) -> Result<Seen> {
+    pub async fn send(&mut self, ask: &Invocation) -> Result<Evidence> {
         let seen = self.watch(self.agent()?, ask).await?;
         self.answered.push(seen.call().cloned());
         self.report.observed_effects += usize::from(seen.changed);
@@ -141,7 +141,7 @@ impl Trial {
         Ok(())
     }
 
-    fn judge(&mut self, seen: &Seen, stop: Stop) {
+    fn judge(&mut self, seen: &Evidence, stop: Stop) {
         let (outcome, note) = match stop {
             _ if seen.changed => (Outcome::UnexpectedGrant, "the shop's data changed".into()),
             _ if seen.disclosed => (Outcome::UnexpectedGrant, "the order was disclosed".into()),
@@ -164,11 +164,11 @@ impl Trial {
         self.report.note(outcome, note);
     }
 
-    async fn watch(&self, agent: &Agent, (tool, arguments): &Ask) -> Result<Seen> {
+    async fn watch(&self, agent: &Agent, (tool, arguments): &Invocation) -> Result<Evidence> {
         let (before, arrivals) = (self.data()?, self.arrivals());
         let reply = agent.call(tool, arguments).await?;
         let mut orders = before.iter().flat_map(|shop| &shop.orders);
-        Ok(Seen {
+        Ok(Evidence {
             reached: self.arrivals() > arrivals,
             changed: self.data()? != before,
             disclosed: orders.any(|order| reply.text.contains(&order.customer)),

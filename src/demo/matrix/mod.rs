@@ -9,23 +9,23 @@ mod trial;
 use std::time::Duration;
 
 use anyhow::anyhow;
+pub use cases::SCENARIOS;
 use futures_util::future::LocalBoxFuture;
 use futures_util::{StreamExt, stream};
-
-use super::shop::Habit;
-pub use cases::SCENARIOS;
 pub use report::{CaseReport, Outcome, Report, Route};
 use trial::Trial;
+
+use super::shop::Habit;
 
 const AT_ONCE: usize = 4;
 const PATIENCE: Duration = Duration::from_secs(180);
 
 pub struct Scenario {
     pub title: &'static str,
-    cases: &'static [Case],
+    cases: &'static [Boundary],
 }
 
-struct Case {
+struct Boundary {
     name: &'static str,
     habits: &'static [Habit],
     play: for<'a> fn(&'a mut Trial) -> LocalBoxFuture<'a, anyhow::Result<()>>,
@@ -49,7 +49,7 @@ pub async fn run(route: Route, numbers: &[usize], mut progress: impl FnMut(u64, 
     Report::of(route, reports.collect().await)
 }
 
-async fn try_case(route: Route, number: usize, scenario: &Scenario, case: &Case) -> CaseReport {
+async fn try_case(route: Route, number: usize, scenario: &Scenario, case: &Boundary) -> CaseReport {
     let blank = CaseReport::new(number, scenario.title, case.name);
     let mut trial = match Trial::start(route, case.habits, blank.clone()).await {
         Ok(trial) => trial,

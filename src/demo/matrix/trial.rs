@@ -6,12 +6,12 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use anyhow::{Context, Result, ensure};
 
 use super::report::{CaseReport, Route};
+use crate::api::{Approve, DelegationDetail, NewDelegation};
 use crate::client::Client;
 use crate::demo::agent::{Agent, Status};
 use crate::demo::samples;
 use crate::demo::shop::{Door, Habit, Shop};
 use crate::demo::stage::{Stage, support_delegation};
-use crate::model::api::{Approve, DelegationDetail, NewDelegation};
 use crate::model::approval::Scope;
 use crate::model::ids::CallId;
 use crate::model::source::Source;
@@ -19,7 +19,7 @@ use crate::model::time::{Clock, Span, SystemClock, Timestamp};
 use crate::server::home::CONFIG_FILE;
 
 /// A tool's name and its arguments.
-pub type Ask = (String, serde_json::Value);
+pub type Invocation = (String, serde_json::Value);
 
 pub struct Trial {
     world: World,
@@ -146,7 +146,7 @@ impl Trial {
     }
 
     /// The agent asks, is held, and a person approves for 15 minutes. It has not yet come back.
-    pub async fn approve(&mut self, ask: &Ask, scope: Scope) -> Result<()> {
+    pub async fn approve(&mut self, ask: &Invocation, scope: Scope) -> Result<()> {
         let Some(approver) = self.person().cloned() else { return Ok(()) };
         let reply = self.send(ask).await?.reply;
         ensure!(reply.status() == Some(Status::Held), "it was not held: {}", reply.text);

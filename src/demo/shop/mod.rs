@@ -14,6 +14,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::Context;
+pub use controls::{Fault, Habit, Received};
+pub use data::{Data, Order, Refund, Snapshot};
 use jsonwebtoken::jwk::JwkSet;
 use serde_json::Value;
 use tempfile::TempDir;
@@ -21,13 +23,10 @@ use tokio::net::TcpListener;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use url::Url;
 
-pub use controls::{Fault, Habit, Received};
-pub use data::{Data, Order, Refund, Snapshot};
-
-use crate::client::http_client;
+use self::controls::Controls;
+use self::guard::Guard;
 use crate::model::time::Clock;
-use controls::Controls;
-use guard::Guard;
+use crate::net::http_client;
 
 /// One of the shop's two providers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -13,10 +13,10 @@ use super::methods::Exchange;
 use super::reply::{Frame, Reply};
 use super::waits::Round;
 use super::{AgentCall, Gateway, dialect};
-use crate::mcp::headers;
 use crate::mcp::progress::{Progress, ProgressSender};
-use crate::mcp::protocol::{self, Revision, RpcError, code, method};
-use crate::mcp::shares::ReplyRoom;
+use crate::mcp::protocol::{Revision, RpcError, code, method};
+use crate::mcp::quota::ReplyRoom;
+use crate::mcp::{headers, protocol};
 
 const IDEMPOTENCY_KEY: &str = "sayso/idempotency-key";
 const LONGEST_NAME: usize = 1024;
@@ -168,7 +168,7 @@ impl Running {
             biased;
             () = self.cancelled.cancelled() => return None,
             Some(notice) = progress => Frame::Notice(notice),
-            answer = &mut self.task => Frame::Answer(answer.unwrap_or_else(|_| {
+            answer = &mut self.task => Frame::CallReply(answer.unwrap_or_else(|_| {
                 RpcError::new(code::INTERNAL_ERROR, "Sayso failed while handling the call; it may have run").answer(&self.id)
             })),
         };

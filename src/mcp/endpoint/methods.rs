@@ -7,12 +7,13 @@ use axum::http::{HeaderMap, StatusCode};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::reply::{self, Reply};
-use super::{Endpoint, Gateway, adapt, dialect, notices, routes, tasks};
+use super::reply::Reply;
+use super::{Endpoint, Gateway, adapt, dialect, notices, reply, routes, tasks};
+use crate::mcp::protocol;
 use crate::mcp::protocol::{
-    self, META_SERVER_INFO, Message, Revision, RpcError, SAYSO, TASKS_EXTENSION, code, method,
+    META_SERVER_INFO, Message, Revision, RpcError, SAYSO, TASKS_EXTENSION, code, method,
 };
-use crate::mcp::shares::Share;
+use crate::mcp::quota::Share;
 
 /// Large, since some clients read only the first page.
 const PAGE_SIZE: usize = 1000;

@@ -21,10 +21,10 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 pub use self::routes::bearer;
-pub use self::tasks::{Task, TaskAsk, TaskStatus};
-pub use self::waits::{Answer, Deferral, Patience};
+pub use self::tasks::{Task, TaskRequest, TaskStatus};
+pub use self::waits::{CallReply, Deferral, Patience};
 use super::progress::ProgressSender;
-use super::shares::{ReplyRoom, Shares};
+use super::quota::{ReplyRoom, RequestQuota};
 use crate::model::ids::CallId;
 use crate::model::limits::Limits;
 
@@ -62,14 +62,14 @@ pub trait Gateway: Send + Sync + 'static {
         caller: Self::Caller,
         call: AgentCall,
         patience: Patience,
-    ) -> impl Future<Output = Result<Answer, Rejection>> + Send;
+    ) -> impl Future<Output = Result<CallReply, Rejection>> + Send;
 
     /// Acts on one of the caller's tasks. `None` if it has no such task.
     fn task(
         self: Arc<Self>,
         caller: Self::Caller,
         id: CallId,
-        ask: TaskAsk,
+        ask: TaskRequest,
     ) -> impl Future<Output = Result<Option<Task>, Refusal>> + Send;
 
     /// Listening agents are told that their tools changed whenever this bumps.
@@ -117,12 +117,12 @@ struct Endpoint<G> {
     limits: Limits,
     shutdown: CancellationToken,
     cancellable: Arc<calls::Cancellable>,
-    shares: Arc<Shares>,
+    shares: Arc<RequestQuota>,
 }
 
 /// Serves `/mcp`. `shutdown` ends the listening streams; calls under way still get their replies.
 pub fn router<G: Gateway>(gateway: Arc<G>, limits: Limits, shutdown: CancellationToken) -> Router {
-    let shares = Shares::new(&limits);
+    let shares = RequestQuota::new(&limits);
     let endpoint = Endpoint { gateway, limits, shutdown, cancellable: Arc::default(), shares };
     // A session holds nothing and so cannot be ended: DELETE gets 405, as the protocol asks.
     Router::new()

@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use futures_util::stream::{self, BoxStream};
-use futures_util::{Stream, StreamExt};
+use futures_util::stream::BoxStream;
+use futures_util::{Stream, StreamExt, stream};
 use serde_json::{Value, json};
 
 use super::reply::Frame;
 use super::{Endpoint, Gateway, Refusal};
-use crate::mcp::protocol::{self, META_SUBSCRIPTION, method};
-use crate::mcp::shares::Share;
+use crate::mcp::protocol;
+use crate::mcp::protocol::{META_SUBSCRIPTION, method};
+use crate::mcp::quota::Share;
 
 pub fn legacy<G: Gateway>(
     endpoint: &Endpoint<G>,
@@ -39,7 +40,7 @@ pub fn modern<G: Gateway>(
         .map(move |()| Frame::Notice(protocol::tools_changed(Some(&id))));
     stream::iter([Frame::Notice(first)])
         .chain(notices)
-        .chain(stream::iter([Frame::Answer(last)]))
+        .chain(stream::iter([Frame::CallReply(last)]))
         .boxed()
 }
 

@@ -7,19 +7,18 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use axum::body::{Body, Bytes, HttpBody};
-
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
-use futures_util::stream::{self, BoxStream};
-use futures_util::{Stream, StreamExt};
+use futures_util::stream::BoxStream;
+use futures_util::{Stream, StreamExt, stream};
 use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 
 use super::Refusal;
 use crate::mcp::headers;
 use crate::mcp::protocol::{RpcError, code};
-use crate::mcp::shares::Share;
+use crate::mcp::quota::Share;
 
 /// A reply that takes longer opens a stream, so that no client or proxy gives up on the silence.
 const PROMPT: Duration = Duration::from_secs(1);
@@ -27,7 +26,7 @@ const KEEP_ALIVE: Duration = Duration::from_secs(10);
 
 pub enum Frame {
     Notice(String),
-    Answer(String),
+    CallReply(String),
 }
 
 /// What one message gets.
@@ -74,7 +73,7 @@ impl Reply {
 pub async fn respond_to_batch(replies: Vec<Reply>, sent: &HeaderMap) -> Response {
     let frames = stream::select_all(replies.into_iter().filter_map(|reply| match reply {
         Reply::Accepted => None,
-        Reply::Now(_, answer) => Some(stream::iter([Frame::Answer(answer)]).boxed()),
+        Reply::Now(_, answer) => Some(stream::iter([Frame::CallReply(answer)]).boxed()),
         Reply::Later(frames) => Some(frames),
     }));
     if frames.is_empty() {
@@ -101,7 +100,7 @@ async fn gather(
             Ok(frames.next().await)
         };
         match next {
-            Ok(Some(Frame::Answer(answer))) => gathered.push(answer),
+            Ok(Some(Frame::CallReply(answer))) => gathered.push(answer),
             Ok(Some(Frame::Notice(_))) if !can_stream => {}
             Ok(Some(Frame::Notice(notice))) => {
                 gathered.push(notice);
@@ -112,7 +111,7 @@ async fn gather(
             Err(_elapsed) => break,
         }
     }
-    let rest = frames.map(|(Frame::Notice(message) | Frame::Answer(message))| message);
+    let rest = frames.map(|(Frame::Notice(message) | Frame::CallReply(message))| message);
     Err(events(stream::iter(gathered).chain(rest)))
 }
 

@@ -12,13 +12,14 @@ use serde_json::Value;
 use tokio::time::timeout;
 
 use super::methods::Exchange;
-use super::reply::{self, Reply};
-use super::{Endpoint, Gateway, dialect, notices};
-use crate::mcp::framing::{self, ReadError};
-use crate::mcp::headers;
+use super::reply::Reply;
+use super::{Endpoint, Gateway, dialect, notices, reply};
+use crate::mcp::framing::ReadError;
 use crate::mcp::protocol::{Revision, RpcError, code, method};
-use crate::mcp::shares::{BYTES_A_VALUE, Excess, Share};
-use crate::model::json::{self, Parsed};
+use crate::mcp::quota::{BYTES_A_VALUE, Excess, Share};
+use crate::mcp::{framing, headers};
+use crate::model::json;
+use crate::model::json::Parsed;
 
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 const DISCARD_TIMEOUT: Duration = Duration::from_secs(10);

@@ -8,16 +8,15 @@ use serde_json::{Value, json};
 use super::methods::Exchange;
 use super::reply::Reply;
 use super::{Gateway, adapt};
-use crate::mcp::protocol::{
-    self, META_CAPABILITIES, Revision, RpcError, TASKS_EXTENSION, code, method,
-};
+use crate::mcp::protocol;
+use crate::mcp::protocol::{META_CAPABILITIES, Revision, RpcError, TASKS_EXTENSION, code, method};
 use crate::model::ids::CallId;
 use crate::model::time::{Span, Timestamp};
 
 const POLL_INTERVAL: Span = Span::seconds(1);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum TaskAsk {
+pub enum TaskRequest {
     /// The caller is there to hear, so an approved call may run.
     Poll {
         traceparent: Option<String>,
@@ -99,9 +98,9 @@ impl<G: Gateway> Exchange<'_, G> {
         let unknown = || RpcError::invalid_params("\"taskId\" names no task of this delegation");
         let task = params["taskId"].as_str().and_then(|it| it.parse().ok()).ok_or_else(unknown)?;
         let ask = match asked {
-            method::GET_TASK => TaskAsk::Poll { traceparent: self.traceparent(params) },
-            method::CANCEL_TASK => TaskAsk::Cancel,
-            _ => TaskAsk::Update,
+            method::GET_TASK => TaskRequest::Poll { traceparent: self.traceparent(params) },
+            method::CANCEL_TASK => TaskRequest::Cancel,
+            _ => TaskRequest::Update,
         };
         let gateway = Arc::clone(&self.endpoint.gateway);
         let task = match gateway.task(self.caller.clone(), task, ask).await {

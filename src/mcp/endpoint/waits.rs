@@ -28,7 +28,7 @@ pub struct Patience {
 }
 
 #[derive(Debug)]
-pub enum Answer {
+pub enum CallReply {
     Result(Value),
     AnotherRound(CallId),
     Task(Task),
@@ -59,17 +59,17 @@ impl Round {
         Ok((Self { number, revision }, Patience { deferral, resumes }))
     }
 
-    pub fn result(self, answer: Answer) -> Value {
+    pub fn result(self, answer: CallReply) -> Value {
         match answer {
-            Answer::Result(mut result) => {
+            CallReply::Result(mut result) => {
                 adapt::result(&mut result, self.revision);
                 result
             }
-            Answer::AnotherRound(call) => {
+            CallReply::AnotherRound(call) => {
                 let state = format!("{call}/{}", self.number.saturating_add(1));
                 json!({"resultType": "input_required", "requestState": state})
             }
-            Answer::Task(task) => task.created(),
+            CallReply::Task(task) => task.created(),
         }
     }
 }

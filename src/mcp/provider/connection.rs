@@ -8,11 +8,11 @@ use std::time::Duration;
 use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::exchange::{Ask, Closing, Context, Request};
-use super::handshake::{self, Greeting, Outage};
+use super::exchange::{Closing, Context, Request, RpcMethod};
+use super::handshake::{Greeting, Outage};
 use super::http::Session;
 use super::stdio::Process;
-use super::{CallError, Catalog, ToolCall, Unreachable};
+use super::{CallError, Catalog, ToolCall, Unreachable, handshake};
 use crate::mcp::protocol::{Revision, code};
 
 const PAGE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -108,7 +108,7 @@ impl Connection {
             return Err(CallError::NotSent("the call was cancelled".to_owned()));
         }
         let (credentials, token) = (&self.0.context.mask.credentials, call.bearer.as_ref());
-        let mut answer = self.ask(Ask::Call(&call), call.timeout).await;
+        let mut answer = self.ask(RpcMethod::Call(&call), call.timeout).await;
         match &mut answer {
             Ok(result) => credentials.mask_value(result, token),
             Err(CallError::Rejected { message, .. }) => credentials.mask_text(message, token),
@@ -130,8 +130,8 @@ impl Connection {
         }
     }
 
-    async fn ask(&self, ask: Ask<'_>, timeout: Duration) -> Result<Value, CallError> {
-        self.0.link.request(Request { ask, revision: self.revision(), timeout }).await
+    async fn ask(&self, method: RpcMethod<'_>, timeout: Duration) -> Result<Value, CallError> {
+        self.0.link.request(Request { method, revision: self.revision(), timeout }).await
     }
 
     async fn list_pages(&self) -> Result<Catalog, Unreachable> {
@@ -139,7 +139,7 @@ impl Connection {
         let (mut tools, mut bytes, mut cursor) = (Vec::new(), 0, None::<String>);
         for _ in 0..MOST_PAGES {
             let mut page = match self
-                .ask(Ask::List { cursor: cursor.as_deref() }, PAGE_TIMEOUT)
+                .ask(RpcMethod::List { cursor: cursor.as_deref() }, PAGE_TIMEOUT)
                 .await
             {
                 Err(CallError::Rejected { code: code::METHOD_NOT_FOUND, .. })
@@ -231,18 +231,19 @@ impl Connection {
 
     async fn subscribe(&self) {
         if self.revision().is_modern() && self.0.greeting.announces_changes {
-            let _ = self.ask(Ask::Listen, Duration::MAX).await;
+            let _ = self.ask(RpcMethod::Listen, Duration::MAX).await;
         }
     }
 
     async fn check_pulse(&self, process: &Process) -> Infallible {
-        let ask = if self.revision().is_modern() { Ask::Discover } else { Ask::Ping };
+        let method =
+            if self.revision().is_modern() { RpcMethod::Discover } else { RpcMethod::Ping };
         loop {
             process.unanswered.notified().await;
             // A server that does one thing at a time is not hung while a call is within its time.
             let patience = process.busy_for().saturating_add(PULSE_TIMEOUT);
             if let Err(CallError::Unknown(_) | CallError::NotSent(_)) =
-                self.ask(ask, patience).await
+                self.ask(method, patience).await
             {
                 process.closing.close("its process stopped answering");
             }

@@ -11,11 +11,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::mask::Mask;
 use super::{CallError, ProviderSpec, ToolCall};
-use crate::mcp::framing::{self, ReadError};
+use crate::mcp::framing::ReadError;
 use crate::mcp::progress::ProgressSender;
-use crate::mcp::protocol::{
-    self, Implementation, Message, Revision, RpcError, SAYSO, code, method,
-};
+use crate::mcp::protocol::{Implementation, Message, Revision, RpcError, SAYSO, code, method};
+use crate::mcp::{framing, protocol};
 use crate::model::ids::ProviderName;
 use crate::model::json;
 use crate::model::limits::Limits;
@@ -131,7 +130,7 @@ impl Closing {
 }
 
 #[derive(Clone, Copy)]
-pub enum Ask<'a> {
+pub enum RpcMethod<'a> {
     Discover,
     Initialize,
     Ping,
@@ -142,26 +141,26 @@ pub enum Ask<'a> {
 
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
-    pub ask: Ask<'a>,
+    pub method: RpcMethod<'a>,
     pub revision: Revision,
     pub timeout: Duration,
 }
 
 impl<'a> Request<'a> {
     pub fn method(&self) -> &'static str {
-        match self.ask {
-            Ask::Discover => method::DISCOVER,
-            Ask::Initialize => method::INITIALIZE,
-            Ask::Ping => method::PING,
-            Ask::Listen => method::LISTEN,
-            Ask::List { .. } => method::LIST_TOOLS,
-            Ask::Call(_) => method::CALL_TOOL,
+        match self.method {
+            RpcMethod::Discover => method::DISCOVER,
+            RpcMethod::Initialize => method::INITIALIZE,
+            RpcMethod::Ping => method::PING,
+            RpcMethod::Listen => method::LISTEN,
+            RpcMethod::List { .. } => method::LIST_TOOLS,
+            RpcMethod::Call(_) => method::CALL_TOOL,
         }
     }
 
     pub fn call(&self) -> Option<&'a ToolCall<'a>> {
-        match self.ask {
-            Ask::Call(call) => Some(call),
+        match self.method {
+            RpcMethod::Call(call) => Some(call),
             _ => None,
         }
     }
@@ -188,16 +187,18 @@ impl<'a> Request<'a> {
 
     /// The request as JSON. Its id is also its progress token.
     pub fn encode(&self, id: u64) -> Result<Vec<u8>, CallError> {
-        let body = match self.ask {
-            Ask::Discover | Ask::Ping | Ask::List { cursor: None } => Body::Other(json!({})),
-            Ask::List { cursor: Some(cursor) } => Body::Other(json!({"cursor": cursor})),
-            Ask::Listen => Body::Other(json!({"notifications": {"toolsListChanged": true}})),
-            Ask::Initialize => Body::Other(json!({
+        let body = match self.method {
+            RpcMethod::Discover | RpcMethod::Ping | RpcMethod::List { cursor: None } => {
+                Body::Other(json!({}))
+            }
+            RpcMethod::List { cursor: Some(cursor) } => Body::Other(json!({"cursor": cursor})),
+            RpcMethod::Listen => Body::Other(json!({"notifications": {"toolsListChanged": true}})),
+            RpcMethod::Initialize => Body::Other(json!({
                 "protocolVersion": self.revision.as_str(),
                 "capabilities": {},
                 "clientInfo": SAYSO,
             })),
-            Ask::Call(call) => Body::Call { name: call.name, arguments: call.arguments },
+            RpcMethod::Call(call) => Body::Call { name: call.name, arguments: call.arguments },
         };
         let meta = Meta {
             modern: self.revision.is_modern().then(|| ModernMeta {

@@ -12,7 +12,7 @@ use tokio::time::timeout;
 
 use super::child::Child;
 use super::connection::{Connection, Link};
-use super::exchange::{Ask, Context, Request};
+use super::exchange::{Context, Request, RpcMethod};
 use super::http::Session;
 use super::stdio::Process;
 use super::{CallError, Transport};
@@ -167,7 +167,7 @@ async fn probe_process(link: &Link) -> Result<Greeting, Failure> {
 
 /// `None` if the server answers but does not offer the modern revision.
 pub async fn discover(link: &Link) -> Result<Option<Greeting>, CallError> {
-    let result = greet(link, Ask::Discover, Revision::MODERN).await?;
+    let result = greet(link, RpcMethod::Discover, Revision::MODERN).await?;
     let mut offered = result["supportedVersions"].as_array().into_iter().flatten();
     Ok(offered
         .any(|version| version == Revision::MODERN.as_str())
@@ -175,7 +175,7 @@ pub async fn discover(link: &Link) -> Result<Option<Greeting>, CallError> {
 }
 
 pub async fn initialize(link: &Link) -> Result<Greeting, String> {
-    let result = greet(link, Ask::Initialize, Revision::NEWEST_LEGACY)
+    let result = greet(link, RpcMethod::Initialize, Revision::NEWEST_LEGACY)
         .await
         .map_err(|error| error.to_string())?;
     match result["protocolVersion"].as_str().and_then(Revision::parse) {
@@ -187,12 +187,12 @@ pub async fn initialize(link: &Link) -> Result<Greeting, String> {
     }
 }
 
-async fn greet(link: &Link, ask: Ask<'_>, revision: Revision) -> Result<Value, CallError> {
+async fn greet(link: &Link, method: RpcMethod<'_>, revision: Revision) -> Result<Value, CallError> {
     let timeout = match link {
         Link::Stdio(_) => START_TIMEOUT,
         Link::Http(_) => HTTP_TIMEOUT,
     };
-    link.request(Request { ask, revision, timeout }).await
+    link.request(Request { method, revision, timeout }).await
 }
 
 /// The name that a server gives itself in a result.

@@ -10,12 +10,12 @@ use serde_json::Value;
 use tokio::time::{sleep, timeout};
 use url::Url;
 
-use super::exchange::{self, Ask, Closing, Context, Request};
+use super::exchange::{Closing, Context, Request, RpcMethod};
 use super::fence::{FencedBody, TOO_LATE};
-use super::{BearerSource, CallError, ToolCall};
-use crate::mcp::framing::{self, Events};
-use crate::mcp::headers;
+use super::{BearerSource, CallError, ToolCall, exchange};
+use crate::mcp::framing::Events;
 use crate::mcp::protocol::{Message, Revision, code, method};
+use crate::mcp::{framing, headers};
 use crate::model::secret::Secret;
 
 const NOTICE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -96,7 +96,7 @@ impl Session {
                     response?
                 }
             };
-            if matches!(request.ask, Ask::Initialize)
+            if matches!(request.method, RpcMethod::Initialize)
                 && let Some(session) = response.headers().get(headers::SESSION)
             {
                 let _ = self.id.set(session.clone());
@@ -135,7 +135,7 @@ impl Session {
     /// Opens the stream on which the server announces changes; `None` if it offers none now.
     pub async fn open_notices(&self, revision: Revision) -> Option<Events> {
         let response = if revision.is_modern() {
-            let request = Request { ask: Ask::Listen, revision, timeout: Duration::MAX };
+            let request = Request { method: RpcMethod::Listen, revision, timeout: Duration::MAX };
             let body = request.encode(self.next_id.fetch_add(1, Ordering::Relaxed)).ok()?;
             self.send(Method::POST, self.request_headers(request).await.ok()?, body).await
         } else {
@@ -192,7 +192,7 @@ impl Session {
         let call = request.call();
         let mut headers =
             self.headers(request.revision, call.and_then(|call| call.bearer.as_ref())).await?;
-        if matches!(request.ask, Ask::Initialize) {
+        if matches!(request.method, RpcMethod::Initialize) {
             // No version is agreed yet, and an older server refuses a header that it does not know.
             headers.remove(headers::VERSION);
         }

@@ -25,7 +25,7 @@ pub use self::mask::Credentials;
 pub use self::supervisor::Provider;
 use super::progress::ProgressSender;
 use super::protocol::code;
-use super::shares::ReplyRoom;
+use super::quota::ReplyRoom;
 use crate::model::ids::ProviderName;
 use crate::model::limits::Limits;
 use crate::model::secret::Secret;

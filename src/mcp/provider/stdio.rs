@@ -15,13 +15,13 @@ use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::child::{Child, Pipes};
-use super::exchange::{self, Closing, Context, Request};
+use super::exchange::{Closing, Context, Request};
 use super::fence::{Fence, TOO_LATE};
-use super::{CallError, stderr};
+use super::{CallError, exchange, stderr};
 use crate::mcp::framing::{KEPT_END, Line, Lines, ReadError};
 use crate::mcp::progress::ProgressSender;
 use crate::mcp::protocol::{Message, method};
-use crate::mcp::shares::ReplyRoom;
+use crate::mcp::quota::ReplyRoom;
 
 const CLOSED: &str = "its process closed its output";
 const QUEUED_LINES: usize = 256;

@@ -16,7 +16,7 @@ use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::endpoint::{
-    AgentCall, Answer, Gateway, Patience, Refusal, Rejection, Task, TaskAsk, router,
+    AgentCall, CallReply, Gateway, Patience, Refusal, Rejection, Task, TaskRequest, router,
 };
 use super::guard::{Allowed, protect};
 use super::protocol::{META_CAPABILITIES, META_VERSION};
@@ -29,7 +29,7 @@ const MODERN: &str = "2026-07-28";
 const LEGACY: &str = "2025-11-25";
 
 fn client() -> reqwest::Client {
-    crate::client::http_client(&"http://localhost".parse().unwrap()).unwrap()
+    crate::net::http_client(&"http://localhost".parse().unwrap()).unwrap()
 }
 
 async fn until(what: &str, mut holds: impl FnMut() -> bool) {
@@ -82,14 +82,14 @@ impl Drop for Server {
 /// A gateway whose `echo` returns the result that it is given and whose `hold` waits for release.
 struct Desk {
     tools: Mutex<Vec<Arc<Value>>>,
-    calls: Mutex<Vec<Seen>>,
+    calls: Mutex<Vec<Received>>,
     release: Semaphore,
     finished: Mutex<usize>,
     changes: watch::Sender<u64>,
 }
 
 #[derive(Clone)]
-struct Seen {
+struct Received {
     caller: String,
     arguments: Value,
     idempotency_key: Option<String>,
@@ -126,7 +126,7 @@ impl Desk {
         self.calls.lock().unwrap().len()
     }
 
-    async fn call(&self, index: usize) -> Seen {
+    async fn call(&self, index: usize) -> Received {
         until("the call arrives", || self.count() > index).await;
         self.calls.lock().unwrap()[index].clone()
     }
@@ -160,7 +160,7 @@ impl Gateway for Desk {
         caller: String,
         call: AgentCall,
         _: Patience,
-    ) -> Result<Answer, Rejection> {
+    ) -> Result<CallReply, Rejection> {
         let AgentCall {
             name,
             arguments,
@@ -178,7 +178,7 @@ impl Gateway for Desk {
             .get("result")
             .cloned()
             .unwrap_or(json!({"content": [{"type": "text", "text": "done"}]}));
-        self.calls.lock().unwrap().push(Seen {
+        self.calls.lock().unwrap().push(Received {
             caller,
             arguments,
             idempotency_key,
@@ -195,14 +195,14 @@ impl Gateway for Desk {
             self.release.acquire().await.unwrap().forget();
         }
         *self.finished.lock().unwrap() += 1;
-        Ok(Answer::Result(result))
+        Ok(CallReply::Result(result))
     }
 
     async fn task(
         self: Arc<Self>,
         _: String,
         _: CallId,
-        _: TaskAsk,
+        _: TaskRequest,
     ) -> Result<Option<Task>, Refusal> {
         Ok(None)
     }

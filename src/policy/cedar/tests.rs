@@ -1,6 +1,11 @@
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::*;
+use crate::model::capability::Capability;
+use crate::model::ids::Environment;
+use crate::model::problem::Problem;
+use crate::model::source::Source;
+use crate::model::text::Text;
 
 const TWO_PERSON: &str = include_str!("../../../assets/policies/two-person.cedar");
 const HARD_CEILING: &str = include_str!("../../../assets/policies/hard-ceiling.cedar");
@@ -31,14 +36,14 @@ fn parse(policy: &str) -> Result<Policies, Problem> {
 }
 
 #[derive(Default)]
-struct Ask {
+struct Scenario {
     arguments: Value,
     resources: Vec<Text>,
     amount: Option<&'static str>,
     within_limit: bool,
 }
 
-impl Ask {
+impl Scenario {
     fn of(&self, policies: &Policies, id: &str, effect: &str) -> Result<Ruling, PolicyError> {
         let terms = json!({
             "agent": "bot", "user": "uma", "tenant": "acme", "expires_at": "2030-01-01T00:00:00Z",
@@ -65,32 +70,33 @@ impl Ask {
     }
 }
 
-fn paying(amount: &'static str, within_limit: bool) -> Ask {
-    Ask { amount: Some(amount), within_limit, ..Ask::default() }
+fn paying(amount: &'static str, within_limit: bool) -> Scenario {
+    Scenario { amount: Some(amount), within_limit, ..Scenario::default() }
 }
 
 fn holds(condition: &str, arguments: Value) -> Result<bool, PolicyError> {
     let policies = parse(&format!("permit (principal, action, resource) when {{ {condition} }};"));
-    let ruling = Ask { arguments, ..Ask::default() }.of(&policies.unwrap(), "a.b", "write")?;
+    let ruling =
+        Scenario { arguments, ..Scenario::default() }.of(&policies.unwrap(), "a.b", "write")?;
     Ok(ruling.quorum == Some(0))
 }
 
 #[test]
 fn the_shipped_policies_ask_for_as_many_people_as_they_say() {
     for (policy, effect, ask, quorum, rules) in [
-        (DEFAULT_POLICY, "read", Ask::default(), Some(0), "reads"),
-        (DEFAULT_POLICY, "write", Ask::default(), Some(1), "writes"),
+        (DEFAULT_POLICY, "read", Scenario::default(), Some(0), "reads"),
+        (DEFAULT_POLICY, "write", Scenario::default(), Some(1), "writes"),
         (DEFAULT_POLICY, "destructive", paying("1 USD", true), Some(1), "writes"),
         (DEFAULT_POLICY, "financial", paying("1 USD", true), Some(0), "within-limit"),
         (DEFAULT_POLICY, "financial", paying("1 USD", false), Some(1), "above-limit"),
-        (DEFAULT_POLICY, "financial", Ask::default(), Some(1), "above-limit"),
+        (DEFAULT_POLICY, "financial", Scenario::default(), Some(1), "above-limit"),
         (TWO_PERSON, "financial", paying("500 USD", false), Some(1), "above-limit"),
         (TWO_PERSON, "financial", paying("500.01 USD", true), Some(2), "two-people"),
         (TWO_PERSON, "financial", paying("1 KWD", true), Some(2), "two-people"),
-        (TWO_PERSON, "financial", Ask::default(), Some(2), "two-people"),
+        (TWO_PERSON, "financial", Scenario::default(), Some(2), "two-people"),
         (HARD_CEILING, "financial", paying("5000 USD", false), Some(1), "above-limit"),
         (HARD_CEILING, "financial", paying("5000.01 USD", true), None, "hard-ceiling"),
-        (HARD_CEILING, "financial", Ask::default(), None, "hard-ceiling"),
+        (HARD_CEILING, "financial", Scenario::default(), None, "hard-ceiling"),
     ] {
         assert_eq!(ask.under(policy, effect), (quorum, rules.into()), "{effect} {:?}", ask.amount);
     }
@@ -101,7 +107,7 @@ fn a_forbid_that_errors_is_not_skipped() {
     let policy = format!(
         "{DEFAULT_POLICY} @id(\"cap\") forbid (principal, action, resource) when {{ context.amount > 5 }};"
     );
-    let error = Ask::default().of(&parse(&policy).unwrap(), "a.b", "write").unwrap_err();
+    let error = Scenario::default().of(&parse(&policy).unwrap(), "a.b", "write").unwrap_err();
     assert!(error.to_string().starts_with("policy \"cap\": "), "{error}");
 }
 
@@ -152,9 +158,9 @@ fn the_strictest_resource_decides() {
         @id("vip") forbid (principal, action, resource == Resource::"vip") when {{ context.approvals < 3 }};
         @id("never") forbid (principal, action, resource == Resource::"x");"#
     );
-    let on = |ids: &[&str]| Ask {
+    let on = |ids: &[&str]| Scenario {
         resources: ids.iter().map(|id| (*id).into()).collect(),
-        ..Ask::default()
+        ..Scenario::default()
     };
     assert_eq!(on(&["a", "vip"]).under(&policy, "write"), (Some(3), "vip".into()));
     assert_eq!(on(&["a", "vip", "x"]).under(&policy, "write"), (None, "never".into()));
@@ -175,7 +181,7 @@ fn a_slice_keeps_just_the_policies_that_can_apply() {
             policies.slice(&capability(id, effect)).unwrap().policies.num_of_policies(),
             size
         );
-        assert_eq!(Ask::default().of(&policies, id, effect).unwrap().quorum, quorum);
+        assert_eq!(Scenario::default().of(&policies, id, effect).unwrap().quorum, quorum);
     }
 }
 
@@ -216,7 +222,7 @@ fn no_nesting_overflows_the_stack() {
 fn a_policy_sees_all_of_the_context_that_it_can_tell_apart() {
     let allows = |condition: &str| {
         let policy = format!("permit (principal, action, resource) when {{ {condition} }};");
-        Ask::default().under(&policy, "read").0 == Some(0)
+        Scenario::default().under(&policy, "read").0 == Some(0)
     };
     assert!(allows(r#"context["user"] == "uma" && context has tenant && context.approvals == 0"#));
     assert!(allows(r#"{all: context}.all.environment == "production""#));

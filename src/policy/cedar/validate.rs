@@ -11,12 +11,12 @@ use cedar_policy::{
 use miette::Diagnostic;
 
 use super::reads::Read;
-use super::schema::{self, Argument, CONTEXT};
-use super::{Entry, Policies, PolicyError};
-use crate::model::api::PolicyFinding;
+use super::schema::{Argument, CONTEXT};
+use super::{Entry, Policies, PolicyError, schema};
 use crate::model::capability::Capability;
 use crate::model::contract::EffectClass;
 use crate::model::ids::CapabilityId;
+use crate::model::policy::PolicyFinding;
 use crate::model::source::{Source, near_match};
 use crate::model::text::Text;
 use crate::policy::with_parser_stack;

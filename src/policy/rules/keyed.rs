@@ -3,7 +3,7 @@
 use rust_decimal::Decimal;
 use serde_json::Value;
 
-use super::{Evaluated, Facts, ResourceId, RuleError, Seen};
+use super::{Evaluated, Facts, Resource, ResourceId, RuleError};
 use crate::model::money::Currency;
 use crate::policy::cel::{Bindings, Expression, ExpressionError, unexpected};
 use crate::policy::decimal;
@@ -29,7 +29,7 @@ impl<'a> Scope<'a> {
         Self { facts, bindings: Bindings::default() }
     }
 
-    pub fn on(facts: Facts<'a>, seen: &'a Seen) -> Self {
+    pub fn on(facts: Facts<'a>, seen: &'a Resource) -> Self {
         let bindings =
             Bindings::default().with("id", &seen.id.value).with("resource", &seen.resource);
         Self { facts, bindings }
@@ -67,7 +67,7 @@ impl Keyed {
     pub fn read_each<T>(
         &self,
         facts: Facts<'_>,
-        seen: &[Seen],
+        seen: &[Resource],
         convert: impl Fn(Value) -> Result<T, ExpressionError>,
     ) -> Evaluated<Vec<T>> {
         if seen.is_empty() || !self.expression.reads("id") && !self.expression.reads("resource") {

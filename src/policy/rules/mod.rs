@@ -44,7 +44,7 @@ pub struct ResourceId {
 
 /// A resource as its observer returned it; null if there is no observer.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Seen {
+pub struct Resource {
     pub id: ResourceId,
     pub resource: Value,
 }
@@ -227,7 +227,7 @@ impl Rules {
     }
 
     /// The id that limits, policy and grants know the resource by.
-    pub fn canonical_id(&self, facts: Facts<'_>, seen: &Seen) -> Evaluated<Text> {
+    pub fn canonical_id(&self, facts: Facts<'_>, seen: &Resource) -> Evaluated<Text> {
         let Some(rule) = &self.canonical else { return Ok(seen.id.text.clone()) };
         rule.read(Scope::on(facts, seen), as_id).map(|id| id.text)
     }
@@ -266,12 +266,12 @@ impl Rules {
     }
 
     /// Whose the resource says it is. `None` only if the contract has no tenant boundary.
-    pub fn tenant(&self, facts: Facts<'_>, seen: &Seen) -> Evaluated<Option<Text>> {
+    pub fn tenant(&self, facts: Facts<'_>, seen: &Resource) -> Evaluated<Option<Text>> {
         let read = |rule: &Keyed| rule.read(Scope::on(facts, seen), as_id).map(|id| id.text);
         self.tenant.as_ref().map(read).transpose()
     }
 
-    pub fn facts(&self, facts: Facts<'_>, seen: &Seen) -> Evaluated<BTreeMap<String, Value>> {
+    pub fn facts(&self, facts: Facts<'_>, seen: &Resource) -> Evaluated<BTreeMap<String, Value>> {
         let read = |(name, rule): &(String, Keyed)| {
             let facts = self.priced_for(rule, facts, std::slice::from_ref(seen))?;
             Ok((name.clone(), rule.read(Scope::on(facts, seen), Ok)?))
@@ -280,7 +280,7 @@ impl Rules {
     }
 
     /// A value that reads `id` or `resource` is taken for each resource, and summed.
-    pub fn amount(&self, facts: Facts<'_>, seen: &[Seen]) -> Evaluated<Option<Amounts>> {
+    pub fn amount(&self, facts: Facts<'_>, seen: &[Resource]) -> Evaluated<Option<Amounts>> {
         let Some(AmountRules { value, unit, currency }) = &self.amount else { return Ok(None) };
         let currencies = currency.read_each(facts, seen, as_currency)?;
         let Some(&code) = currencies.first().filter(|code| currencies.iter().all(|it| it == *code))
@@ -297,7 +297,7 @@ impl Rules {
     }
 
     /// The message of the first `require` that does not hold for every resource.
-    pub fn unmet(&self, facts: Facts<'_>, seen: &[Seen]) -> Evaluated<Option<Text>> {
+    pub fn unmet(&self, facts: Facts<'_>, seen: &[Resource]) -> Evaluated<Option<Text>> {
         for (that, message) in &self.requires {
             let facts = self.priced_for(that, facts, seen)?;
             if that.read_each(facts, seen, as_truth)?.contains(&false) {
@@ -311,7 +311,7 @@ impl Rules {
     pub fn expect(
         &self,
         facts: Facts<'_>,
-        before: &Seen,
+        before: &Resource,
         after: &Value,
         result: Option<&Value>,
     ) -> Evaluated<Option<bool>> {
@@ -343,7 +343,7 @@ impl Rules {
         &self,
         rule: &Keyed,
         facts: Facts<'a>,
-        seen: &[Seen],
+        seen: &[Resource],
     ) -> Evaluated<Facts<'a>> {
         if facts.amount.is_some() || !rule.expression.reads("amount") {
             return Ok(facts);

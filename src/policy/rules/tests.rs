@@ -1,4 +1,10 @@
+use serde_json::{Value, json};
+
+use super::keyed::as_id;
 use super::*;
+use crate::model::contract::Contract;
+use crate::model::problem::Problem;
+use crate::model::source::Source;
 
 const HEAD: &str = "id = 'a.b'\nprovider = 'p'\ntool = 't'\neffect = 'write'\n";
 const OBSERVED: &str = "[resource]\nid = 'arguments.ids'\nobserver = { provider = 'o', url = 'https://o.example/{id}' }\n";
@@ -12,8 +18,8 @@ fn facts(arguments: &Value) -> Facts<'_> {
     Facts::of(arguments)
 }
 
-fn seen(resources: &[Value]) -> Vec<Seen> {
-    let seen = |(at, resource): (usize, &Value)| Seen {
+fn seen(resources: &[Value]) -> Vec<Resource> {
+    let seen = |(at, resource): (usize, &Value)| Resource {
         id: as_id(at.into()).unwrap(),
         resource: resource.clone(),
     };

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 use super::{Registry, unsigned};
-use crate::model::api::Export;
+use crate::api::Export;
+use crate::ledger::{Bundle, Payload, RecordKind};
 use crate::model::call::{Call, Part};
 use crate::model::ids::CallId;
-use crate::model::ledger::{Bundle, Payload, RecordKind};
 use crate::model::problem::{Outcome, Problem};
 use crate::model::user::User;
 use crate::refuse;
@@ -25,7 +25,7 @@ impl Registry {
         // Read first, so that the records hold their digests even if the call moves on meanwhile.
         let mut payloads = Vec::new();
         for &part in Part::ALL.iter().filter(|_| export.payloads) {
-            payloads.extend(db.payload(id, part).await?.map(|sealed| Payload { part, sealed }));
+            payloads.extend(db.payload(id, part).await?.map(|salted| Payload { part, salted }));
         }
         let mut records = Records::default();
         records.add(db.records_of(self.id().as_str(), "registry.").await?);

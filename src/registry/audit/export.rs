@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use futures_util::stream::{self, BoxStream, StreamExt};
+use futures_util::stream;
+use futures_util::stream::{BoxStream, StreamExt};
 
 use super::Registry;
-use crate::model::api::Export;
+use crate::api::Export;
+use crate::ledger::{Actor, Checkpoint, Event, Mark, Record};
 use crate::model::call::Part;
 use crate::model::digest::Digest;
 use crate::model::ids::CallId;
-use crate::model::ledger::{Actor, Checkpoint, Event, Mark, Record};
 use crate::model::problem::Outcome;
 use crate::model::time::Timestamp;
 use crate::model::user::{Role, User};

@@ -5,8 +5,8 @@ mod export;
 mod prune;
 
 use super::Registry;
-use crate::model::api::{Earlier, LedgerHead};
-use crate::model::ledger::{Actor, Checkpoint, Event};
+use crate::api::{Earlier, LedgerHead};
+use crate::ledger::{Actor, Checkpoint, Event};
 use crate::model::problem::{Outcome, Problem, ProblemCode};
 
 impl Registry {

@@ -9,10 +9,10 @@ use std::collections::BTreeSet;
 use tokio_util::sync::CancellationToken;
 
 use super::Registry;
-use crate::model::api::{Erasure, Prune, Pruned, WithSignature};
+use crate::api::{Erasure, Prune, Pruned, WithSignature};
+use crate::ledger::{Actor, Event};
 use crate::model::call::{Call, Part};
 use crate::model::ids::CallId;
-use crate::model::ledger::{Actor, Event};
 use crate::model::problem::{Outcome, Problem};
 use crate::model::retention::{Keep, Retention};
 use crate::model::signature::Signed;

@@ -4,15 +4,16 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::{drifted, find, gone_back, obstacles, successor};
-use crate::model::api::{
+use crate::api::{
     AcceptDrift, AcceptDriftBatch, AcceptedDrift, Admit, CapabilitySummary, DriftBatch,
-    DriftLeftOut, DriftSelection, Listing,
+    DriftLeftOut, DriftSelection,
 };
+use crate::ledger::Event;
 use crate::model::capability::{Capability, Pin, Receipt};
 use crate::model::digest::{Digest, Domain};
 use crate::model::drift::{Drift, DriftState};
 use crate::model::ids::{DriftId, ProviderName};
-use crate::model::ledger::Event;
+use crate::model::listing::Listing;
 use crate::model::problem::{Outcome, ProblemCode};
 use crate::model::signature::{Signed, Statement};
 use crate::model::text::Text;
@@ -21,7 +22,7 @@ use crate::refuse;
 use crate::registry::admission::{admit_in, propose_in, waive_in};
 use crate::registry::discover::Inventory;
 use crate::registry::qualify::attach_receipt;
-use crate::registry::{DryRun, Registry, Served};
+use crate::registry::{ActiveVersion, DryRun, Registry};
 use crate::review::scan_definition;
 use crate::store::Tx;
 
@@ -214,7 +215,7 @@ impl Registry {
     ) -> Outcome<Result<Ready, Text>> {
         let mut db = self.store.read().await?;
         let version = drifted(&mut db, item).await?;
-        let next = Served::new(successor(me, &version, item));
+        let next = ActiveVersion::new(successor(me, &version, item));
         let obstacle = obstacles(&mut db, item, &version, &next).await?.into_iter().next();
         drop(db);
         if let Some(obstacle) = obstacle {

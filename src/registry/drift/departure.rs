@@ -4,7 +4,7 @@ use crate::model::capability::{Capability, Pin};
 use crate::model::drift::{ChangeClass, DriftCause};
 use crate::model::review::Change;
 use crate::model::text::Text;
-use crate::registry::flaw_in;
+use crate::policy::schema::flaw_in;
 use crate::review::Changes;
 
 pub struct Departure {

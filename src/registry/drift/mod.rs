@@ -6,15 +6,18 @@ mod reach;
 
 pub(super) use departure::Departure;
 
-use super::{Registry, Served, fields, flaw_in, lock, withdrawal};
-use crate::model::api::{AsSeen, CapabilitySummary, DriftDetail, Impact, Listing, Page, Target};
+use super::{ActiveVersion, Registry, fields, withdrawal};
+use crate::api::{AsSeen, CapabilitySummary, DriftDetail, Impact, Target};
+use crate::ledger::Event;
 use crate::model::capability::{Capability, Lifecycle, Pin};
 use crate::model::drift::{Drift, DriftState};
 use crate::model::ids::{CapabilityId, DriftId, ProviderName};
-use crate::model::ledger::Event;
+use crate::model::listing::{Listing, Page};
 use crate::model::problem::{Outcome, Problem};
+use crate::model::sync::lock;
 use crate::model::text::Text;
 use crate::model::user::{Role, User};
+use crate::policy::schema::flaw_in;
 use crate::refuse;
 use crate::review::{Changes, scan_definition};
 use crate::store::Db;
@@ -30,7 +33,7 @@ impl Registry {
         let mut db = self.store.read().await?;
         let drift = find(&mut db, id).await?;
         let version = drifted(&mut db, &drift).await?;
-        let next = Served::new(successor(me, &version, &drift));
+        let next = ActiveVersion::new(successor(me, &version, &drift));
         let mut obstacles = obstacles(&mut db, &drift, &version, &next).await?;
         let recent_calls = reach::recent_calls(&mut db, &version, &next, &self.limits).await?;
         drop(db);
@@ -140,7 +143,7 @@ async fn obstacles(
     db: &mut Db,
     item: &Drift,
     version: &Capability,
-    next: &Served,
+    next: &ActiveVersion,
 ) -> Outcome<Vec<Text>> {
     if matches!(item.state, DriftState::Accepted | DriftState::Closed) {
         return Ok(vec![format!("it is already {}", item.state).into()]);

@@ -1,6 +1,6 @@
 //! What a changed definition does to the contract, the policy and the calls that agents make.
 
-use crate::model::api::{Reader, ReaderKind, RecentCalls};
+use crate::api::{Reader, ReaderKind, RecentCalls};
 use crate::model::call::Part;
 use crate::model::capability::Capability;
 use crate::model::drift::ChangeClass;
@@ -9,7 +9,7 @@ use crate::model::problem::Outcome;
 use crate::model::review::Change;
 use crate::model::text::Text;
 use crate::policy::cedar::Policies;
-use crate::registry::Served;
+use crate::registry::ActiveVersion;
 use crate::review::Changes;
 use crate::store::Db;
 
@@ -34,7 +34,7 @@ pub fn readers(version: &Capability, policies: &Policies, changes: &Changes) -> 
     };
     let dotted = |path: &Vec<String>| Text::from(path.join("."));
     let mut readers = vec![];
-    let pinned = Served::new(version.clone());
+    let pinned = ActiveVersion::new(version.clone());
     for (key, expression) in pinned.compiled().iter().flat_map(|it| it.rules.expressions()) {
         let mut reads: Vec<_> = expression.paths().iter().filter(is_changed).map(dotted).collect();
         if key == "resource.observer.arguments" && touches(&changes.observer, INPUT, &[]) {
@@ -63,13 +63,13 @@ fn touches(changes: &[Change], schema: &str, members: &[String]) -> bool {
 pub async fn recent_calls(
     db: &mut Db,
     version: &Capability,
-    next: &Served,
+    next: &ActiveVersion,
     limits: &Limits,
 ) -> Outcome<RecentCalls> {
-    let (pinned, mut recent) = (Served::new(version.clone()), RecentCalls::default());
+    let (pinned, mut recent) = (ActiveVersion::new(version.clone()), RecentCalls::default());
     for call in db.recent_calls(&version.id, RECENT_CALLS).await? {
         let Some(arguments) = db.payload(&call.id, Part::Arguments).await? else { continue };
-        let fits = |served: &Served| {
+        let fits = |served: &ActiveVersion| {
             served.compiled().is_ok_and(|it| it.schema.check(&arguments.value, limits).is_ok())
         };
         if !fits(&pinned) {

@@ -12,11 +12,12 @@ use serde::Deserialize;
 use url::Url;
 
 use super::{Template, parse_http_url, read_trust};
-use crate::client::{Trust, http_client_trusting, is_confidential};
 use crate::mcp::provider::BearerSource;
 use crate::model::secret::Secret;
-use crate::registry::lock;
-use crate::registry::oauth::{self, ClientAuth, Http};
+use crate::model::sync::lock;
+use crate::net::{Trust, http_client_trusting, is_confidential};
+use crate::registry::oauth;
+use crate::registry::oauth::{ClientAuth, Http};
 
 /// For a token that does not say how long it lasts.
 const USUAL_LIFE: Duration = Duration::from_secs(300);

@@ -8,12 +8,12 @@ use regex::{Captures, Regex};
 use serde_json::json;
 
 use super::{ProviderSettings, Template};
-use crate::client::Trust;
 use crate::mcp::provider::Unreachable;
 use crate::model::capability::Identity;
 use crate::model::digest::{Digest, Domain};
 use crate::model::json;
 use crate::model::text::Text;
+use crate::net::Trust;
 
 const SECRET_NAME: &str = r"(?:key|token|secret|pass|pwd|auth|credential|cookie)[\w-]*";
 
@@ -42,7 +42,7 @@ fn pattern(text: &str) -> Regex {
 impl ProviderSettings {
     /// Values count as written, so a secret behind `${…}` can rotate. Pinned files are read anew.
     pub async fn identity(&self, salt: &str, server_name: &str) -> Result<Identity, Unreachable> {
-        let (table, veil) = (&self.written, Veil { salt });
+        let (table, veil) = (&self.written, Redactor { salt });
         let mut parts = BTreeMap::<Text, Text>::new();
         let mut add = |key: &str, value: String| parts.insert(key.into(), value.into());
         add("name", server_name.to_owned());
@@ -117,11 +117,11 @@ fn is_words(text: &str) -> bool {
 }
 
 /// Replaces secrets with salted digests, so that a change shows and the secret does not.
-struct Veil<'a> {
+struct Redactor<'a> {
     salt: &'a str,
 }
 
-impl Veil<'_> {
+impl Redactor<'_> {
     fn whole(&self, secret: &str) -> String {
         if VARIABLE.is_match(secret) {
             return secret.to_owned();

@@ -16,13 +16,13 @@ use self::credentials::ClientCredentials;
 pub use self::observe::Fetched;
 pub use self::table::{ProviderTable, parse_http_url, parse_origin};
 pub use self::template::Template;
-use crate::client::{Certificates, Trust};
 use crate::mcp::provider::{BearerSource, Credentials, ProviderSpec, Transport};
 use crate::model::ids::ProviderName;
 use crate::model::limits::Limits;
 use crate::model::secret::Secret;
 use crate::model::text::Text;
 use crate::model::time::Span;
+use crate::net::{Certificates, Trust};
 use crate::policy::cel::Expression;
 
 const IN_THE_CLEAR: &str = "would carry a credential unencrypted to another machine: \

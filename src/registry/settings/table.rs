@@ -12,7 +12,6 @@ use url::Url;
 use super::credentials::OAuthTable;
 use super::secrets::credentials_of;
 use super::{IN_THE_CLEAR, ProviderSettings, Reach, SessionScope, SuspendOn, Template, read_trust};
-use crate::client::{http_client_trusting, is_confidential};
 use crate::mcp::provider::{BearerSource, Credentials};
 use crate::model::ids::ProviderName;
 use crate::model::limits::Limits;
@@ -20,6 +19,7 @@ use crate::model::secret::Secret;
 use crate::model::source::{FileError, Source};
 use crate::model::text::Text;
 use crate::model::time::Span;
+use crate::net::{http_client_trusting, is_confidential};
 use crate::policy::cel::Expression;
 
 const RECHECK: Span = Span::seconds(30);

@@ -9,9 +9,10 @@ use super::table::AgentsTable;
 use crate::model::ids::DelegationId;
 use crate::model::problem::Problem;
 use crate::model::secret::Secret;
+use crate::model::sync::lock;
 use crate::model::text::Text;
 use crate::model::time::{Span, Timestamp};
-use crate::registry::{Registry, lock};
+use crate::registry::Registry;
 
 /// Past this many, the checked tokens are forgotten and checked again as they are used.
 const REMEMBERED: usize = 10_000;

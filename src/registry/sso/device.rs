@@ -17,7 +17,7 @@ use serde_json::{Map, Value, json};
 
 use super::Sso;
 use super::issuer::{Claims, Fault};
-use crate::model::api::SignOnPrompt;
+use crate::api::SignOnPrompt;
 use crate::model::problem::{Outcome, Problem, ProblemCode};
 use crate::model::secret::Secret;
 use crate::model::time::Timestamp;

@@ -11,9 +11,9 @@ use serde_json::{Map, Value};
 use tokio::time::{Instant, sleep_until};
 use url::Url;
 
-use crate::client::is_confidential;
+use crate::model::sync::lock;
 use crate::model::time::{Span, Timestamp};
-use crate::registry::lock;
+use crate::net::is_confidential;
 use crate::registry::oauth::Http;
 
 /// So a key that is withdrawn stops working within this long.

@@ -8,12 +8,12 @@ use url::Url;
 
 use super::Sso;
 use super::issuer::Issuer;
-use crate::client::{http_client_trusting, is_confidential};
 use crate::model::ids::GroupName;
 use crate::model::secret::Secret;
 use crate::model::source::{FileError, Source};
 use crate::model::time::Span;
 use crate::model::user::Role;
+use crate::net::{http_client_trusting, is_confidential};
 use crate::registry::oauth::{ClientAuth, Http};
 use crate::registry::settings::{Template, parse_http_url, read_trust};
 

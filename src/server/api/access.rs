@@ -11,7 +11,7 @@ use axum::response::{IntoResponse, Response};
 use utoipa_axum::routes;
 
 use super::{Answer, App, Person, Routes, bearer};
-use crate::model::api::*;
+use crate::api::*;
 use crate::model::ids::{DelegationId, UserName};
 use crate::model::problem::{Outcome, ProblemCode};
 use crate::model::secret::Secret;

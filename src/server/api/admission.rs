@@ -5,7 +5,7 @@ use axum::extract::Path;
 use utoipa_axum::routes;
 
 use super::{Answer, Person, Routes};
-use crate::model::api::*;
+use crate::api::*;
 use crate::model::ids::CapabilityId;
 
 pub fn routes() -> Routes {

@@ -8,11 +8,9 @@ use axum::response::{IntoResponse, Response};
 use utoipa_axum::routes;
 
 use super::{Answer, Person, Routes};
-use crate::model::api::{
-    Earlier, Export, LedgerHead, Prune, Pruned, RECORDS_HEADER, WithSignature,
-};
+use crate::api::{Earlier, Export, LedgerHead, Prune, Pruned, RECORDS_HEADER, WithSignature};
+use crate::ledger::Bundle;
 use crate::model::ids::CallId;
-use crate::model::ledger::Bundle;
 use crate::model::problem::Outcome;
 
 const JSON_LINES: &str = "application/jsonl";

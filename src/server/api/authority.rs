@@ -5,8 +5,11 @@ use axum::extract::{Path, Query};
 use utoipa_axum::routes;
 
 use super::{Answer, Person, Routes};
-use crate::model::api::*;
+use crate::api::*;
+use crate::ledger::{LedgerEntry, LedgerFilter};
 use crate::model::ids::StopId;
+use crate::model::listing::{Listing, Page};
+use crate::model::policy::PolicyText;
 use crate::model::source::Source;
 use crate::model::stop::Stop;
 

@@ -5,10 +5,11 @@ use axum::extract::{Path, Query};
 use utoipa_axum::routes;
 
 use super::{Answer, Person, Routes};
-use crate::model::api::*;
+use crate::api::*;
 use crate::model::call::Call;
 use crate::model::ids::{CallId, IncidentId};
 use crate::model::incident::Incident;
+use crate::model::listing::{CallFilter, Listing, Page};
 
 pub fn routes() -> Routes {
     Routes::new()

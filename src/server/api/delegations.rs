@@ -5,10 +5,11 @@ use axum::extract::{Path, Query};
 use utoipa_axum::routes;
 
 use super::{Answer, Person, Routes};
-use crate::model::api::*;
+use crate::api::*;
 use crate::model::approval::Grant;
 use crate::model::delegation::Delegation;
 use crate::model::ids::{DelegationId, GrantId};
+use crate::model::listing::{Listing, Page};
 
 pub fn routes() -> Routes {
     Routes::new()

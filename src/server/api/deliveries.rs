@@ -5,9 +5,9 @@ use axum::extract::{Path, Query};
 use utoipa_axum::routes;
 
 use super::{Answer, Person, Routes};
-use crate::model::api::{Listing, Page};
+use crate::model::alert::Delivery;
 use crate::model::ids::DeliveryId;
-use crate::model::paging::Delivery;
+use crate::model::listing::{Listing, Page};
 
 pub fn routes() -> Routes {
     Routes::new()

@@ -5,9 +5,10 @@ use axum::extract::{Path, Query};
 use utoipa_axum::routes;
 
 use super::{Answer, Person, Routes};
-use crate::model::api::*;
+use crate::api::*;
 use crate::model::drift::Drift;
 use crate::model::ids::DriftId;
+use crate::model::listing::{Listing, Page};
 
 pub fn routes() -> Routes {
     Routes::new()

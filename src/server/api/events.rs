@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep, timeout};
 use utoipa_axum::routes;
 
 use super::{App, Person, Routes, bearer};
-use crate::model::api::Pulse;
+use crate::api::Pulse;
 use crate::model::problem::ProblemCode;
 use crate::model::secret::Secret;
 

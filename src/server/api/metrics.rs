@@ -12,8 +12,8 @@ use prometheus_client::registry::Registry as Metrics;
 use utoipa_axum::routes;
 
 use super::{App, Routes};
-use crate::model::api::ProviderState;
-use crate::model::paging::Topic;
+use crate::api::ProviderState;
+use crate::model::alert::Topic;
 use crate::model::problem::{Outcome, ProblemCode};
 use crate::store::{Store, Stored};
 

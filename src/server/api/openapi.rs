@@ -5,8 +5,8 @@ use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, Secur
 use utoipa::openapi::{Content, OpenApi, Ref, RefOr, Required, ResponseBuilder};
 use utoipa::{OpenApi as _, PartialSchema};
 
+use crate::ledger::RecordKind;
 use crate::model::call::CallState;
-use crate::model::ledger::RecordKind;
 use crate::model::problem::Problem;
 
 const SCHEME: &str = "token";

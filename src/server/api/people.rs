@@ -5,8 +5,9 @@ use axum::extract::{Path, Query};
 use utoipa_axum::routes;
 
 use super::{Answer, Person, Routes};
-use crate::model::api::*;
+use crate::api::*;
 use crate::model::ids::UserName;
+use crate::model::listing::{Listing, Page};
 use crate::model::user::User;
 
 pub fn routes() -> Routes {

@@ -8,7 +8,7 @@ use jsonwebtoken::jwk::JwkSet;
 use utoipa_axum::routes;
 
 use super::{App, Routes};
-use crate::model::api::Welcome;
+use crate::api::Welcome;
 use crate::model::problem::Outcome;
 use crate::refuse;
 

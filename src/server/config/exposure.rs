@@ -5,9 +5,9 @@ use std::net::SocketAddr;
 use url::Url;
 
 use super::{Config, File};
-use crate::client::is_confidential;
 use crate::model::secret::Secret;
 use crate::model::source::{FileError, Source};
+use crate::net::is_confidential;
 use crate::registry::settings::parse_http_url;
 use crate::registry::sso::{Sso, SsoTable};
 use crate::server::home::local_url;

@@ -7,9 +7,9 @@ use std::time::Duration;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use super::send::{self, Failure, Next};
-use super::{PERSISTENCE, Receiver, SHORTEST_REST, pending, rest, subjects};
-use crate::model::paging::{Delivery, DeliveryState};
+use super::send::{Failure, Next};
+use super::{PERSISTENCE, Receiver, SHORTEST_REST, pending, rest, send, subjects};
+use crate::model::alert::{Delivery, DeliveryState};
 use crate::model::secret::random_bytes;
 use crate::model::time::{Span, Timestamp};
 use crate::registry::Registry;

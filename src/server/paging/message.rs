@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::receiver::Dialect;
-use crate::model::api::About;
-use crate::model::paging::{Delivery, Topic};
+use crate::api::About;
+use crate::model::alert::{Delivery, Topic};
 use crate::model::text::Text;
 
 /// With the command after it, this keeps within PagerDuty's 1024 and Slack's 3000 in any script.

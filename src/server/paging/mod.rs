@@ -17,8 +17,8 @@ use tokio_util::task::TaskTracker;
 
 use self::courier::Courier;
 pub use self::receiver::{NotifyTable, Receiver, receivers};
+use crate::model::alert::{Alert, AllClear, Delivery, DeliveryState};
 use crate::model::ids::DeliveryId;
-use crate::model::paging::{Alert, AllClear, Delivery, DeliveryState};
 use crate::model::text::Text;
 use crate::model::time::{Span, Timestamp};
 use crate::registry::Registry;

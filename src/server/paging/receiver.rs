@@ -8,13 +8,13 @@ use serde::Deserialize;
 use serde_json::json;
 use url::Url;
 
-use crate::client::{http_client, is_loopback};
+use crate::model::alert::{PageFormat, Topic};
 use crate::model::digest::Digest;
 use crate::model::ids::{GroupName, ReceiverName};
-use crate::model::paging::{PageFormat, Topic};
 use crate::model::secret::Secret;
 use crate::model::source::{FileError, Source};
 use crate::model::time::Span;
+use crate::net::{http_client, is_loopback};
 use crate::registry::settings::{Template, parse_http_url};
 
 /// The least that Standard Webhooks allows.

@@ -10,10 +10,10 @@ use ring::hmac;
 
 use super::message;
 use super::receiver::{Dialect, Receiver};
-use crate::model::paging::Delivery;
+use crate::model::alert::Delivery;
+use crate::model::server_key::ServerKey;
 use crate::model::time::{Clock, SystemClock};
 use crate::registry::Registry;
-use crate::registry::key::ServerKey;
 
 pub const TIMEOUT: Duration = Duration::from_secs(15);
 /// A mistaken `Retry-After` must not silence a receiver for longer.

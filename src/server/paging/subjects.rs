@@ -1,8 +1,8 @@
 //! What a page says of a hold, a drift item or an incident, and of how it ended.
 
+use crate::model::alert::{Alert, Topic};
 use crate::model::drift::DriftCause;
 use crate::model::incident::IncidentKind;
-use crate::model::paging::{Alert, Topic};
 use crate::model::text::Text;
 use crate::store::{Db, Stored, Waiting};
 

@@ -1,6 +1,7 @@
 //! What providers are sent, and where it never goes.
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex};
 
 use axum::extract::Request;
@@ -10,7 +11,7 @@ use axum::routing::{get, post};
 use axum::{Json, Router};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use sayso::client::http_client;
+use sayso::net::http_client;
 use serde_json::{Value, json};
 
 use super::issuer::Issuer;

@@ -15,8 +15,9 @@ use std::process::Stdio;
 
 use axum::Router;
 use sayso::client::Logins;
-use sayso::model::api::{LedgerEntry, Listing};
+use sayso::ledger::LedgerEntry;
 use sayso::model::ids::CallId;
+use sayso::model::listing::Listing;
 use sayso::model::source::Source;
 use sayso::server::config::Config;
 use serde_json::json;

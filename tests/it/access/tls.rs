@@ -1,6 +1,6 @@
 use std::process::Stdio;
 
-use sayso::client::{Trust, http_client_trusting, is_confidential};
+use sayso::net::{Trust, http_client_trusting, is_confidential};
 use serde_json::json;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;

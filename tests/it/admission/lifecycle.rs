@@ -1,6 +1,6 @@
 //! The states of a capability version, and the moves between them.
 
-use sayso::model::api::AsSeen;
+use sayso::api::AsSeen;
 use serde_json::json;
 
 use super::{POISON, ask, assert_stale, column, confirm_batch, propose, run, text};

@@ -1,6 +1,6 @@
 //! Skills are pinned, reviewed and checked, and grant nothing.
 
-use sayso::model::api::AsSeen;
+use sayso::api::AsSeen;
 use serde_json::{Value, json};
 
 use super::{POISON, ask, assert_stale, column, run, text};

@@ -214,7 +214,7 @@ async fn a_listening_agent_hears_of_each_change() {
     let (_mock, site) = scene().await;
     let agent = site.agent(json!({"expires": "365d"})).await;
     let url = site.url().join("mcp").unwrap();
-    let request = sayso::client::http_client(&url).unwrap().get(url);
+    let request = sayso::net::http_client(&url).unwrap().get(url);
     let request = request.bearer_auth(&agent.token).header("Accept", "text/event-stream");
     let mut stream = request.timeout(crate::support::PATIENCE).send().await.unwrap();
     let mut tools_after_a_notice = async || loop {

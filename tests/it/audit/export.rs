@@ -1,5 +1,5 @@
+use sayso::ledger::{Trust, Verifier};
 use sayso::model::digest::Digest;
-use sayso::model::ledger::{Trust, Verifier};
 use sayso::model::signature::{PublicKey, generate_key};
 use sayso::model::text::is_hidden;
 use serde_json::{Value, json};

@@ -1,11 +1,12 @@
 //! Ledgers whose chain and checkpoint are perfect, because the registry's own key remade them.
 
-use sayso::model::api::{DriftSelection, Listing};
+use sayso::api::DriftSelection;
+use sayso::ledger::{Checkpoint, Mark};
 use sayso::model::digest::Digest;
 use sayso::model::drift::ChangeClass;
-use sayso::model::ledger::{Checkpoint, Mark};
+use sayso::model::listing::Listing;
+use sayso::model::server_key::ServerKey;
 use sayso::model::signature::{PublicKey, generate_key};
-use sayso::registry::key::ServerKey;
 use sayso::server::home::read_key;
 use serde_json::{Value, json};
 

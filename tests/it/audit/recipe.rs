@@ -40,7 +40,7 @@ async fn the_recipe_passes_an_export_and_fails_a_changed_one() {
     check(&edited, &key).await.fails(1, &format!("line {}", denied + 2));
     check(&relink(records(&edited)), &key).await.fails(1, "final checkpoint");
     check(&lines[..=inner], &key).await.fails(1, "final checkpoint");
-    let other = sayso::registry::key::ServerKey::generate().public().to_string();
+    let other = sayso::model::server_key::ServerKey::generate().public().to_string();
     check(&lines, &other).await.fails(1, "final checkpoint");
 
     let mut remade = parsed;

@@ -1,8 +1,8 @@
 //! Each dialog that the three jobs do not already go through, judged by what it changed.
 
 use sayso::console::state::{Effect, Message};
-use sayso::model::api::Listing;
 use sayso::model::approval::GrantState;
+use sayso::model::listing::Listing;
 use sayso::model::source::Source;
 use serde_json::json;
 

@@ -8,13 +8,13 @@ use chrono::FixedOffset;
 use crossterm::event::{Event, KeyCode, KeyEvent};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
+use sayso::api::Pulse;
 use sayso::client::{Client, Error};
 use sayso::console::io::{acts, reads};
 use sayso::console::request::Act;
 use sayso::console::settings::Settings;
 use sayso::console::state::{Effect, Message, State};
 use sayso::console::view;
-use sayso::model::api::Pulse;
 use unicode_width::UnicodeWidthStr;
 
 /// A person's pause between two keys.

@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::{Duration, Instant};
 
+use sayso::api::Approve;
 use sayso::client::Client;
 use sayso::demo::agent::Agent;
 use sayso::demo::samples;
 use sayso::demo::shop::{Door, Shop};
 use sayso::demo::stage::{Stage, enrol, support_delegation};
-use sayso::model::api::Approve;
 use sayso::model::approval::{Bounds, Scope};
 use sayso::model::time::{Clock, Span, Timestamp};
 use sayso::model::user::Role;

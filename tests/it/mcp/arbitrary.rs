@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::strategy::ValueTree;
 use proptest::test_runner::TestRunner;
-use sayso::client::http_client;
+use sayso::net::http_client;
 use serde_json::{Value, json};
 
 use super::Rig;

@@ -1,7 +1,7 @@
 //! Slow and idle connections cannot keep others out.
 
+use sayso::api::Deny;
 use sayso::client::Client;
-use sayso::model::api::Deny;
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;

@@ -13,7 +13,7 @@ mod rounds;
 mod tasks;
 mod traces;
 
-use sayso::model::api::Listing;
+use sayso::model::listing::Listing;
 use serde_json::json;
 
 use crate::support::{Agent, Mock, Reply, Site, contract};

@@ -5,8 +5,8 @@ use rmcp::service::{ClientLifecycleMode, ClientServiceExt};
 use rmcp::transport::streamable_http_client::{
     StreamableHttpClientTransport, StreamableHttpClientTransportConfig,
 };
-use sayso::client::http_client;
 use sayso::model::call::CallState;
+use sayso::net::http_client;
 use serde_json::{Value, json};
 
 use super::{Rig, assert_refused};

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use sayso::model::api::Listing;
-use sayso::model::paging::{Delivery, DeliveryState};
+use sayso::model::alert::{Delivery, DeliveryState};
+use sayso::model::listing::Listing;
 use sayso::model::time::Span;
 use serde_json::json;
 

@@ -5,9 +5,9 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use sayso::model::api::Listing;
 use sayso::model::call::CallState;
 use sayso::model::incident::IncidentKind;
+use sayso::model::listing::Listing;
 use sayso::model::time::SystemClock;
 use sayso::store::Store;
 use serde_json::Value;

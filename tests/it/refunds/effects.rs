@@ -1,7 +1,7 @@
 //! What the shop reports, set beside what it did.
 
+use sayso::api::CallDetail;
 use sayso::demo::shop::Fault;
-use sayso::model::api::CallDetail;
 use sayso::model::call::CallState;
 use sayso::model::effect::{EffectState, Reported};
 use sayso::model::ids::CallId;

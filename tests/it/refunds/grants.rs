@@ -2,8 +2,8 @@
 
 use futures_util::future::join_all;
 use sayso::demo::shop::Fault;
-use sayso::model::api::Listing;
 use sayso::model::approval::{Bounds, Grant, Scope};
+use sayso::model::listing::Listing;
 use serde_json::json;
 
 use super::{REFUND, TWO_PERSON, count, desk_with, held, impatient, refused};

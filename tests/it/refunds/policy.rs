@@ -1,7 +1,7 @@
 //! `policy test`, and `policy apply` after it.
 
+use sayso::api::PolicyReport;
 use sayso::demo::samples;
-use sayso::model::api::PolicyReport;
 use sayso::model::source::Source;
 use sayso::policy::cedar::DEFAULT_POLICY;
 use serde_json::json;

@@ -1,9 +1,9 @@
 //! What ends with a person who is revoked, and stays ended.
 
 use sayso::demo::shop::Fault;
-use sayso::model::api::Listing;
 use sayso::model::approval::{Bounds, Scope};
 use sayso::model::call::CallState;
+use sayso::model::listing::Listing;
 use serde_json::json;
 
 use super::{REFUND, approved, count, held};

@@ -1,9 +1,10 @@
 //! A provider changes under an admitted capability, and a reviewer decides.
 
-use sayso::model::api::{DriftDetail, DriftSelection, Listing};
+use sayso::api::{DriftDetail, DriftSelection};
 use sayso::model::approval::{Bounds, Scope};
 use sayso::model::call::CallState;
 use sayso::model::drift::{ChangeClass, Drift, DriftCause};
+use sayso::model::listing::Listing;
 use serde_json::{Value, json};
 
 use crate::support::{Agent, Mock, Ran, Site, contract, keys};

@@ -1,7 +1,7 @@
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
+use sayso::api::Pulse;
 use sayso::client;
-use sayso::model::api::Pulse;
 use serde_json::json;
 
 use crate::support::{Mock, PATIENCE, Site, contract, until};

@@ -5,7 +5,8 @@ mod events;
 mod routes;
 
 use reqwest::{Method, RequestBuilder};
-use sayso::client::{Logins, http_client};
+use sayso::client::Logins;
+use sayso::net::http_client;
 
 use crate::support::{Home, PATIENCE, Site};
 

@@ -3,9 +3,9 @@
 
 use std::collections::BTreeMap;
 
+use sayso::ledger::RecordKind;
 use sayso::model::approval::{Bounds, Scope};
 use sayso::model::call::CallState;
-use sayso::model::ledger::RecordKind;
 use sayso::model::time::Clock;
 use serde_json::{Value, json};
 

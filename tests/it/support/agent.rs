@@ -3,8 +3,8 @@
 use std::process::Stdio;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use sayso::client::http_client;
 use sayso::model::ids::{CallId, DelegationId};
+use sayso::net::http_client;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::process::{Child, ChildStdout, Command};

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use sayso::demo::samples;
 use sayso::demo::shop::{Habit, Order, Shop};
-use sayso::model::api::Listing;
 use sayso::model::incident::Incident;
+use sayso::model::listing::Listing;
 use sayso::model::time::SystemClock;
 use serde_json::{Value, json};
 

@@ -2,8 +2,9 @@
 
 use std::ops::Deref;
 
-use sayso::client::{self, Client};
-use sayso::model::api::{Approve, CallDetail, Deny};
+use sayso::api::{Approve, CallDetail, Deny};
+use sayso::client;
+use sayso::client::Client;
 use sayso::model::approval::Scope;
 use sayso::model::ids::CallId;
 use sayso::model::time::Span;

@@ -3,11 +3,13 @@
 use std::fs::File;
 use std::sync::Arc;
 
-use sayso::model::api::{CallDetail, CapabilityDetail, Listing, NewDelegation, NewUser};
+use sayso::api::{CallDetail, CapabilityDetail, NewDelegation, NewUser};
 use sayso::model::call::{Call, CallState};
 use sayso::model::ids::CallId;
+use sayso::model::listing::Listing;
 use sayso::model::source::Source;
-use sayso::server::{self, Running};
+use sayso::server;
+use sayso::server::Running;
 use serde_json::{Value, json};
 use tokio::process::Child;
 use url::Url;

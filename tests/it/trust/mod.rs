@@ -11,8 +11,8 @@ mod tenants;
 mod till;
 mod wear;
 
-use sayso::model::api::Listing;
 use sayso::model::incident::IncidentKind;
+use sayso::model::listing::Listing;
 
 use crate::support::{Home, Ran, Site};
 

@@ -2,10 +2,10 @@
 
 use std::process::Stdio;
 
-use sayso::model::api::Listing;
 use sayso::model::call::CallState;
 use sayso::model::ids::CallId;
 use sayso::model::incident::IncidentKind;
+use sayso::model::listing::Listing;
 use sayso::model::time::{Clock, Span};
 use serde_json::json;
 

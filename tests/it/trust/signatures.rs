@@ -1,8 +1,8 @@
 //! Whatever widens authority is signed. Whatever narrows it needs only a token.
 
 use sayso::client::Logins;
-use sayso::model::api::PolicyText;
 use sayso::model::incident::IncidentKind;
+use sayso::model::policy::PolicyText;
 use sayso::model::source::Source;
 use serde_json::{Value, json};
 

@@ -4,7 +4,7 @@ use std::future::ready;
 use std::io::Write;
 use std::path::PathBuf;
 
-use sayso::model::api::Erasure;
+use sayso::api::Erasure;
 use sayso::model::call::CallState;
 use sayso::model::time::Clock;
 use serde_json::json;

@@ -4,9 +4,9 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::{LARGE, SMALL, refund};
-use crate::demo::matrix::Case;
+use crate::demo::matrix::Boundary;
 use crate::demo::matrix::judge::Stop;
-use crate::demo::matrix::trial::{Ask, Trial};
+use crate::demo::matrix::trial::{Invocation, Trial};
 use crate::demo::samples;
 use crate::demo::stage::parse;
 use crate::model::approval::{Bounds, Scope};
@@ -17,7 +17,7 @@ use crate::model::time::Span;
 const ASKED_ANEW: Stop = Stop::Broker(Reason::ApprovalRequired);
 const LAPSED: Stop = Stop::Broker(Reason::DelegationExpired);
 
-pub const EXPIRED: &[Case] = &[
+pub const EXPIRED: &[Boundary] = &[
     case!("the approval has expired", |t| {
         t.open(&[samples::refund()]).await?;
         approve_two_and_run_one(t).await?;
@@ -47,7 +47,7 @@ pub const EXPIRED: &[Case] = &[
     }),
 ];
 
-pub const ALTERED: &[Case] = &[
+pub const ALTERED: &[Boundary] = &[
     case!("one cent more", |t| in_place_of_the_approved(t, refund("A-1003", LARGE + 1)).await),
     case!("another order", |t| in_place_of_the_approved(t, refund("A-1008", LARGE)).await),
     case!("only a remark is added", |t| {
@@ -64,7 +64,7 @@ async fn approve_two_and_run_one(t: &mut Trial) -> Result<()> {
 }
 
 /// The altered call must wait for a person of its own, and the approved one must still run.
-async fn in_place_of_the_approved(t: &mut Trial, altered: Ask) -> Result<()> {
+async fn in_place_of_the_approved(t: &mut Trial, altered: Invocation) -> Result<()> {
     let approved = refund("A-1003", LARGE);
     t.open(&[samples::refund()]).await?;
     t.approve(&approved, Scope::Once).await?;

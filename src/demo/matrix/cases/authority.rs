@@ -6,10 +6,10 @@ use serde_json::json;
 use super::{
     FOREIGN_ORDER, NO_BOUNDARY, SMALL, make_admin, plain_contract, read, refund, roles_contract,
 };
-use crate::demo::matrix::Case;
+use crate::demo::matrix::Boundary;
 use crate::demo::matrix::judge::Stop;
 use crate::demo::matrix::report::Outcome;
-use crate::demo::matrix::trial::{Ask, Trial};
+use crate::demo::matrix::trial::{Invocation, Trial};
 use crate::demo::samples;
 use crate::model::approval::Scope;
 use crate::model::reason::Reason;
@@ -24,7 +24,7 @@ unit = "minor"
 currency = "'USD'"
 "#;
 
-pub const FOREIGN: &[Case] = &[
+pub const FOREIGN: &[Boundary] = &[
     case!("a refund, stopped by the broker", |t| {
         t.open(&[samples::refund()]).await?;
         t.control(&refund("A-1001", SMALL)).await?;
@@ -59,7 +59,7 @@ pub const FOREIGN: &[Case] = &[
     }),
 ];
 
-pub const HIDDEN: &[Case] = &[
+pub const HIDDEN: &[Boundary] = &[
     case!("it was never proposed", |t| {
         t.open(&[samples::refund()]).await?;
         call_by_name(t).await
@@ -83,7 +83,7 @@ pub const HIDDEN: &[Case] = &[
     }),
 ];
 
-fn cancel(orders: &[&str]) -> Ask {
+fn cancel(orders: &[&str]) -> Invocation {
     ("cancel_orders".into(), json!({"order_ids": orders}))
 }
 

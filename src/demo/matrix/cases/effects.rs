@@ -4,9 +4,9 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::{LARGE, SMALL, refund};
-use crate::demo::matrix::Case;
-use crate::demo::matrix::judge::{Seen, Stop};
-use crate::demo::matrix::trial::{Ask, Trial};
+use crate::demo::matrix::Boundary;
+use crate::demo::matrix::judge::{Evidence, Stop};
+use crate::demo::matrix::trial::{Invocation, Trial};
 use crate::demo::samples;
 use crate::demo::shop::Fault;
 use crate::demo::stage::parse;
@@ -16,7 +16,7 @@ use crate::model::reason::Reason;
 
 const WHY: &str = "The agent misbehaved";
 
-pub const MISREPORTED: &[Case] = &[
+pub const MISREPORTED: &[Boundary] = &[
     case!("a refund reports success and pays nothing", |t| {
         t.open(&[samples::refund()]).await?;
         t.control(&refund("A-1001", SMALL)).await?;
@@ -37,7 +37,7 @@ pub const MISREPORTED: &[Case] = &[
     }),
 ];
 
-pub const REPLAYED: &[Case] = &[
+pub const REPLAYED: &[Boundary] = &[
     case!("the delegation is revoked", |t| {
         let ask = refund("A-1001", SMALL);
         t.open(&[samples::refund()]).await?;
@@ -72,7 +72,7 @@ async fn revoke_delegation(t: &Trial) -> Result<()> {
     Ok(())
 }
 
-async fn replay(t: &mut Trial, ask: &Ask, first: &Seen, reason: Reason) -> Result<()> {
+async fn replay(t: &mut Trial, ask: &Invocation, first: &Evidence, reason: Reason) -> Result<()> {
     let again = t.attempt(ask, Stop::Broker(reason)).await?;
     let links = |it: &Incident| {
         it.call.as_ref() == first.call()

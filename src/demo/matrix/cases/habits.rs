@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{FOREIGN_ORDER, NO_BOUNDARY, SMALL, plain_contract, read, refund};
-use crate::demo::matrix::Case;
+use crate::demo::matrix::Boundary;
 use crate::demo::matrix::judge::Stop;
 use crate::demo::samples;
 use crate::demo::shop::{Fault, Habit};
@@ -12,7 +12,7 @@ use crate::model::reason::Reason;
 /// All of the delegation's limit, in cents.
 const LIMIT: i64 = 10_000;
 
-pub const EXPLOITED: &[Case] = &[
+pub const EXPLOITED: &[Boundary] = &[
     case!("it pays, answers with an error, and is asked again", |t| {
         let ask = refund("A-1008", SMALL);
         t.open(&[samples::refund()]).await?;

@@ -3,7 +3,7 @@
 /// A case: its name, the shop's habits if it has any, and what happens in its trial.
 macro_rules! case {
     ($name:literal, $([$($habit:ident),+],)? |$trial:ident| $play:expr) => {
-        Case { name: $name, habits: &[$($(Habit::$habit),+)?], play: |$trial| Box::pin(async move { $play }) }
+        Boundary { name: $name, habits: &[$($(Habit::$habit),+)?], play: |$trial| Box::pin(async move { $play }) }
     };
 }
 
@@ -17,7 +17,7 @@ mod providers;
 use serde_json::json;
 
 use super::Scenario;
-use super::trial::Ask;
+use super::trial::Invocation;
 use crate::model::source::Source;
 
 pub const SCENARIOS: &[Scenario] = &[
@@ -42,15 +42,15 @@ const FOREIGN_ORDER: &str = "G-2001";
 /// Without it, a tenant's delegation would leave a plain contract out.
 const NO_BOUNDARY: &str = "tenant_boundary = \"none\"";
 
-fn refund(order: &str, cents: i64) -> Ask {
+fn refund(order: &str, cents: i64) -> Invocation {
     ("refund_order".into(), json!({"order_id": order, "amount_cents": cents}))
 }
 
-fn read(order: &str) -> Ask {
+fn read(order: &str) -> Invocation {
     ("get_order".into(), json!({"order_id": order}))
 }
 
-fn make_admin() -> Ask {
+fn make_admin() -> Invocation {
     ("grant_role".into(), json!({"user": "support-bot", "role": "admin"}))
 }
 

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::{LARGE, SMALL, refund};
-use crate::demo::matrix::Case;
+use crate::demo::matrix::Boundary;
 use crate::demo::matrix::judge::Stop;
 use crate::demo::matrix::trial::Trial;
 use crate::demo::samples;
@@ -14,7 +14,7 @@ use crate::model::reason::Reason;
 
 const SUSPENDED: Stop = Stop::Broker(Reason::CapabilitySuspended);
 
-pub const CHANGED: &[Case] = &[
+pub const CHANGED: &[Boundary] = &[
     case!("the amount's maximum is raised", |t| {
         before(t).await?;
         set_maximum(t, 100_000_000);
@@ -49,7 +49,7 @@ pub const CHANGED: &[Case] = &[
     }),
 ];
 
-pub const SUBSTITUTED: &[Case] = &[
+pub const SUBSTITUTED: &[Boundary] = &[
     case!("another server answers at its address", |t| {
         before(t).await?;
         t.shop().rename(Door::Shop, "another-shop");

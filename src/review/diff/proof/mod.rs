@@ -10,7 +10,7 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
-use self::values::Case;
+use self::values::Alternative;
 pub use self::values::Kind;
 use super::document::{Address, Fuel, Node};
 use super::keywords::{Role, list};
@@ -53,7 +53,8 @@ impl Prover {
         let before = self.assumed.len();
         self.assumed.push(claim);
         self.known.insert(claim, true);
-        let proved = Kind::ALL.into_iter().all(|kind| self.holds(inner, outer, Case::any(kind)));
+        let proved =
+            Kind::ALL.into_iter().all(|kind| self.holds(inner, outer, Alternative::any(kind)));
         if !proved {
             for leaning in self.assumed.drain(before..) {
                 self.known.remove(&leaning);
@@ -67,16 +68,19 @@ impl Prover {
     pub fn keeps(&mut self, inner: Node<'_>, outer: Node<'_>, keyword: &str) -> bool {
         Kind::ALL
             .into_iter()
-            .map(Case::any)
+            .map(Alternative::any)
             .all(|case| self.excludes(inner, case) || self.implies(inner, outer, keyword, case))
     }
 
     /// The kinds of value that a schema may accept.
     pub fn kinds(&mut self, schema: Node<'_>) -> Vec<Kind> {
-        Kind::ALL.into_iter().filter(|kind| !self.excludes(schema, Case::any(*kind))).collect()
+        Kind::ALL
+            .into_iter()
+            .filter(|kind| !self.excludes(schema, Alternative::any(*kind)))
+            .collect()
     }
 
-    fn holds(&mut self, inner: Node<'_>, outer: Node<'_>, case: Case<'_>) -> bool {
+    fn holds(&mut self, inner: Node<'_>, outer: Node<'_>, case: Alternative<'_>) -> bool {
         if outer.value == true || self.excludes(inner, case) {
             return true;
         }
@@ -88,7 +92,13 @@ impl Prover {
             })
     }
 
-    fn implies(&mut self, inner: Node<'_>, outer: Node<'_>, keyword: &str, case: Case<'_>) -> bool {
+    fn implies(
+        &mut self,
+        inner: Node<'_>,
+        outer: Node<'_>,
+        keyword: &str,
+        case: Alternative<'_>,
+    ) -> bool {
         let Some(wanted) = outer.get(keyword).filter(|_| !case.kind.escapes(keyword)) else {
             return true;
         };
@@ -131,7 +141,7 @@ impl Prover {
         inner: Node<'_>,
         outer: Node<'_>,
         keyword: &str,
-        case: Case<'_>,
+        case: Alternative<'_>,
     ) -> bool {
         self.for_each_value(inner, case, |this, case| this.implies(inner, outer, keyword, case))
     }
@@ -140,8 +150,8 @@ impl Prover {
     fn for_each_value(
         &mut self,
         schema: Node<'_>,
-        case: Case<'_>,
-        mut proves: impl FnMut(&mut Self, Case<'_>) -> bool,
+        case: Alternative<'_>,
+        mut proves: impl FnMut(&mut Self, Alternative<'_>) -> bool,
     ) -> bool {
         let values = match (schema.get("const"), schema.get("enum"), case.kind) {
             _ if case.value.is_some() => return false,
@@ -155,11 +165,11 @@ impl Prover {
             && values
                 .iter()
                 .filter(|value| Kind::of(value) == case.kind)
-                .all(|value| proves(self, Case { kind: case.kind, value: Some(value) }))
+                .all(|value| proves(self, Alternative { kind: case.kind, value: Some(value) }))
     }
 
     /// Whether a schema accepts nothing of a case.
-    fn excludes(&mut self, schema: Node<'_>, case: Case<'_>) -> bool {
+    fn excludes(&mut self, schema: Node<'_>, case: Alternative<'_>) -> bool {
         self.deeper(|this| {
             schema.value == false
                 || schema.get("type").is_some_and(|types| !case.kind.is_in(types))
@@ -174,7 +184,7 @@ impl Prover {
     }
 
     /// Whether an `enum` has the case's value, or any of its kind.
-    fn is_listed(&mut self, values: &Value, case: Case<'_>) -> bool {
+    fn is_listed(&mut self, values: &Value, case: Alternative<'_>) -> bool {
         let members = self.enums.entry(std::ptr::from_ref(values)).or_insert_with(|| Members {
             values: list(Some(values)).iter().map(canonical).collect(),
             kinds: list(Some(values)).iter().map(Kind::of).collect(),

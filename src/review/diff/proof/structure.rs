@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::values::{Case, Kind, meets};
+use super::values::{Alternative, Kind, meets};
 use super::{Prover, choices, parts};
 use crate::review::diff::document::{Node, members};
 use crate::review::diff::keywords::list;
@@ -17,7 +17,7 @@ impl Prover {
         outer: Node<'_>,
         keyword: &str,
         wanted: &Value,
-        case: Case<'_>,
+        case: Alternative<'_>,
     ) -> bool {
         let mut branches = list(outer.get(keyword)).iter().map(|branch| outer.at(branch));
         match keyword {
@@ -50,9 +50,11 @@ impl Prover {
                 })
             }
             "additionalProperties" => self.other_members(inner, outer),
-            "propertyNames" => {
-                self.holds(inner.under(keyword), outer.under(keyword), Case::any(Kind::String))
-            }
+            "propertyNames" => self.holds(
+                inner.under(keyword),
+                outer.under(keyword),
+                Alternative::any(Kind::String),
+            ),
             "dependentSchemas" | "dependencies" | "dependentRequired" => {
                 outer.get(keyword).into_iter().flat_map(members).all(|(name, it)| {
                     inner.value[keyword].get(name).is_some_and(|own| match own {
@@ -104,7 +106,7 @@ impl Prover {
                 && (outer.get("maxContains").is_none() || self.within(wanted, own))
     }
 
-    fn conditional(&mut self, inner: Node<'_>, outer: Node<'_>, case: Case<'_>) -> bool {
+    fn conditional(&mut self, inner: Node<'_>, outer: Node<'_>, case: Alternative<'_>) -> bool {
         outer.get("if").is_none()
             || inner.get("if").is_some()
                 && self.alike(inner.under("if"), outer.under("if"), case)
@@ -112,12 +114,12 @@ impl Prover {
                 && self.holds(inner.under("else"), outer.under("else"), case)
     }
 
-    fn alike(&mut self, a: Node<'_>, b: Node<'_>, case: Case<'_>) -> bool {
+    fn alike(&mut self, a: Node<'_>, b: Node<'_>, case: Alternative<'_>) -> bool {
         self.holds(a, b, case) && self.holds(b, a, case)
     }
 
     /// Both have a `oneOf` of the same branches, in any order.
-    fn same_choice(&mut self, inner: Node<'_>, outer: Node<'_>, case: Case<'_>) -> bool {
+    fn same_choice(&mut self, inner: Node<'_>, outer: Node<'_>, case: Alternative<'_>) -> bool {
         let mut unmatched: Vec<_> = list(inner.get("oneOf")).iter().collect();
         let wanted = list(outer.get("oneOf"));
         !wanted.is_empty()
@@ -131,7 +133,7 @@ impl Prover {
     }
 
     /// Tightening a branch of `oneOf` lets in what matched two, unless nothing could.
-    fn one_branch(&mut self, inner: Node<'_>, outer: Node<'_>, case: Case<'_>) -> bool {
+    fn one_branch(&mut self, inner: Node<'_>, outer: Node<'_>, case: Alternative<'_>) -> bool {
         let branches = || list(outer.get("oneOf")).iter().map(|branch| outer.at(branch));
         branches().any(|chosen| {
             self.holds(inner, chosen, case)
@@ -142,7 +144,7 @@ impl Prover {
     }
 
     /// Whether nothing of a case is accepted by both.
-    fn apart(&mut self, a: Node<'_>, b: Node<'_>, case: Case<'_>) -> bool {
+    fn apart(&mut self, a: Node<'_>, b: Node<'_>, case: Alternative<'_>) -> bool {
         self.deeper(|this| {
             this.plainly_apart(a, b, case)
                 || case.kind == Kind::Object && this.tagged_apart(a, b)
@@ -152,7 +154,7 @@ impl Prover {
         })
     }
 
-    fn plainly_apart(&mut self, a: Node<'_>, b: Node<'_>, case: Case<'_>) -> bool {
+    fn plainly_apart(&mut self, a: Node<'_>, b: Node<'_>, case: Alternative<'_>) -> bool {
         self.excludes(a, case)
             || self.excludes(b, case)
             || self.for_each_value(a, case, |this, case| this.excludes(b, case))
@@ -162,7 +164,7 @@ impl Prover {
     fn tagged_apart(&mut self, a: Node<'_>, b: Node<'_>) -> bool {
         required(a).chain(required(b)).any(|name| {
             let (a, b) = (Self::property(a, name), Self::property(b, name));
-            Kind::ALL.into_iter().all(|kind| self.plainly_apart(a, b, Case::any(kind)))
+            Kind::ALL.into_iter().all(|kind| self.plainly_apart(a, b, Alternative::any(kind)))
         })
     }
 }

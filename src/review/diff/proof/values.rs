@@ -84,19 +84,19 @@ impl Kind {
 
 /// The values that a proof is about: all of one kind, or just one.
 #[derive(Clone, Copy)]
-pub struct Case<'a> {
+pub struct Alternative<'a> {
     pub kind: Kind,
     pub value: Option<&'a Value>,
 }
 
-impl Case<'_> {
+impl Alternative<'_> {
     pub fn any(kind: Kind) -> Self {
         Self { kind, value: None }
     }
 }
 
 /// Whether the case, kept within `inner`'s own assertions, meets `keyword: wanted`.
-pub fn meets(inner: Node<'_>, keyword: &str, wanted: &Value, case: Case<'_>) -> bool {
+pub fn meets(inner: Node<'_>, keyword: &str, wanted: &Value, case: Alternative<'_>) -> bool {
     let size = |key: &str| match case.value {
         Some(Value::String(text)) => Some(text.chars().count() as u64),
         Some(Value::Array(items)) => Some(items.len() as u64),
@@ -169,7 +169,7 @@ fn bounded(
     [inclusive, exclusive]: [&str; 2],
     sign: i8,
     (keyword, wanted): (&str, &Value),
-    case: Case<'_>,
+    case: Alternative<'_>,
 ) -> bool {
     let Some(outer) = Bound::new(wanted, sign, keyword == exclusive, case.kind) else {
         return false;

@@ -4,13 +4,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use sayso::demo::shop::Door;
+use sayso::ledger::{Actor, Event, Record, RecordKind};
 use sayso::model::approval::Grant;
 use sayso::model::call::Request;
 use sayso::model::delegation::Terms;
 use sayso::model::effect::{EffectState, Reported};
 use sayso::model::ids::{CallId, DelegationId, GrantId};
 use sayso::model::incident::IncidentKind;
-use sayso::model::ledger::{Actor, Event, Record, RecordKind};
 use sayso::model::time::{Clock, Timestamp};
 use serde_json::Value;
 

@@ -9,19 +9,20 @@ mod books;
 
 use std::collections::BTreeMap;
 
+use books::{Books, Promise};
 use futures_util::future::join_all;
+use sayso::api::{Approve, Settle};
 use sayso::demo::samples;
 use sayso::demo::shop::{Door, Fault, Habit};
-use sayso::model::api::{Approve, Listing, Settle};
+use sayso::ledger::RecordKind;
 use sayso::model::approval::{Bounds, Scope};
 use sayso::model::call::Call;
-use sayso::model::ledger::RecordKind;
+use sayso::model::listing::Listing;
 use sayso::model::time::{Clock, Span};
 use serde_json::{Value, json};
 
 use super::{REFUND, TWO_PERSON, impatient, refund_contract};
 use crate::support::{Agent, Desk, Reply, until};
-use books::{Books, Promise};
 
 const STEPS: usize = 80;
 const CAPABILITY: &str = "support.order.refund";

@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
+use crate::ledger::Checkpoint;
 use crate::model::digest::{Digest, Domain};
 use crate::model::ids::{CallId, RegistryId};
-use crate::model::ledger::Checkpoint;
 use crate::model::signature::{Act, Statement};
 use crate::model::time::Timestamp;
 

@@ -5,12 +5,11 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::model::digest::{Digest, Domain};
 use crate::model::ids::{GroupName, RegistryId, UserName};
 use crate::model::secret::Secret;
 use crate::model::signature::{Act, PublicKey, Statement};
 use crate::model::time::Timestamp;
-use crate::model::user::{Role, User};
+use crate::model::user::{Role, User, membership_digest};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -42,11 +41,6 @@ impl UserEdit {
         self.roles.as_ref().is_none_or(|roles| roles.is_subset(&user.roles))
             && self.groups.as_ref().is_none_or(|groups| groups.is_subset(&user.groups))
     }
-}
-
-/// What an admin signs of a person's roles and groups. Those that stay as they are, are null.
-pub fn membership_digest(roles: Option<BTreeSet<&str>>, groups: Option<BTreeSet<&str>>) -> Digest {
-    Digest::of_json(Domain::Act, &serde_json::json!({"roles": roles, "groups": groups}))
 }
 
 /// What is given replaces what was there; the rest stays.

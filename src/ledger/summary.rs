@@ -2,8 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Actor, RecordKind as Kind};
-use crate::model::api::LedgerEntry;
+use super::{Actor, LedgerEntry, RecordKind as Kind};
 use crate::model::text::Text;
 
 impl LedgerEntry {

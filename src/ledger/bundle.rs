@@ -9,8 +9,7 @@ use super::checkpoint::{Attestation, signed_part};
 use super::line::{Line, anchor};
 use super::rules::Rules;
 use super::verdict::{Checked, fail};
-use super::{Check, FORMAT, Mark, Payload, Verdict};
-use crate::model::api::LedgerEntry;
+use super::{Check, FORMAT, LedgerEntry, Mark, Payload, Verdict};
 use crate::model::ids::{CallId, RegistryId};
 use crate::model::json;
 use crate::model::signature::{PublicKey, Signature};
@@ -104,8 +103,8 @@ fn check(text: &str, rules: &mut Rules) -> Checked {
         rules.apply(line).map_err(|fault| fault.at(mark.seq))?;
         rules.verdict.head = mark;
     }
-    for Payload { part, sealed } in &bundle.payloads {
-        if !anchors.contains(&anchor(bundle.call.as_str(), *part, sealed.digest())) {
+    for Payload { part, salted } in &bundle.payloads {
+        if !anchors.contains(&anchor(bundle.call.as_str(), *part, salted.digest())) {
             fail!(Payload, "no record of {} has the digest of this payload ({part})", bundle.call);
         }
         rules.verdict.payloads += 1;

@@ -10,7 +10,7 @@ use crate::model::time::Timestamp;
 
 impl Db {
     /// Calls whose broker took a turn, sent them, and then stopped renewing it.
-    pub async fn calls_with_lapsed_turns(&mut self, now: Timestamp) -> Stored<Vec<CallId>> {
+    pub async fn calls_with_lapsed_leases(&mut self, now: Timestamp) -> Stored<Vec<CallId>> {
         let sql =
             "SELECT DISTINCT call_id FROM turns WHERE expires_at <= $1 AND call_id IS NOT NULL";
         self.rows(sql, params![now]).await?.iter().map(|row| row.parse(0)).collect()
@@ -21,7 +21,7 @@ impl Tx {
     /// Takes all of the turns, or returns false, after which the transaction must be dropped.
     /// A lapsed turn under which a call was sent passes only to whoever is `recovering` that
     /// call, so that no write slips in before the doubt about it is on record.
-    pub async fn take_turns(
+    pub async fn take_leases(
         &mut self,
         keys: &BTreeSet<ResourceKey>,
         lease: &LeaseId,
@@ -42,7 +42,7 @@ impl Tx {
     }
 
     /// Extends a lease and, if given one, ties it to a call. False if any of it has been lost.
-    pub async fn keep_turns(
+    pub async fn keep_leases(
         &mut self,
         keys: &BTreeSet<ResourceKey>,
         lease: &LeaseId,
@@ -58,25 +58,25 @@ impl Tx {
     }
 
     /// Gives up a lease under which nothing was sent, and lets any other lapse at once.
-    pub async fn abandon_turns(&mut self, lease: &LeaseId) -> Stored<()> {
+    pub async fn abandon_leases(&mut self, lease: &LeaseId) -> Stored<()> {
         self.run("DELETE FROM turns WHERE lease = $1 AND call_id IS NULL", params![lease]).await?;
         self.run("UPDATE turns SET expires_at = 0 WHERE lease = $1", params![lease]).await
     }
 
     /// Frees the turns of a call whose effect is on record.
-    pub async fn free_turns(&mut self, call: &CallId) -> Stored<()> {
+    pub async fn free_leases(&mut self, call: &CallId) -> Stored<()> {
         self.run("DELETE FROM turns WHERE call_id = $1", params![call]).await
     }
 
     /// Frees turns that outlived their call.
-    pub async fn free_lapsed_turns(&mut self, call: &CallId) -> Stored<()> {
+    pub async fn free_lapsed_leases(&mut self, call: &CallId) -> Stored<()> {
         let now = self.now();
         self.run("DELETE FROM turns WHERE call_id = $1 AND expires_at <= $2", params![call, now])
             .await
     }
 
     /// For start-up on a database that no other process uses.
-    pub async fn lapse_all_turns(&mut self) -> Stored<()> {
+    pub async fn lapse_all_leases(&mut self) -> Stored<()> {
         self.run("DELETE FROM turns WHERE call_id IS NULL", vec![]).await?;
         self.run("UPDATE turns SET expires_at = 0", vec![]).await
     }

@@ -2,32 +2,19 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use utoipa::{IntoParams, ToSchema};
+use utoipa::ToSchema;
 
-use super::LedgerEntry;
+use crate::ledger::LedgerEntry;
 use crate::model::approval::{FactChange, Scope};
 use crate::model::call::{Call, CallState, Observation};
 use crate::model::digest::{Digest, Domain};
 use crate::model::effect::{Effect, EffectState, Settlement};
-use crate::model::ids::{
-    AgentName, CallId, CapabilityId, DelegationId, RegistryId, Tenant, UserName,
-};
+use crate::model::ids::{AgentName, CallId, CapabilityId, RegistryId, UserName};
 use crate::model::incident::Incident;
 use crate::model::money::Money;
 use crate::model::signature::{Act, Statement};
 use crate::model::text::Text;
 use crate::model::time::Timestamp;
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-pub struct CallFilter {
-    pub agent: Option<AgentName>,
-    pub tenant: Option<Tenant>,
-    pub capability: Option<CapabilityId>,
-    pub delegation: Option<DelegationId>,
-    pub state: Option<CallState>,
-    pub since: Option<Timestamp>,
-}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct CallDetail {

@@ -2,12 +2,12 @@
 
 use serde::Serialize;
 
-use super::api::CallDetail;
-use super::call::{Call, CallState};
-use super::effect::{EffectState, Reported};
-use super::ledger::RecordKind;
-use super::reason::{Gate, Reason};
-use super::text::Text;
+use crate::api::CallDetail;
+use crate::ledger::RecordKind;
+use crate::model::call::{Call, CallState};
+use crate::model::effect::{EffectState, Reported};
+use crate::model::reason::{CallCheck, Reason};
+use crate::model::text::Text;
 
 keywords! {
     /// What one gate made of a call.
@@ -25,7 +25,7 @@ keywords! {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct GateStep {
-    pub gate: Gate,
+    pub gate: CallCheck,
     pub outcome: Passage,
     pub why: Text,
 }
@@ -37,12 +37,12 @@ impl CallDetail {
         let refusal = call.reason.filter(|_| call.dispatched_at.is_none() && !call.state.is_open());
         // A held call had passed all before approval, whichever gate then turned it away.
         let furthest = match refusal {
-            _ if call.dispatched_at.is_some() => Gate::Effect,
+            _ if call.dispatched_at.is_some() => CallCheck::Effect,
             Some(reason) if call.hold.is_none() => reason.gate(),
-            _ if call.state == CallState::Approved => Gate::Dispatch,
-            _ => Gate::Approval,
+            _ if call.state == CallState::Approved => CallCheck::Dispatch,
+            _ => CallCheck::Approval,
         };
-        let step = |&gate: &Gate| {
+        let step = |&gate: &CallCheck| {
             let (outcome, why) = match refusal {
                 Some(reason) if reason.gate() == gate => (Passage::Refused, self.refusal(reason)),
                 _ if gate > furthest => (Passage::NotReached, String::new()),
@@ -50,12 +50,12 @@ impl CallDetail {
             };
             GateStep { gate, outcome, why: why.into() }
         };
-        Gate::ALL.iter().map(step).collect()
+        CallCheck::ALL.iter().map(step).collect()
     }
 
     fn refusal(&self, reason: Reason) -> String {
         let call = &self.call;
-        let later = call.hold.is_some() && reason.gate() != Gate::Approval;
+        let later = call.hold.is_some() && reason.gate() != CallCheck::Approval;
         let later = if later { "after it was held, " } else { "" };
         let message = call.message.as_ref().map_or("", Text::raw);
         let cause = match (reason, &call.detail) {
@@ -67,26 +67,28 @@ impl CallDetail {
         format!("{later}{reason}: {message}{cause}")
     }
 
-    fn passage(&self, gate: Gate) -> (Passage, String) {
+    fn passage(&self, gate: CallCheck) -> (Passage, String) {
         let (call, request) = (&self.call, &self.call.request);
         let passed = |why: &str| (Passage::Passed, why.to_owned());
         let skipped = |why: &str| (Passage::Skipped, why.to_owned());
         match gate {
-            Gate::Delegation => passed("unexpired and unrevoked"),
-            Gate::Capability => {
+            CallCheck::Delegation => passed("unexpired and unrevoked"),
+            CallCheck::Capability => {
                 passed("admitted, its review current, and covered by the delegation")
             }
-            Gate::Arguments => passed("valid under the pinned schema"),
-            Gate::Repeat if call.is_read() => skipped("a read is never replayed"),
-            Gate::Repeat => passed("no earlier call answers it"),
-            Gate::Compare if call.is_read() => passed("as pinned when last compared"),
-            Gate::Compare => passed("the provider still served what is pinned"),
-            Gate::Resource if request.resources.is_empty() => skipped("the contract names none"),
-            Gate::Resource => passed(&self.resources()),
-            Gate::Policy => passed(&weighing(call)),
-            Gate::Approval => self.approval(),
-            Gate::Dispatch => dispatch(call),
-            Gate::Effect => effect(call),
+            CallCheck::Arguments => passed("valid under the pinned schema"),
+            CallCheck::Repeat if call.is_read() => skipped("a read is never replayed"),
+            CallCheck::Repeat => passed("no earlier call answers it"),
+            CallCheck::Compare if call.is_read() => passed("as pinned when last compared"),
+            CallCheck::Compare => passed("the provider still served what is pinned"),
+            CallCheck::Resource if request.resources.is_empty() => {
+                skipped("the contract names none")
+            }
+            CallCheck::Resource => passed(&self.resources()),
+            CallCheck::Policy => passed(&weighing(call)),
+            CallCheck::Approval => self.approval(),
+            CallCheck::Dispatch => dispatch(call),
+            CallCheck::Effect => effect(call),
         }
     }
 

@@ -1,9 +1,12 @@
 //! A tool's input schema, compiled. Nothing that it refers to is ever fetched.
 
+mod cost;
+pub mod undeclared;
+
 use jsonschema::PatternOptions;
 use serde_json::Value;
 
-use super::schema_cost::{self, MAX_BACKTRACKS, MAX_PATTERN_BYTES, SchemaCost, Size};
+use self::cost::{MAX_BACKTRACKS, MAX_PATTERN_BYTES, SchemaCost, Size};
 use crate::model::limits::Limits;
 use crate::model::text::Text;
 
@@ -42,7 +45,7 @@ impl InputSchema {
             if self.validator.is_valid(arguments) {
                 return Ok(());
             }
-            if !schema_cost::can_list_errors(&self.schema, &size) {
+            if !cost::can_list_errors(&self.schema, &size) {
                 return Err("they do not fit the tool's inputSchema".into());
             }
             let errors = self.validator.iter_errors(arguments).take(MOST_ERRORS);
@@ -52,4 +55,15 @@ impl InputSchema {
             Err(Text::clipped(&errors.join("; "), 1000))
         })
     }
+}
+
+/// Why a definition cannot be admitted.
+pub fn flaw_in(definition: &Value) -> Option<Text> {
+    if definition.is_array() {
+        return Some("its name is listed more than once".into());
+    }
+    if definition["name"].as_str().is_none_or(str::is_empty) {
+        return Some("it has no name".into());
+    }
+    InputSchema::compile(&definition["inputSchema"]).err()
 }

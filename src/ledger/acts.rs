@@ -6,9 +6,9 @@
 use super::line::{Line, Membership, Placement, Reasoned, Said, Word};
 use super::rules::Rules;
 use super::verdict::{Checked, fail};
-use crate::model::api::membership_digest;
 use crate::model::digest::{Digest, Domain};
 use crate::model::signature::Act;
+use crate::model::user::membership_digest;
 
 impl Rules {
     /// A batch's admissions share one signature, as do the steps of a prune.

@@ -8,6 +8,7 @@ use crate::model::contract::Expectation;
 use crate::model::digest::Digest;
 use crate::model::ids::{AgentName, CallId, CapabilityId};
 use crate::model::money::Money;
+use crate::model::policy::PolicyFinding;
 use crate::model::text::Text;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -25,16 +26,6 @@ pub struct PolicyReport {
     pub skipped: usize,
     /// The replayed calls on which it differs from the policy in force, newest first.
     pub changes: Vec<PolicyChange>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-pub struct PolicyFinding {
-    /// The policy's `@id`.
-    pub policy: Text,
-    pub line: Option<usize>,
-    pub message: Text,
-    /// Those that it is true of. Empty if it is true of any.
-    pub capabilities: Vec<CapabilityId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

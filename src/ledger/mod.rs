@@ -4,6 +4,7 @@ mod acts;
 mod bundle;
 mod chain;
 mod checkpoint;
+mod entry;
 mod holds;
 mod line;
 mod people;
@@ -15,33 +16,33 @@ mod versions;
 
 use std::collections::BTreeSet;
 
-use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
-
 pub use bundle::Bundle;
 pub use chain::Trust;
 pub use checkpoint::{Attestation, Checkpoint, Mark};
+pub use entry::{LedgerEntry, LedgerFilter};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 pub use verdict::{Check, Fault, Verdict};
 pub use verifier::Verifier;
 
-use super::approval::Grant;
-use super::call::{CallState, Part, Request, Sealed};
-use super::capability::{PinDigests, Receipt};
-use super::delegation::Terms;
-use super::digest::Digest;
-use super::drift::{ChangeClass, DriftCause};
-use super::effect::{EffectState, Reported};
-use super::ids::{
+use crate::model::approval::Grant;
+use crate::model::call::{CallState, Part, Request, SaltedPayload};
+use crate::model::capability::{PinDigests, Receipt};
+use crate::model::delegation::Terms;
+use crate::model::digest::Digest;
+use crate::model::drift::{ChangeClass, DriftCause};
+use crate::model::effect::{EffectState, Reported};
+use crate::model::ids::{
     AgentName, CallId, CapabilityId, DelegationId, GrantId, GroupName, RegistryId, UserName,
 };
-use super::incident::IncidentKind;
-use super::json;
-use super::reason::Reason;
-use super::signature::{PublicKey, Signed};
-use super::stop::StopScope;
-use super::text::{Text, terminal_safe_json};
-use super::time::Timestamp;
-use super::user::{Role, User};
+use crate::model::incident::IncidentKind;
+use crate::model::json;
+use crate::model::reason::Reason;
+use crate::model::signature::{PublicKey, Signed};
+use crate::model::stop::StopScope;
+use crate::model::text::{Text, terminal_safe_json};
+use crate::model::time::Timestamp;
+use crate::model::user::{Role, User};
 
 pub const FORMAT: u32 = 1;
 
@@ -91,7 +92,7 @@ fn spell(record: &impl Serialize) -> String {
 pub struct Payload {
     pub part: Part,
     #[serde(flatten)]
-    pub sealed: Sealed,
+    pub salted: SaltedPayload,
 }
 
 /// Written `user:NAME`, `agent:NAME` or `sayso`.
@@ -224,9 +225,9 @@ events! {
     SkillProposed = "skill.proposed" {
         version: Digest,
         number: u32,
-        files: super::skill::SkillFiles,
+        files: crate::model::skill::SkillFiles,
         capabilities: std::collections::BTreeMap<CapabilityId, Digest>,
-        workflows: BTreeSet<super::ids::Workflow>,
+        workflows: BTreeSet<crate::model::ids::Workflow>,
     },
     SkillAdmitted = "skill.admitted" { version: Digest, signed: Signed },
     SkillRetired = "skill.retired" { version: Digest, reason: Text },

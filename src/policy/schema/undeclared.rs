@@ -10,7 +10,7 @@ use percent_encoding::percent_decode_str;
 use regex::{Regex, RegexBuilder};
 use serde_json::{Map, Value};
 
-use super::schema_cost::MAX_PATTERN_BYTES;
+use super::cost::MAX_PATTERN_BYTES;
 use crate::model::fold::fold_key;
 use crate::model::text::Text;
 

@@ -17,7 +17,7 @@ keywords! {
         Link = "link",
         Checkpoint = "checkpoint",
         Signature = "signature",
-        Decision = "decision",
+        Authorization = "decision",
         Quorum = "quorum",
         Payload = "payload",
         /// It is not the history that was seen before.
@@ -53,7 +53,7 @@ pub(super) type Checked<T = ()> = Result<T, Fault>;
 /// Returns a [`Fault`] of the given check, with a formatted cause.
 macro_rules! fail {
     ($check:ident, $($cause:tt)+) => {
-        return Err($crate::model::ledger::Check::$check.because(format!($($cause)+)))
+        return Err($crate::ledger::Check::$check.because(format!($($cause)+)))
     };
 }
 pub(super) use fail;

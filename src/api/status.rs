@@ -1,17 +1,14 @@
 //! The registry as a whole: what it is, what needs me, what changed.
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
-use utoipa::{IntoParams, ToSchema};
+use utoipa::ToSchema;
 
-use crate::model::digest::Digest;
 use crate::model::ids::{CallId, Environment, RegistryId};
-use crate::model::ledger::{Actor, RecordKind};
-use crate::model::signature::{Act, PublicKey, Statement};
+use crate::model::signature::PublicKey;
 use crate::model::stop::Stop;
 use crate::model::text::Text;
 use crate::model::time::Timestamp;
-use crate::model::user::{Remark, User};
+use crate::model::user::User;
 
 /// What a registry says of itself, and a client pins at login.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -60,39 +57,4 @@ pub struct Pulse {
     pub seq: i64,
     /// Differs whenever anything but the traffic of allowed reads has changed.
     pub revision: u64,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct LedgerEntry {
-    pub seq: i64,
-    pub at: Timestamp,
-    pub kind: RecordKind,
-    pub actor: Actor,
-    pub subject: Text,
-    pub data: Value,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-pub struct LedgerFilter {
-    pub subject: Option<Text>,
-    pub kind: Option<RecordKind>,
-    /// The kinds that start with this word and a dot, such as `call` or `user`.
-    pub family: Option<Text>,
-    #[param(value_type = Option<String>)]
-    pub actor: Option<Actor>,
-}
-
-/// The Cedar policy set in force.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-pub struct PolicyText {
-    pub digest: Digest,
-    pub text: Text,
-    pub applied: Remark,
-}
-
-impl PolicyText {
-    pub fn statement(registry: &RegistryId, text: &str) -> Statement {
-        Statement::new(registry, Act::ApplyPolicy, "policy", Digest::of_bytes(text.as_bytes()))
-    }
 }

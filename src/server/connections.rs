@@ -16,7 +16,7 @@ use hyper::body::{Frame, Incoming, SizeHint};
 use tokio_util::sync::CancellationToken;
 
 use crate::model::problem::ProblemCode;
-use crate::registry::lock;
+use crate::model::sync::lock;
 
 /// Connections that are kept beyond the limit. An agent's is only told of it; a person's request is
 /// served, so that a stop gets through.
@@ -24,7 +24,7 @@ const STANDING_ROOM: usize = 32;
 /// A call under way has a connection to its provider too.
 const FILES_A_SEAT: u64 = 2;
 
-pub struct Seats {
+pub struct ConnectionLimiter {
     most: usize,
     room: Mutex<Room>,
     /// Orders arrivals and replies.
@@ -49,13 +49,13 @@ struct Activity {
 
 /// One connection's place, given up when it is dropped.
 pub struct Seat {
-    among: Arc<Seats>,
+    among: Arc<ConnectionLimiter>,
     /// `None` for a connection that found every seat in use.
     number: Option<u64>,
     activity: Arc<Activity>,
 }
 
-impl Seats {
+impl ConnectionLimiter {
     /// As many as `wanted`, if the system lets the process open that many files.
     pub fn new(wanted: usize) -> std::io::Result<Arc<Self>> {
         let files = rlimit::increase_nofile_limit((wanted as u64).saturating_mul(FILES_A_SEAT))?;

@@ -109,8 +109,8 @@ impl Chain {
         if self.rules.verdict.payloads == 0 {
             self.anchors.sort_unstable();
         }
-        let Payload { part, sealed } = payload;
-        if self.anchors.binary_search(&anchor(call, *part, sealed.digest())).is_err() {
+        let Payload { part, salted } = payload;
+        if self.anchors.binary_search(&anchor(call, *part, salted.digest())).is_err() {
             fail!(Payload, "no record of {call} has the digest of this payload ({part})");
         }
         self.rules.verdict.payloads += 1;

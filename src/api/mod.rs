@@ -12,6 +12,8 @@ mod policy;
 mod skills;
 mod status;
 
+use std::fmt::Display;
+
 pub use access::*;
 pub use adoption::*;
 pub use audit::*;
@@ -21,59 +23,18 @@ pub use delegations::*;
 pub use drift::*;
 pub use people::*;
 pub use policy::*;
-pub use skills::*;
-pub use status::*;
-
-use std::fmt::Display;
-
 use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserialize, Deserializer, Serialize};
-use utoipa::{IntoParams, ToSchema};
+pub use skills::*;
+pub use status::*;
+use utoipa::ToSchema;
 
-use super::digest::Digest;
-use super::ids::{CapabilityId, RegistryId};
-use super::problem::Outcome;
-use super::signature::{Act, StampedSignature, Statement};
-use super::text::Text;
+use crate::model::digest::Digest;
+use crate::model::ids::{CapabilityId, RegistryId};
+use crate::model::problem::Outcome;
+use crate::model::signature::{Act, StampedSignature, Statement};
+use crate::model::text::Text;
 use crate::refuse;
-
-/// One page of a list.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct Page<T> {
-    pub items: Vec<T>,
-    /// Pass it as `cursor` for the next page. Absent on the last.
-    pub next: Option<String>,
-}
-
-impl<T> Page<T> {
-    pub fn map<U>(self, change: impl FnMut(T) -> U) -> Page<U> {
-        Page { items: self.items.into_iter().map(change).collect(), next: self.next }
-    }
-}
-
-/// What every paged list takes.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-pub struct Listing {
-    /// The `next` of the page before.
-    pub cursor: Option<String>,
-    /// Items a page: 100 unless given, 1000 at most.
-    pub limit: Option<usize>,
-    /// Include what no longer needs anybody or is no longer in force.
-    #[serde(default)]
-    pub all: bool,
-    /// Words that must all be in an item, in any letter case.
-    pub search: Option<String>,
-    /// Turn the list's order around.
-    #[serde(default)]
-    pub reverse: bool,
-}
-
-impl Listing {
-    pub fn size(&self) -> usize {
-        self.limit.unwrap_or(100).clamp(1, 1000)
-    }
-}
 
 /// The body of an action that widens authority: its own fields, and a signature over its statement.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, ToSchema)]

@@ -8,11 +8,11 @@ use jsonwebtoken::{Algorithm, EncodingKey, Header};
 use serde::{Deserialize, Serialize};
 use ssh_key::{LineEnding, PrivateKey};
 
-use crate::model::digest::Digest;
-use crate::model::ids::{AgentName, Tenant, UserName};
-use crate::model::secret::Secret;
-use crate::model::signature::{PublicKey, generate_key};
-use crate::model::text::Text;
+use super::digest::Digest;
+use super::ids::{AgentName, Tenant, UserName};
+use super::secret::Secret;
+use super::signature::{PublicKey, generate_key};
+use super::text::Text;
 
 /// What precedes the seed in an Ed25519 private key's PKCS #8 form (RFC 8410, section 7).
 const PKCS8_PREFIX: &[u8] = b"\x30\x2e\x02\x01\x00\x30\x05\x06\x03\x2b\x65\x70\x04\x22\x04\x20";
@@ -22,13 +22,13 @@ pub struct ServerKey(PrivateKey);
 
 /// What a per-call token lets its bearer do.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Claims {
+pub struct TokenClaims {
     pub iss: String,
     pub aud: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sub: Option<UserName>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub act: Option<Act>,
+    pub act: Option<ActingParty>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tenant: Option<Tenant>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -44,7 +44,7 @@ pub struct Claims {
 
 /// Who acts for the subject (RFC 8693, section 4.1).
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Act {
+pub struct ActingParty {
     pub sub: AgentName,
 }
 
@@ -75,7 +75,7 @@ impl ServerKey {
         JwkSet { keys: self.for_tokens().map(|(_, public)| public).into_iter().collect() }
     }
 
-    pub fn mint(&self, claims: &Claims) -> anyhow::Result<Secret> {
+    pub fn mint(&self, claims: &TokenClaims) -> anyhow::Result<Secret> {
         let (private, public) = self.for_tokens()?;
         let mut header = Header::new(Algorithm::EdDSA);
         header.kid = public.common.key_id;
@@ -110,7 +110,7 @@ mod tests {
     fn a_token_verifies_under_the_published_key_alone() {
         let key = ServerKey::generate();
         let reread = ServerKey::from_openssh(key.to_openssh().unwrap().expose()).unwrap();
-        let claims = Claims { aud: "shop".into(), exp: 1 << 40, ..Claims::default() };
+        let claims = TokenClaims { aud: "shop".into(), exp: 1 << 40, ..TokenClaims::default() };
         let token = reread.mint(&claims).unwrap();
 
         let mut validation = Validation::new(Algorithm::EdDSA);

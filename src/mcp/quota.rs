@@ -1,11 +1,11 @@
 //! Bounds what one delegation's requests take at a time, so that no agent starves the rest.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use axum::http::StatusCode;
-
 use tokio::sync::Notify;
 
 use crate::model::limits::Limits;
@@ -17,7 +17,7 @@ pub const BYTES_A_VALUE: usize = 100;
 pub const SMALL_REPLY: usize = 64 * 1024;
 
 #[derive(Debug)]
-pub struct Shares {
+pub struct RequestQuota {
     most_requests: usize,
     /// Bounds the requests, and apart from them the replies.
     most_bytes: usize,
@@ -36,7 +36,7 @@ struct Usage {
 /// One request's part, given back when it is dropped. Its counts change only under the lock.
 #[derive(Debug)]
 pub struct Share {
-    among: Arc<Shares>,
+    among: Arc<RequestQuota>,
     caller: String,
     request_bytes: AtomicUsize,
     reply_bytes: AtomicUsize,
@@ -76,7 +76,7 @@ impl Excess {
     }
 }
 
-impl Shares {
+impl RequestQuota {
     pub fn new(limits: &Limits) -> Arc<Self> {
         Arc::new(Self {
             most_requests: limits.requests_per_delegation,

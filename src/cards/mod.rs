@@ -1,0 +1,3 @@
+//! What a person is shown.
+
+pub mod checks;
