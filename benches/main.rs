@@ -15,7 +15,6 @@ mod measure;
 mod start;
 
 use clap::{Parser, ValueEnum};
-
 use measure::Size;
 
 #[derive(Parser)]

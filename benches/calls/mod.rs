@@ -8,11 +8,12 @@ mod peers;
 
 use std::time::Duration;
 
-use crate::measure::{Size, median};
 use echo::Echo;
 use governed::{Bulk, Governed};
 use load::{Round, Target, Work};
 use peers::Peer;
+
+use crate::measure::{Size, median};
 
 const CLIENTS: usize = 32;
 

@@ -4,11 +4,12 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 use utoipa::ToSchema;
 
+use super::route::Signatory;
 use super::{About, Session};
 use crate::model::digest::Digest;
 use crate::model::ids::{RegistryId, UserName};
 use crate::model::secret::Secret;
-use crate::model::signature::{Act, PublicKey, Signature, StampedSignature, Statement};
+use crate::model::signature::{Act, PublicKey, Signature, Statement};
 use crate::model::text::Text;
 use crate::model::time::Timestamp;
 use crate::model::user::User;
@@ -71,12 +72,11 @@ pub enum SignOnProgress {
 #[serde(deny_unknown_fields)]
 pub struct NewKey {
     pub key: PublicKey,
-    pub signature: StampedSignature,
 }
 
 impl NewKey {
-    pub fn statement(registry: &RegistryId, user: &UserName, key: &PublicKey) -> Statement {
-        let digest = Digest::of_bytes(key.to_string().as_bytes());
+    pub fn statement(&self, registry: &RegistryId, user: &UserName) -> Statement {
+        let digest = Digest::of_bytes(self.key.to_string().as_bytes());
         Statement::new(registry, Act::ReplaceKey, user.as_str(), digest)
     }
 }
@@ -84,14 +84,12 @@ impl NewKey {
 /// It is signed, so that a token alone cannot be traded for another.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-pub struct NewToken {
-    pub signature: StampedSignature,
-}
+pub struct NewToken {}
 
 impl NewToken {
-    /// `subject` is a person's name or a delegation's id; `presented` comes with the request.
-    pub fn statement(registry: &RegistryId, subject: &str, presented: &Secret) -> Statement {
-        Statement::new(registry, Act::ReplaceToken, subject, presented.hash())
+    /// `subject` is a person's name or a delegation's id. It binds the token that is presented.
+    pub fn statement(by: Signatory<'_>, subject: &str) -> Statement {
+        Statement::new(by.registry, Act::ReplaceToken, subject, by.token.hash())
     }
 }
 

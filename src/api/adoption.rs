@@ -10,7 +10,7 @@ use crate::model::contract::EffectClass;
 use crate::model::digest::Digest;
 use crate::model::ids::{CapabilityId, Environment, GroupName, ProviderName, RegistryId};
 use crate::model::review::Finding;
-use crate::model::signature::{Act, StampedSignature, Statement};
+use crate::model::signature::{Act, Statement};
 use crate::model::source::Source;
 use crate::model::text::Text;
 
@@ -29,20 +29,24 @@ pub struct Adopt {
     pub renew: bool,
 }
 
-impl Adopt {
-    /// An admission, whose subject no capability's id can be taken for.
-    pub fn statement(&self, registry: &RegistryId, digest: Digest) -> Statement {
-        Statement::new(registry, Act::Admit, &format!("providers/{}", self.provider), digest)
-    }
-}
-
-/// The signature is that of an admission, with the subject `providers/NAME`.
+/// A request to admit the plan that has this digest.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-pub struct SignedAdopt {
+pub struct AdoptPlan {
     pub adopt: Adopt,
     pub digest: Digest,
-    pub signature: StampedSignature,
+}
+
+impl AdoptPlan {
+    /// An admission, whose subject `providers/NAME` no capability's id can be taken for.
+    pub fn statement(&self, registry: &RegistryId) -> Statement {
+        Statement::new(
+            registry,
+            Act::Admit,
+            &format!("providers/{}", self.adopt.provider),
+            self.digest,
+        )
+    }
 }
 
 keywords! {

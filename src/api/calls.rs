@@ -6,7 +6,7 @@ use utoipa::ToSchema;
 
 use crate::ledger::LedgerEntry;
 use crate::model::approval::{FactChange, Scope};
-use crate::model::call::{Call, CallState, Observation};
+use crate::model::call::{CallState, CallView, Observation};
 use crate::model::digest::{Digest, Domain};
 use crate::model::effect::{Effect, EffectState, Settlement};
 use crate::model::ids::{AgentName, CallId, CapabilityId, RegistryId, UserName};
@@ -19,7 +19,7 @@ use crate::model::time::Timestamp;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct CallDetail {
     #[serde(flatten)]
-    pub call: Call,
+    pub call: CallView,
     /// The agent's word. Like the other payloads, absent if it is erased or not mine to read.
     pub arguments: Option<Value>,
     /// What the broker read for itself before deciding.
@@ -146,7 +146,7 @@ pub struct EffectSummary {
 }
 
 impl EffectSummary {
-    pub fn of(call: Call) -> Option<Self> {
+    pub fn of(call: CallView) -> Option<Self> {
         Some(Self {
             id: call.id.clone(),
             call: call.id,

@@ -11,7 +11,7 @@ use crate::model::ids::{
     CallId, CapabilityId, DelegationId, GrantId, GroupName, ProviderName, RegistryId,
 };
 use crate::model::review::Finding;
-use crate::model::signature::{Act, StampedSignature, Statement};
+use crate::model::signature::{Act, Statement};
 use crate::model::stop::StopScope;
 use crate::model::text::Text;
 use crate::model::time::{Span, Timestamp};
@@ -140,22 +140,12 @@ pub struct Admit {
     /// Let the delegations that cover the version before cover this one.
     #[serde(default)]
     pub carry_over: bool,
-    pub signature: StampedSignature,
 }
 
 impl Admit {
-    pub fn statement(
-        registry: &RegistryId,
-        subject: &str,
-        digest: Digest,
-        carry_over: bool,
-    ) -> Statement {
-        Statement::new(
-            registry,
-            if carry_over { Act::CarryOver } else { Act::Admit },
-            subject,
-            digest,
-        )
+    pub fn statement(&self, registry: &RegistryId, subject: &str) -> Statement {
+        let act = if self.carry_over { Act::CarryOver } else { Act::Admit };
+        Statement::new(registry, act, subject, self.digest)
     }
 }
 

@@ -11,7 +11,7 @@ use crate::model::ids::{
 };
 use crate::model::money::Money;
 use crate::model::secret::Secret;
-use crate::model::signature::{Stamp, StampedSignature};
+use crate::model::signature::Stamp;
 use crate::model::text::Text;
 use crate::model::time::Span;
 
@@ -68,10 +68,9 @@ pub struct DraftTerms {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-pub struct SignedTerms {
+pub struct NamedTerms {
     pub id: DelegationId,
     pub terms: Terms,
-    pub signature: StampedSignature,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

@@ -7,8 +7,9 @@ use super::{Admit, CapabilitySummary, Impact};
 use crate::model::capability::Pin;
 use crate::model::digest::Digest;
 use crate::model::drift::{ChangeClass, Drift};
-use crate::model::ids::{CallId, ProviderName};
+use crate::model::ids::{CallId, DriftId, ProviderName, RegistryId};
 use crate::model::review::{Change, Finding};
+use crate::model::signature::Statement;
 use crate::model::text::Text;
 
 /// What changed, and what that does to authority.
@@ -70,6 +71,12 @@ pub struct AcceptDrift {
     pub admit: Admit,
     /// Why the high findings in this exact definition are harmless.
     pub waive: Option<Text>,
+}
+
+impl AcceptDrift {
+    pub fn statement(&self, registry: &RegistryId, id: &DriftId) -> Statement {
+        Statement { reason: self.waive.clone(), ..self.admit.statement(registry, id.as_str()) }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]

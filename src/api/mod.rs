@@ -1,4 +1,4 @@
-//! The messages of the HTTP API, shared by the server and its client.
+//! The HTTP API's endpoints and messages, shared by the server and its client.
 
 mod access;
 mod adoption;
@@ -7,8 +7,12 @@ mod calls;
 mod capabilities;
 mod delegations;
 mod drift;
+pub mod endpoints;
+pub mod openapi;
+pub mod parameters;
 mod people;
 mod policy;
+pub mod route;
 mod skills;
 mod status;
 
@@ -23,8 +27,7 @@ pub use delegations::*;
 pub use drift::*;
 pub use people::*;
 pub use policy::*;
-use serde::de::{DeserializeOwned, Error as _};
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 pub use skills::*;
 pub use status::*;
 use utoipa::ToSchema;
@@ -32,29 +35,9 @@ use utoipa::ToSchema;
 use crate::model::digest::Digest;
 use crate::model::ids::{CapabilityId, RegistryId};
 use crate::model::problem::Outcome;
-use crate::model::signature::{Act, StampedSignature, Statement};
+use crate::model::signature::{Act, Statement};
 use crate::model::text::Text;
 use crate::refuse;
-
-/// The body of an action that widens authority: its own fields, and a signature over its statement.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, ToSchema)]
-pub struct WithSignature<T> {
-    #[serde(flatten)]
-    pub terms: T,
-    /// Without one the action is refused, unless it only takes authority away.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub signature: Option<StampedSignature>,
-}
-
-/// By hand, since a flattened struct lets a misspelt field through.
-impl<'de, T: DeserializeOwned> Deserialize<'de> for WithSignature<T> {
-    fn deserialize<D: Deserializer<'de>>(body: D) -> Result<Self, D::Error> {
-        let mut fields = serde_json::Map::deserialize(body)?;
-        let signature = serde_json::from_value(fields.remove("signature").unwrap_or_default());
-        let terms = serde_json::from_value(fields.into()).map_err(D::Error::custom)?;
-        Ok(Self { terms, signature: signature.map_err(D::Error::custom)? })
-    }
-}
 
 /// The body of an action that takes only a reason.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

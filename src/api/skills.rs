@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 
 use crate::model::digest::Digest;
 use crate::model::ids::{CapabilityId, RegistryId, SkillName, Workflow};
-use crate::model::signature::{Act, StampedSignature, Statement};
+use crate::model::signature::{Act, Statement};
 use crate::model::skill::{FileStatus, Folder, Skill};
 use crate::model::text::Text;
 
@@ -50,19 +50,13 @@ pub struct AdmitSkill {
     /// Why its high findings are acceptable.
     #[serde(default)]
     pub waive: Option<Text>,
-    pub signature: StampedSignature,
 }
 
 impl AdmitSkill {
-    pub fn statement(
-        registry: &RegistryId,
-        id: &SkillName,
-        digest: Digest,
-        waive: Option<Text>,
-    ) -> Statement {
+    pub fn statement(&self, registry: &RegistryId, id: &SkillName) -> Statement {
         Statement {
-            reason: waive,
-            ..Statement::new(registry, Act::AdmitSkill, id.as_str(), digest)
+            reason: self.waive.clone(),
+            ..Statement::new(registry, Act::AdmitSkill, id.as_str(), self.digest)
         }
     }
 }

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::model::ids::{CallId, Environment, RegistryId};
+use crate::model::instance::Instance;
 use crate::model::signature::PublicKey;
 use crate::model::stop::Stop;
 use crate::model::text::Text;
@@ -18,6 +19,17 @@ pub struct About {
     pub key: PublicKey,
     pub environment: Environment,
     pub version: Text,
+}
+
+impl About {
+    pub fn of(instance: &Instance) -> Self {
+        Self {
+            registry: instance.registry.clone(),
+            key: instance.key.public(),
+            environment: instance.environment.clone(),
+            version: env!("CARGO_PKG_VERSION").into(),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::api::CallDetail;
 use crate::ledger::RecordKind;
-use crate::model::call::{Call, CallState};
+use crate::model::call::{CallState, CallStatus, CallView};
 use crate::model::effect::{EffectState, Reported};
 use crate::model::reason::{CallCheck, Reason};
 use crate::model::text::Text;
@@ -38,13 +38,13 @@ impl CallDetail {
         // A held call had passed all before approval, whichever gate then turned it away.
         let furthest = match refusal {
             _ if call.dispatched_at.is_some() => CallCheck::Effect,
-            Some(reason) if call.hold.is_none() => reason.gate(),
+            Some(reason) if call.hold.is_none() => reason.check(),
             _ if call.state == CallState::Approved => CallCheck::Dispatch,
             _ => CallCheck::Approval,
         };
         let step = |&gate: &CallCheck| {
             let (outcome, why) = match refusal {
-                Some(reason) if reason.gate() == gate => (Passage::Refused, self.refusal(reason)),
+                Some(reason) if reason.check() == gate => (Passage::Refused, self.refusal(reason)),
                 _ if gate > furthest => (Passage::NotReached, String::new()),
                 _ => self.passage(gate),
             };
@@ -55,7 +55,7 @@ impl CallDetail {
 
     fn refusal(&self, reason: Reason) -> String {
         let call = &self.call;
-        let later = call.hold.is_some() && reason.gate() != CallCheck::Approval;
+        let later = call.hold.is_some() && reason.check() != CallCheck::Approval;
         let later = if later { "after it was held, " } else { "" };
         let message = call.message.as_ref().map_or("", Text::raw);
         let cause = match (reason, &call.detail) {
@@ -132,7 +132,7 @@ impl CallDetail {
     }
 }
 
-fn weighing(call: &Call) -> String {
+fn weighing(call: &CallView) -> String {
     let by = format!("decided by {}", rules(call));
     let (Some(amount), Some(check)) = (call.request.amount, &call.limit) else {
         return by;
@@ -147,7 +147,7 @@ fn weighing(call: &Call) -> String {
     }
 }
 
-fn dispatch(call: &Call) -> (Passage, String) {
+fn dispatch(call: &CallView) -> (Passage, String) {
     let reported = call.effect.as_ref().map(|effect| effect.reported);
     let (outcome, why) = match (call.state, reported) {
         (CallState::Approved, _) => (Passage::Waiting, "not sent yet; every gate runs again first"),
@@ -166,7 +166,7 @@ fn dispatch(call: &Call) -> (Passage, String) {
     (outcome, why.into())
 }
 
-fn effect(call: &Call) -> (Passage, String) {
+fn effect(call: &CallView) -> (Passage, String) {
     let state = match (&call.settlement, call.effect_state()) {
         _ if call.is_read() => return (Passage::Skipped, "a read has none".into()),
         (Some(settlement), _) => {
@@ -196,7 +196,7 @@ fn effect(call: &Call) -> (Passage, String) {
     (outcome, format!("{state}: {why}"))
 }
 
-fn rules(call: &Call) -> String {
+fn rules(call: &CallView) -> String {
     listed(call.rules.iter().map(|rule| rule.id.raw()))
 }
 

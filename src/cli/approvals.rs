@@ -9,7 +9,7 @@ use super::listing::ListFlags;
 use crate::api::{Approve, CallDetail, Deny};
 use crate::client::Client;
 use crate::model::approval::{Bounds, Scope};
-use crate::model::call::{Call, CallState};
+use crate::model::call::{CallState, CallStatus, CallView};
 use crate::model::digest::Digest;
 use crate::model::ids::CallId;
 use crate::model::money::Money;
@@ -92,7 +92,11 @@ impl Approval {
             uses.map_or(Scope::Once, |uses| Scope::Standing(Bounds { uses, total, resource }));
         // Nobody is asked to review what they could not then sign.
         let hold = detail.call.check_approver(&overview.me, overview.now)?;
-        detail.call.check_scope(&scope)?;
+        detail
+            .call
+            .hold
+            .iter()
+            .try_for_each(|hold| hold.check_scope(&scope, &detail.call.request))?;
         if detail.arguments.is_none() {
             refuse!(Conflict, "the arguments of {id} cannot be shown, so it cannot be approved");
         }
@@ -128,7 +132,7 @@ fn what_follows(detail: &CallDetail, now: Timestamp) -> String {
     }
 }
 
-fn table(context: &Context, calls: &[Call]) -> Finished {
+fn table(context: &Context, calls: &[CallView]) -> Finished {
     let headings =
         ["ID", "STATE", "AGENT", "CAPABILITY", "RESOURCE", "AMOUNT", "SIGNED", "EXPIRES"];
     context.table(calls, "Nothing awaits a decision.", headings, |call| {

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::context::Context;
 use super::exit::{Exit, Finished};
-use crate::registry::settings::Template;
+use crate::providers::settings::Template;
 use crate::server::relocate::{self, MOVED_FILE};
 use crate::store::Copied;
 

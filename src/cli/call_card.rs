@@ -3,7 +3,7 @@
 use super::layout::{Card, brief, joined, moment, relative, remark};
 use crate::api::{CallDetail, EarlierAttempt};
 use crate::model::approval::{Approval, Hold};
-use crate::model::call::{Call, LimitCheck, Observation, Rule};
+use crate::model::call::{CallStatus, CallView, LimitCheck, Observation, Rule};
 use crate::model::effect::Effect;
 use crate::model::text::Text;
 use crate::model::time::{Clock, SystemClock};
@@ -47,7 +47,7 @@ pub fn card(detail: &CallDetail) -> Card {
 }
 
 /// The capability, or else the name that the agent called.
-pub fn subject(call: &Call) -> String {
+pub fn subject(call: &CallView) -> String {
     let request = &call.request;
     request
         .capability

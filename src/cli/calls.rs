@@ -9,7 +9,7 @@ use super::layout::{Table, joined, relative, row};
 use super::listing::ListFlags;
 use crate::api::{CallDetail, Settle};
 use crate::cards::checks::GateStep;
-use crate::model::call::{Call, CallState};
+use crate::model::call::{CallState, CallStatus, CallView};
 use crate::model::ids::{AgentName, CallId, CapabilityId, DelegationId, Tenant};
 use crate::model::listing::CallFilter;
 use crate::model::text::Text;
@@ -112,7 +112,7 @@ pub fn past(text: &str) -> Result<Timestamp, &'static str> {
     moment.ok_or("expected a span (2h), a date (2027-01-31) or a time (2027-01-31T09:00:00Z)")
 }
 
-fn table(context: &Context, calls: &[Call]) -> Finished {
+fn table(context: &Context, calls: &[CallView]) -> Finished {
     let headings = ["ID", "WHEN", "STATE", "AGENT", "CAPABILITY", "AMOUNT", "EFFECT", "REASON"];
     context.table(calls, "No calls match.", headings, |call| {
         row![

@@ -7,10 +7,8 @@ use super::context::{Context, note};
 use super::exit::{Exit, Finished};
 use super::signals::Signals;
 use crate::console::{self, Login, Options};
-use crate::demo::{
-    self,
-    shop::{Door, Shop},
-};
+use crate::demo::shop::{Door, Shop};
+use crate::demo::{self};
 
 #[derive(clap::Args)]
 pub struct Demo {

@@ -1,7 +1,6 @@
 //! `sayso init`
 
 use std::path::PathBuf;
-
 use std::sync::Arc;
 
 use anyhow::Context as _;
@@ -15,7 +14,8 @@ use super::login::LoginSummary;
 use crate::client::{Logins, SavedLogin};
 use crate::model::ids::UserName;
 use crate::model::time::SystemClock;
-use crate::server::{self, Initialized, home::CONFIG_FILE};
+use crate::server::home::CONFIG_FILE;
+use crate::server::{self, Initialized};
 
 /// What a home calls the login to its own server.
 const LOGIN_NAME: &str = "local";

@@ -50,7 +50,6 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-
 use context::Context;
 use exit::Finished;
 

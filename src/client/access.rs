@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use url::Url;
 
-use super::routes::user_path;
 use super::transport::{Address, Transport};
 use super::{Client, Error, Result, Signer};
 use crate::api::*;
@@ -28,11 +27,11 @@ impl Door {
 
     /// Trades an invite for a token.
     pub async fn login(&self, enrolment: &Enrolment) -> Result<Session> {
-        self.0.post("v1/login", enrolment).await
+        self.0.post(&endpoints::LOGIN, &(), enrolment).await
     }
 
     pub async fn begin_sign_on(&self) -> Result<SignOnPrompt> {
-        self.0.post("v1/login/sso", &serde_json::Map::new()).await
+        self.0.post(&endpoints::BEGIN_SIGN_ON, &(), &Empty {}).await
     }
 
     /// Waits for the person to answer the identity provider.
@@ -52,7 +51,7 @@ impl Door {
         let wait = async {
             loop {
                 tokio::time::sleep(Duration::from_secs(poll.interval.max(1).into())).await;
-                match self.0.post::<SignOnProgress>("v1/login/sso/poll", &poll).await {
+                match self.0.post(&endpoints::POLL_SIGN_ON, &(), &poll).await {
                     Ok(SignOnProgress::Done { session }) => return Ok(*session),
                     Ok(SignOnProgress::Pending { interval }) => poll.interval = interval,
                     Err(Error::Refused(problem)) if problem.code == ProblemCode::TooMany => {}
@@ -79,34 +78,23 @@ impl Client {
 
     /// Signs, with the key in force, that `key` is to follow it.
     pub async fn replace_key(&self, me: &UserName, key: PublicKey) -> Result<User> {
-        let statement = NewKey::statement(&self.about().registry, me, &key);
-        let signature = self.sign(statement).await?;
-        self.0.transport.post("v1/me/key", &NewKey { key, signature }).await
+        self.post_signed(&endpoints::REPLACE_KEY, me, &NewKey { key }).await
     }
 
     /// A further token. Once it is saved, use it for [`Self::end_other_tokens`].
     pub async fn next_token(&self, me: &UserName) -> Result<Session> {
-        self.0.transport.post("v1/me/token", &self.ask_for_token(me.as_str()).await?).await
+        self.post_signed(&endpoints::NEXT_TOKEN, me, &NewToken {}).await
     }
 
     pub async fn end_other_tokens(&self) -> Result<User> {
-        self.0.transport.post("v1/me/token/confirm", &serde_json::Map::new()).await
+        self.post(&endpoints::END_OTHER_TOKENS, &(), &Empty {}).await
     }
 
     pub async fn replace_delegation_token(&self, id: &DelegationId) -> Result<DelegationDetail> {
-        let request = self.ask_for_token(id.as_str()).await?;
-        self.0.transport.post(&format!("v1/delegations/{id}/token"), &request).await
+        self.post_signed(&endpoints::REPLACE_DELEGATION_TOKEN, id, &NewToken {}).await
     }
 
     pub async fn reset_user(&self, id: &UserName) -> Result<Reset> {
-        let statement = Reset::statement(&self.about().registry, id);
-        self.post_signed(&user_path(id, "reset"), statement, Empty {}).await
-    }
-
-    async fn ask_for_token(&self, subject: &str) -> Result<NewToken> {
-        let token = self.0.transport.token();
-        let token = token.ok_or_else(|| Error::NotSent("this client has no token".into()))?;
-        let statement = NewToken::statement(&self.about().registry, subject, &token);
-        Ok(NewToken { signature: self.sign(statement).await? })
+        self.post_signed(&endpoints::RESET_USER, id, &Empty {}).await
     }
 }

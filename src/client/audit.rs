@@ -1,15 +1,16 @@
 //! Exporting and verifying a server's ledger, and erasing payloads.
 
 use bytes::Bytes;
-use reqwest::{Method, Response};
+use reqwest::Response;
 use serde_json::Value;
 use tokio::time::timeout;
 
-use super::transport::READ_TIMEOUT;
+use super::transport::{READ_TIMEOUT, decode};
 use super::{Client, Error, Result};
-use crate::api::{Erasure, Export, Prune, Pruned, RECORDS_HEADER, WithSignature};
-use crate::ledger::{Trust, Verdict, Verifier};
+use crate::api::{Erasure, Export, Prune, Pruned, RECORDS_HEADER, endpoints};
+use crate::ledger::{Trust, Verification, Verifier};
 use crate::model::ids::CallId;
+use crate::model::json;
 use crate::model::signature::PublicKey;
 use crate::net::root_cause;
 
@@ -26,7 +27,7 @@ impl Client {
     pub async fn download_ledger(&self, export: Export, key: PublicKey) -> Result<Download> {
         let remembered = self.0.witness.marks()?;
         let trust = Trust { key, remembered, is_current: true, payloads: export.payloads };
-        let request = self.0.transport.request(Method::POST, "v1/ledger/export").await?;
+        let request = self.0.transport.request(&endpoints::EXPORT_LEDGER.route, "", "").await?;
         let response = timeout(READ_TIMEOUT, self.0.transport.send(request.json(&export))).await;
         let response = response.map_err(|_| stalled())??;
         let count = response.headers().get(RECORDS_HEADER);
@@ -35,14 +36,20 @@ impl Client {
     }
 
     /// Reads and checks the whole ledger. `progress` is told how many records are done, of how many.
-    pub async fn verify_ledger(&self, progress: impl FnMut(u64, u64)) -> Result<Verdict> {
+    pub async fn verify_ledger(&self, progress: impl FnMut(u64, u64)) -> Result<Verification> {
         let key = self.about().key.clone();
         self.download_ledger(Export::default(), key).await?.verify(progress).await
     }
 
     /// As JSON, since the signature covers fields that this release may not know.
     pub async fn bundle(&self, id: &CallId, export: Export) -> Result<Value> {
-        self.0.transport.post(&format!("v1/calls/{id}/bundle"), &export).await
+        let body = Some(json::to_value(&export));
+        decode(
+            self.0
+                .transport
+                .exchange(&endpoints::BUNDLE_CALL.route, id.as_str(), String::new(), body)
+                .await,
+        )
     }
 
     /// Erases step by step, and tells `progress` the totals after each.
@@ -52,20 +59,22 @@ impl Client {
         dry_run: bool,
         mut progress: impl FnMut(&Pruned),
     ) -> Result<Pruned> {
+        let endpoint = &endpoints::PRUNE_PAYLOADS;
+        let mut prune = Prune { erase, dry_run, cursor: None };
         let signature = match dry_run {
             true => None,
-            false => Some(self.sign(erase.statement(&self.about().registry)).await?),
+            false => Some(self.sign_request(endpoint.signs.0, &(), &prune).await?),
         };
-        let mut prune = WithSignature { terms: Prune { erase, dry_run, cursor: None }, signature };
         let mut total = Pruned::default();
         loop {
-            let step: Pruned = self.0.transport.post("v1/ledger/prune", &prune).await?;
+            let step =
+                self.post_sometimes_signed(endpoint, &(), &prune, signature.as_ref()).await?;
             total.calls += step.calls;
             total.payloads += step.payloads;
             total.kept += step.kept;
             progress(&total);
-            prune.terms.cursor = step.next;
-            if prune.terms.cursor.is_none() {
+            prune.cursor = step.next;
+            if prune.cursor.is_none() {
                 return Ok(total);
             }
         }
@@ -88,7 +97,7 @@ impl Download {
     }
 
     /// Reads on to the end or to the first fault. The client remembers what it found.
-    pub async fn verify(mut self, mut progress: impl FnMut(u64, u64)) -> Result<Verdict> {
+    pub async fn verify(mut self, mut progress: impl FnMut(u64, u64)) -> Result<Verification> {
         while !self.verifier.is_broken() && self.chunk().await?.is_some() {
             let (done, total) = self.progress();
             progress(done, total);

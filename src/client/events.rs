@@ -4,14 +4,13 @@ use std::time::Duration;
 
 use futures_util::stream;
 use futures_util::stream::{BoxStream, StreamExt, TryStreamExt};
-use reqwest::Method;
 use reqwest::header::ACCEPT;
 use sse_stream::SseByteStream;
 use tokio::time::timeout;
 
 use super::transport::READ_TIMEOUT;
 use super::{Client, Error, Result};
-use crate::api::Pulse;
+use crate::api::{Pulse, endpoints};
 use crate::net::root_cause;
 
 /// Several missed pulses: the connection is dead, even if the socket does not know yet.
@@ -25,7 +24,7 @@ impl Client {
     }
 
     async fn subscribe(self) -> Result<BoxStream<'static, Result<Pulse>>> {
-        let request = self.0.transport.request(Method::GET, "v1/events").await?;
+        let request = self.0.transport.request(&endpoints::EVENTS.route, "", "").await?;
         let connecting = self.0.transport.send(request.header(ACCEPT, "text/event-stream"));
         let response = timeout(READ_TIMEOUT, connecting).await.map_err(|_| silent())??;
         let data = SseByteStream::new(response.bytes_stream())

@@ -1,10 +1,10 @@
 //! The client of the HTTP API, shared by the console and the CLI.
 
 mod access;
-mod admission;
+
 mod audit;
-mod deliveries;
-mod drift;
+mod calling;
+mod catalog;
 mod error;
 mod events;
 mod logins;
@@ -29,7 +29,7 @@ use url::Url;
 pub use witness::{Alarm, History, Witness};
 
 use self::transport::{Address, Transport};
-use crate::api::{About, Enrolment, Session, WithSignature};
+use crate::api::{About, Enrolment, Session};
 use crate::model::listing::{Listing, Page};
 use crate::model::secret::Secret;
 use crate::model::signature::{Stamp, StampedSignature, Statement};
@@ -101,16 +101,6 @@ impl Client {
         let signer = self.signer()?;
         let stamp = Stamp::new(self.0.transport.welcome().await?.now);
         Ok(StampedSignature { sshsig: signer.sign(&statement.stamped(&stamp)).await?, stamp })
-    }
-
-    async fn post_signed<T: serde::de::DeserializeOwned>(
-        &self,
-        path: &str,
-        statement: Statement,
-        terms: impl serde::Serialize,
-    ) -> Result<T> {
-        let signature = Some(self.sign(statement).await?);
-        self.0.transport.post(path, &WithSignature { terms, signature }).await
     }
 
     pub fn url(&self) -> Url {

@@ -1,4 +1,4 @@
-//! The routes for skills, and reading a skill's folder.
+//! Reading a skill's folder.
 
 use std::collections::BTreeMap;
 use std::io::Read;
@@ -7,57 +7,9 @@ use std::path::Path;
 use anyhow::Context;
 use walkdir::WalkDir;
 
-use super::{Client, Result, shown};
-use crate::api::{AdmitSkill, AsSeen, NewSkill, SkillDetail, WhichVersion};
-use crate::model::digest::Digest;
-use crate::model::ids::SkillName;
-use crate::model::listing::{Listing, Page};
-use crate::model::skill::{Content, Folder, MOST_BYTES, MOST_FILES, Skill};
+use crate::model::skill::{Content, Folder, MOST_BYTES, MOST_FILES};
 use crate::model::text::Text;
 use crate::refuse;
-
-impl Client {
-    pub async fn skills(&self, listing: &Listing) -> Result<Page<Skill>> {
-        self.0.transport.get("v1/skills", listing).await
-    }
-
-    /// The newest version that is not retired, unless one is named.
-    pub async fn skill(&self, id: &SkillName, version: Option<Digest>) -> Result<SkillDetail> {
-        let detail: SkillDetail =
-            self.0.transport.get(&format!("v1/skills/{id}"), &WhichVersion { version }).await?;
-        shown::skill(&detail.skill).map(|()| detail)
-    }
-
-    /// The version that is admitted now.
-    pub async fn admitted_skill(&self, id: &SkillName) -> Result<SkillDetail> {
-        self.0.transport.get(&format!("v1/skills/{id}/admitted"), &()).await
-    }
-
-    pub async fn propose_skill(&self, new: &NewSkill) -> Result<SkillDetail> {
-        let detail: SkillDetail = self.0.transport.post("v1/skills", new).await?;
-        shown::skill(&detail.skill).map(|()| detail)
-    }
-
-    pub async fn admit_skill(
-        &self,
-        id: &SkillName,
-        digest: Digest,
-        waive: Option<Text>,
-    ) -> Result<SkillDetail> {
-        let statement = AdmitSkill::statement(&self.about().registry, id, digest, waive.clone());
-        let admit = AdmitSkill { digest, waive, signature: self.sign(statement).await? };
-        self.0.transport.post(&format!("v1/skills/{id}/admit"), &admit).await
-    }
-
-    /// Turns down the version that waits, and leaves the admitted one.
-    pub async fn reject_skill(&self, id: &SkillName, seen: impl Into<AsSeen>) -> Result<Skill> {
-        self.0.transport.post(&format!("v1/skills/{id}/reject"), &seen.into()).await
-    }
-
-    pub async fn revoke_skill(&self, id: &SkillName, seen: impl Into<AsSeen>) -> Result<Skill> {
-        self.0.transport.post(&format!("v1/skills/{id}/revoke"), &seen.into()).await
-    }
-}
 
 /// Reads every file, hidden ones too, and follows no link within the folder.
 pub fn read_folder(dir: &Path) -> anyhow::Result<Folder> {

@@ -3,14 +3,20 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
 use reqwest::{Method, RequestBuilder, Response};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 use tokio::sync::{Mutex, watch};
 use url::Url;
 
 use super::{Error, Result};
-use crate::api::{About, Welcome};
+use crate::api::parameters::PathId;
+use crate::api::route::{Post, Route, Verb};
+use crate::api::{About, Welcome, endpoints};
+use crate::model::json;
 use crate::model::problem::{Problem, ProblemCode};
 use crate::model::secret::Secret;
 use crate::net::{Trust, http_client_trusting, root_cause};
@@ -84,31 +90,44 @@ impl Transport {
         self.welcome_at(&self.url()).await
     }
 
-    pub async fn get<T: DeserializeOwned>(&self, path: &str, query: &impl Serialize) -> Result<T> {
-        let request = self.request(Method::GET, path).await?;
-        self.read(request.query(query).timeout(READ_TIMEOUT)).await
+    /// Sends one request, and reads the whole answer.
+    pub fn exchange<'a>(
+        &'a self,
+        route: &'a Route,
+        id: &'a str,
+        query: String,
+        body: Option<Value>,
+    ) -> BoxFuture<'a, Result<Bytes>> {
+        Box::pin(async move {
+            let request = self.request(route, id, &query).await?;
+            self.read(match body {
+                Some(body) => request.json(&body).timeout(ACTION_TIMEOUT),
+                None => request.timeout(READ_TIMEOUT),
+            })
+            .await
+        })
     }
 
-    /// A GET with two sets of parameters: which page, and of which items.
-    pub async fn get_filtered<T: DeserializeOwned>(
+    pub async fn post<Id: PathId, Body: Serialize, Out: DeserializeOwned>(
         &self,
-        path: &str,
-        listing: &impl Serialize,
-        filter: &impl Serialize,
-    ) -> Result<T> {
-        let request = self.request(Method::GET, path).await?;
-        self.read(request.query(listing).query(filter).timeout(READ_TIMEOUT)).await
+        endpoint: &Post<Id, Body, Out>,
+        id: &Id,
+        body: &Body,
+    ) -> Result<Out> {
+        decode(
+            self.exchange(&endpoint.route, id.text(), String::new(), Some(json::to_value(body)))
+                .await,
+        )
     }
 
-    pub async fn post<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T> {
-        let request = self.request(Method::POST, path).await?;
-        self.read(request.json(body).timeout(ACTION_TIMEOUT)).await
-    }
-
-    pub async fn request(&self, method: Method, path: &str) -> Result<RequestBuilder> {
+    pub async fn request(&self, route: &Route, id: &str, query: &str) -> Result<RequestBuilder> {
         let base = self.url();
         self.recognise(&base).await?;
-        let request = self.http.request(method, join(&base, path));
+        let method = if route.method == Verb::Get { Method::GET } else { Method::POST };
+        let separator = if query.is_empty() { "" } else { "?" };
+        let request = self
+            .http
+            .request(method, join(&base, &format!("{}{separator}{query}", route.path_to(id))));
         Ok(match self.token() {
             Some(token) => request.bearer_auth(token.expose()),
             None => request,
@@ -127,10 +146,8 @@ impl Transport {
         sent
     }
 
-    async fn read<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
-        let body = self.send(request).await?.bytes().await.map_err(failed)?;
-        serde_json::from_slice(&body)
-            .map_err(|error| Error::lost(format!("the server's answer cannot be read: {error}")))
+    async fn read(&self, request: RequestBuilder) -> Result<Bytes> {
+        self.send(request).await?.bytes().await.map_err(failed)
     }
 
     async fn recognise(&self, base: &Url) -> Result<()> {
@@ -143,8 +160,8 @@ impl Transport {
     }
 
     async fn welcome_at(&self, base: &Url) -> Result<Welcome> {
-        let request = self.http.get(join(base, ".well-known/sayso")).timeout(READ_TIMEOUT);
-        let welcome: Welcome = self.read(request).await.map_err(|error| match error {
+        let request = self.http.get(join(base, endpoints::ABOUT.route.path)).timeout(READ_TIMEOUT);
+        let welcome: Welcome = decode(self.read(request).await).map_err(|error| match error {
             Error::NotSent(_) if matches!(self.address, Address::Local { .. }) => Error::not_sent(
                 format!("{error}; `sayso` or `sayso serve` starts this home's server"),
             ),
@@ -167,9 +184,14 @@ impl Transport {
     }
 }
 
+pub fn decode<T: DeserializeOwned>(answer: Result<Bytes>) -> Result<T> {
+    serde_json::from_slice(&answer?)
+        .map_err(|error| Error::lost(format!("the server's answer cannot be read: {error}")))
+}
+
 /// Keeps the base's own path, for a server behind a proxy's prefix.
 fn join(base: &Url, path: &str) -> String {
-    format!("{}/{path}", base.as_str().trim_end_matches('/'))
+    format!("{}{path}", base.as_str().trim_end_matches('/'))
 }
 
 pub(super) async fn send(request: RequestBuilder) -> Result<Response> {

@@ -8,8 +8,8 @@ use std::sync::{Mutex, PoisonError};
 use serde::{Deserialize, Serialize};
 
 use super::{Client, Error, Result};
-use crate::api::{Earlier, LedgerHead};
-use crate::ledger::{Check, Checkpoint, Mark, Verdict};
+use crate::api::{Earlier, LedgerHead, endpoints};
+use crate::ledger::{Check, Checkpoint, Mark, Verification};
 use crate::model::ids::RegistryId;
 use crate::model::text::Text;
 use crate::model::time::{Clock, SystemClock, Timestamp};
@@ -77,7 +77,7 @@ impl Witness {
         self.update(|it| it.seen.iter().map(Checkpoint::mark).chain(it.verified).collect())
     }
 
-    pub(super) fn learn(&self, verdict: &Verdict) -> Result<()> {
+    pub(super) fn learn(&self, verdict: &Verification) -> Result<()> {
         self.update(|memory| match &verdict.fault {
             None if memory.verified.is_some_and(|it| it.seq > verdict.head.seq) => {}
             None => memory.verified = Some(verdict.head),
@@ -154,7 +154,7 @@ impl Client {
 
     async fn head(&self, earlier: Option<i64>) -> Result<LedgerHead> {
         let head: LedgerHead =
-            self.0.transport.get("v1/ledger/checkpoint", &Earlier { earlier }).await?;
+            self.get(&endpoints::LEDGER_CHECKPOINT, &(), Earlier { earlier }).await?;
         let (checkpoint, about) = (&head.checkpoint, self.about());
         if !checkpoint.is_signed_by(&about.key)
             || checkpoint.registry != about.registry

@@ -18,10 +18,10 @@ use std::io::IsTerminal;
 use std::path::PathBuf;
 
 use anyhow::ensure;
-
-use crate::client::Client;
 use settings::Settings;
 use state::State;
+
+use crate::client::Client;
 
 pub struct Options {
     /// The console starts with the first.

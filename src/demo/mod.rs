@@ -10,14 +10,14 @@ pub mod stage;
 use std::path::Path;
 use std::sync::Arc;
 
+use script::Script;
+use shop::Shop;
+use stage::{FOUNDER, Stage, enrol, support_delegation};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::client::Client;
 use crate::model::time::SystemClock;
 use crate::model::user::Role;
-use script::Script;
-use shop::Shop;
-use stage::{FOUNDER, Stage, enrol, support_delegation};
 
 const COLLEAGUE: &str = "ben";
 

@@ -5,7 +5,7 @@
 
 use super::line::{Line, Membership, Placement, Reasoned, Said, Word};
 use super::rules::Rules;
-use super::verdict::{Checked, fail};
+use super::verification::{Checked, fail};
 use crate::model::digest::{Digest, Domain};
 use crate::model::signature::Act;
 use crate::model::user::membership_digest;

@@ -8,8 +8,8 @@ use utoipa::ToSchema;
 use super::checkpoint::{Attestation, signed_part};
 use super::line::{Line, anchor};
 use super::rules::Rules;
-use super::verdict::{Checked, fail};
-use super::{Check, FORMAT, LedgerEntry, Mark, Payload, Verdict};
+use super::verification::{Checked, fail};
+use super::{Check, FORMAT, LedgerEntry, Mark, Payload, Verification};
 use crate::model::ids::{CallId, RegistryId};
 use crate::model::json;
 use crate::model::signature::{PublicKey, Signature};
@@ -71,11 +71,11 @@ impl Bundle {
     }
 
     /// Checks all that an export is checked for, but the links: its records are not neighbours.
-    pub fn verify(text: &str, key: PublicKey) -> Verdict {
+    pub fn verify(text: &str, key: PublicKey) -> Verification {
         let mut rules = Rules::trusting(key);
         rules.is_excerpt = true;
         let fault = check(text, &mut rules).err();
-        Verdict { ok: fault.is_none(), fault, ..rules.verdict }
+        Verification { ok: fault.is_none(), fault, ..rules.verdict }
     }
 }
 

@@ -2,8 +2,8 @@
 
 use super::line::{Fact, Line, anchor};
 use super::rules::Rules;
-use super::verdict::{Checked, fail};
-use super::{Check, Checkpoint, Mark, Payload, Verdict};
+use super::verification::{Checked, fail};
+use super::{Check, Checkpoint, Mark, Payload, Verification};
 use crate::model::digest::Digest;
 use crate::model::signature::PublicKey;
 
@@ -119,7 +119,7 @@ impl Chain {
 
     /// Checks that nothing is missing at the end.
     pub fn end(&self) -> Checked {
-        let Verdict { head, signed_at, .. } = self.rules.verdict;
+        let Verification { head, signed_at, .. } = self.rules.verdict;
         if self.last.seq == 0 {
             fail!(End, "it is missing: the file is empty");
         }
@@ -134,7 +134,7 @@ impl Chain {
         Ok(())
     }
 
-    pub fn into_verdict(self) -> Verdict {
+    pub fn into_verdict(self) -> Verification {
         self.rules.verdict
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::line::{Authorization, Line, Said};
-use super::verdict::{Checked, fail};
+use super::verification::{Checked, fail};
 use crate::model::approval::{Grant, Scope};
 use crate::model::call::Request;
 use crate::model::digest::Digest;

@@ -10,7 +10,7 @@ mod line;
 mod people;
 mod rules;
 mod summary;
-mod verdict;
+mod verification;
 mod verifier;
 mod versions;
 
@@ -22,7 +22,7 @@ pub use checkpoint::{Attestation, Checkpoint, Mark};
 pub use entry::{LedgerEntry, LedgerFilter};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
-pub use verdict::{Check, Fault, Verdict};
+pub use verification::{Check, Fault, Verification};
 pub use verifier::Verifier;
 
 use crate::model::approval::Grant;
@@ -77,6 +77,31 @@ impl Record {
     /// The bytes that are stored, exported and hashed.
     pub fn line(&self) -> String {
         spell(self)
+    }
+}
+
+/// A record that is serialized but for its place in the chain, which only the writer knows.
+pub struct Unchained {
+    pub kind: RecordKind,
+    pub subject: String,
+    /// The members of the line before and after `prev`.
+    parties: String,
+    event: String,
+}
+
+impl Unchained {
+    pub fn new(actor: &Actor, subject: String, event: &Event) -> Self {
+        let parties = format!(r#""actor":{},"subject":{}"#, spell(actor), spell(&subject));
+        Self { kind: event.kind(), subject, parties, event: spell(event) }
+    }
+
+    /// The same bytes as [`Record::line`] gives.
+    pub fn line(&self, last: Mark, at: Timestamp) -> String {
+        let Self { parties, event, .. } = self;
+        let event = event.strip_prefix('{').unwrap_or(event);
+        let Mark { seq, hash } = last;
+        let seq = seq.saturating_add(1);
+        format!(r#"{{"v":{FORMAT},"seq":{seq},"at":"{at}",{parties},"prev":"{hash}",{event}"#)
     }
 }
 

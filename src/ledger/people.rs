@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::line::{Line, Membership, Said, Word};
-use super::verdict::{Checked, fail};
+use super::verification::{Checked, fail};
 use crate::model::ids::{RegistryId, UserName};
 use crate::model::signature::PublicKey;
 use crate::model::time::{Span, Timestamp};

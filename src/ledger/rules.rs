@@ -3,11 +3,11 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::Verdict;
+use super::Verification;
 use super::holds::Holds;
 use super::line::{Authorization, Fact, Line, Membership, Said, Word};
 use super::people::People;
-use super::verdict::{Checked, fail};
+use super::verification::{Checked, fail};
 use super::versions::Versions;
 use crate::model::call::CallState;
 use crate::model::digest::Digest;
@@ -18,7 +18,7 @@ use crate::model::time::Timestamp;
 /// It keeps what is in force and forgets each call at its end, so calls cost it no memory.
 pub(super) struct Rules {
     pub key: PublicKey,
-    pub verdict: Verdict,
+    pub verdict: Verification,
     /// Only some of the records are there, and so only some of a batch.
     pub is_excerpt: bool,
     pub people: People,
@@ -43,7 +43,7 @@ impl Rules {
     pub fn trusting(key: PublicKey) -> Self {
         Self {
             key,
-            verdict: Verdict::default(),
+            verdict: Verification::default(),
             is_excerpt: false,
             people: People::default(),
             nonces: HashSet::new(),

@@ -7,8 +7,8 @@ use std::thread;
 
 use super::chain::{Chain, Trust};
 use super::line::Line;
-use super::verdict::{Checked, fail};
-use super::{Check, Fault, Verdict};
+use super::verification::{Checked, fail};
+use super::{Check, Fault, Verification};
 
 const BATCH_BYTES: usize = 2 << 20;
 const MOST_THREADS: usize = 8;
@@ -66,12 +66,12 @@ impl Verifier {
         self.chain.last.seq.unsigned_abs()
     }
 
-    pub fn finish(mut self) -> Verdict {
+    pub fn finish(mut self) -> Verification {
         if !self.is_broken() {
             self.take(self.pending.len());
         }
         self.note(self.chain.end());
-        Verdict { ok: self.fault.is_none(), fault: self.fault, ..self.chain.into_verdict() }
+        Verification { ok: self.fault.is_none(), fault: self.fault, ..self.chain.into_verdict() }
     }
 
     fn note(&mut self, checked: Checked) {

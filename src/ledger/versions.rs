@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::Check;
-use super::verdict::{Checked, fail};
+use super::verification::{Checked, fail};
 use crate::model::capability::PinDigests;
 use crate::model::digest::{Digest, Domain};
 

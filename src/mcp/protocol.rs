@@ -216,3 +216,8 @@ pub fn first_text(result: &Value) -> &str {
     let mut blocks = result["content"].as_array().into_iter().flatten();
     blocks.find(|block| block["type"] == "text").and_then(|it| it["text"].as_str()).unwrap_or("")
 }
+
+/// A tool's result that reports an error in these words.
+pub fn error_result(text: &str) -> Value {
+    json!({"content": [{"type": "text", "text": text}], "isError": true})
+}

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use super::call::{Call, CallState, Observation, Request};
+use super::call::{Observation, Request};
 use super::digest::Digest;
 use super::ids::{
     AgentName, CallId, CapabilityId, DelegationId, GrantId, GroupName, IncidentId, UserName,
@@ -15,7 +15,7 @@ use super::money::Money;
 use super::problem::Outcome;
 use super::text::Text;
 use super::time::{Span, Timestamp};
-use super::user::{Remark, User};
+use super::user::Remark;
 use crate::refuse;
 
 /// How far an approval reaches.
@@ -131,6 +131,42 @@ impl Hold {
         self.incident.is_some() || self.replaces.is_some() || self.doubt.is_some()
     }
 
+    /// Checks that `scope` can be signed on this hold of `request`.
+    pub fn check_scope(&self, scope: &Scope, request: &Request) -> Outcome<()> {
+        let Scope::Standing(bounds) = scope else {
+            return Ok(());
+        };
+        if let Some(incident) = &self.incident {
+            refuse!(
+                Conflict,
+                "while {incident} is open, this resource takes `once` approvals only"
+            );
+        }
+        if let Some(earlier) = &self.doubt {
+            refuse!(Conflict, "while {earlier} is in doubt, this takes a `once` approval only");
+        }
+        match (request.amount, bounds.total) {
+            (Some(_), None) => {
+                refuse!(Invalid, "this call has an amount, so a grant needs a total")
+            }
+            (None, Some(_)) => refuse!(Invalid, "this call has no amount, so leave out the total"),
+            _ => {}
+        }
+        if !bounds.admit(request, 0, 0) {
+            refuse!(Invalid, "the grant's uses, total and resource must leave room for this call");
+        }
+        Ok(())
+    }
+
+    /// Who has decided it, in brackets after a space. Empty if nobody has.
+    pub(super) fn deciders(&self) -> String {
+        if let Some(by) = self.denial.as_ref().and_then(|denial| denial.by.as_ref()) {
+            return format!(" (denied by {by})");
+        }
+        let names: Vec<_> = self.approvals.iter().map(|approval| approval.by.as_str()).collect();
+        if names.is_empty() { String::new() } else { format!(" (signed by {})", names.join(", ")) }
+    }
+
     pub fn unexpired(&self, now: Timestamp) -> impl Iterator<Item = &Approval> {
         self.approvals.iter().filter(move |approval| approval.expires_at > now)
     }
@@ -176,84 +212,6 @@ fn facts_of(seen: &Observation) -> BTreeMap<&str, &Value> {
         }
         Value::Object(members) => members.iter().map(|(name, it)| (name.as_str(), it)).collect(),
         whole => [(Observation::READING, whole)].into(),
-    }
-}
-
-impl Call {
-    /// Checks that `user` may deny it. An approval can be overruled until the call is sent.
-    pub fn check_denier(&self, user: &User, now: Timestamp) -> Outcome<&Hold> {
-        let (Some(hold), Some(owner)) = (&self.hold, &self.owner) else {
-            refuse!(Conflict, "{} is {} and was never held", self.id, self.state);
-        };
-        user.require_owner(owner)?;
-        if !self.state.is_open() {
-            let verb = match self.state {
-                CallState::Succeeded | CallState::Failed => "has",
-                _ => "is",
-            };
-            refuse!(Conflict, "{} {verb} already {}{}", self.id, self.state, self.deciders());
-        }
-        if self.due_at.is_some_and(|due| due <= now) {
-            refuse!(Conflict, "{} has expired", self.id);
-        }
-        Ok(hold)
-    }
-
-    /// Checks that an approval by `user` would count.
-    pub fn check_approver(&self, user: &User, now: Timestamp) -> Outcome<&Hold> {
-        let hold = self.check_denier(user, now)?;
-        if self.state == CallState::Approved {
-            refuse!(Conflict, "{} is already approved{}", self.id, self.deciders());
-        }
-        if user.id.is_among(&hold.barred) {
-            refuse!(
-                Forbidden,
-                "no self-approval: the agent acts for {0}, or on a delegation that {0} issued",
-                user.id
-            );
-        }
-        if hold.unexpired(now).any(|approval| approval.by == user.id) {
-            refuse!(Conflict, "{} has already signed; it takes {} people", user.id, hold.quorum);
-        }
-        Ok(hold)
-    }
-
-    /// Checks that `scope` can be signed on this call.
-    pub fn check_scope(&self, scope: &Scope) -> Outcome<()> {
-        let Scope::Standing(bounds) = scope else {
-            return Ok(());
-        };
-        if let Some(incident) = self.hold.as_ref().and_then(|hold| hold.incident.as_ref()) {
-            refuse!(
-                Conflict,
-                "while {incident} is open, this resource takes `once` approvals only"
-            );
-        }
-        if let Some(earlier) = self.hold.as_ref().and_then(|hold| hold.doubt.as_ref()) {
-            refuse!(Conflict, "while {earlier} is in doubt, this takes a `once` approval only");
-        }
-        match (self.request.amount, bounds.total) {
-            (Some(_), None) => {
-                refuse!(Invalid, "this call has an amount, so a grant needs a total")
-            }
-            (None, Some(_)) => refuse!(Invalid, "this call has no amount, so leave out the total"),
-            _ => {}
-        }
-        if !bounds.admit(&self.request, 0, 0) {
-            refuse!(Invalid, "the grant's uses, total and resource must leave room for this call");
-        }
-        Ok(())
-    }
-
-    fn deciders(&self) -> String {
-        let Some(hold) = &self.hold else {
-            return String::new();
-        };
-        if let Some(by) = hold.denial.as_ref().and_then(|denial| denial.by.as_ref()) {
-            return format!(" (denied by {by})");
-        }
-        let names: Vec<_> = hold.approvals.iter().map(|approval| approval.by.as_str()).collect();
-        if names.is_empty() { String::new() } else { format!(" (signed by {})", names.join(", ")) }
     }
 }
 

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::call::{Call, CallStatus};
 use super::effect::EffectState;
 use super::ids::{CallId, CapabilityId, GroupName, IncidentId, UserName};
 use super::problem::Outcome;
@@ -67,6 +68,40 @@ pub struct Incident {
 }
 
 impl Incident {
+    /// An incident about the whole registry, which is for `owners` and for operators.
+    pub fn new(kind: IncidentKind, summary: impl Into<Text>, now: Timestamp) -> Self {
+        Self {
+            id: IncidentId::generate(now),
+            state: IncidentState::Open,
+            kind,
+            opened_at: now,
+            summary: summary.into(),
+            capability: None,
+            owner: GroupName::owners(),
+            resources: vec![],
+            call: None,
+            approvers: vec![],
+            effect: None,
+            repeat: None,
+            revocation: None,
+            occurrences: 1,
+            resolution: None,
+        }
+    }
+
+    /// Makes it an incident about a call. `None` if the call names no capability.
+    pub fn about(self, call: &Call) -> Option<Self> {
+        let approvals = call.hold.iter().flat_map(|hold| &hold.approvals);
+        Some(Self {
+            capability: Some(call.request.capability.clone()?),
+            owner: call.owner()?.clone(),
+            resources: call.request.resources.clone(),
+            call: Some(call.id.clone()),
+            approvers: approvals.map(|approval| approval.by.clone()).collect(),
+            effect: call.effect_state(),
+            ..self
+        })
+    }
     pub fn check_resolver(&self, user: &User) -> Outcome<()> {
         match self.call.is_none() && user.has(Role::Operator) {
             true => Ok(()),

@@ -15,6 +15,7 @@ pub mod effect;
 pub mod fold;
 pub mod ids;
 pub mod incident;
+pub mod instance;
 pub mod json;
 pub mod limits;
 pub mod listing;

@@ -1,9 +1,9 @@
-//! Why a call did not simply run: the stable codes, and the gate that gives each.
+//! Why a call did not simply run: the stable codes, and the check that gives each.
 
 use super::text::Text;
 
 keywords! {
-    /// The broker's gates, in the order that a call meets them.
+    /// The checks that `calls explain` lists, in the order that a call meets them.
     CallCheck {
         Delegation = "delegation",
         Capability = "capability",
@@ -76,7 +76,7 @@ impl Reason {
         Denial { reason: self, message: message.into(), detail: None }
     }
 
-    pub fn gate(self) -> CallCheck {
+    pub fn check(self) -> CallCheck {
         use Reason::*;
         match self {
             DelegationExpired | DelegationRevoked | Stopped => CallCheck::Delegation,
@@ -129,7 +129,17 @@ pub struct Denial {
     pub detail: Option<Text>,
 }
 
+/// The part of a [`Denial`] that an agent may be told.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Explanation {
+    pub reason: Reason,
+    pub message: Text,
+}
+
 impl Denial {
+    pub fn explanation(&self) -> Explanation {
+        Explanation { reason: self.reason, message: self.message.clone() }
+    }
     pub fn detailed(self, detail: impl std::fmt::Display) -> Self {
         Self { detail: Some(Text::clipped(&detail.to_string(), 2000)), ..self }
     }

@@ -1,6 +1,6 @@
 //! What a repeat of an earlier call is: the rules that keep a retry from paying twice.
 
-use super::call::{Call, CallState, RepeatKey};
+use super::call::{Call, CallState, CallStatus, RepeatKey};
 use super::contract::Contract;
 use super::ids::DelegationId;
 use super::time::Timestamp;
@@ -13,7 +13,7 @@ pub enum Repeat<'a> {
     Join(&'a Call),
     /// Nobody knows whether the earlier call happened.
     InDoubt(&'a Call),
-    /// It finished with nobody there to hear.
+    /// The earlier call finished, and no agent has been given its result.
     Collect(&'a Call),
     Replay(&'a Call),
     /// A person said no, and that stands until the request would have expired.
@@ -33,10 +33,7 @@ pub struct Retry<'a> {
 
 /// The most recently sent of some calls.
 pub fn last_sent(calls: &[Call]) -> Option<&Call> {
-    calls
-        .iter()
-        .filter(|call| call.dispatched_at.is_some())
-        .max_by_key(|call| (call.dispatched_at, &call.id))
+    calls.iter().filter(|call| call.was_sent()).max_by_key(|call| (call.sent_at(), &call.id))
 }
 
 impl Retry<'_> {
@@ -44,9 +41,9 @@ impl Retry<'_> {
     pub fn classify<'a>(&self, earlier: &'a [Call]) -> Repeat<'a> {
         let find = |test: &dyn Fn(&Call) -> bool| earlier.iter().find(|call| test(call));
         let open = |call: &Call| {
-            call.state.is_open()
+            call.is_open()
                 && call.request.delegation == *self.delegation
-                && call.due_at.is_some_and(|due| due > self.now)
+                && call.due_at().is_some_and(|due| due > self.now)
         };
         if find(&|call| call.repeat.is_some_and(|it| it.arguments != self.key.arguments)).is_some()
         {
@@ -87,14 +84,17 @@ impl Retry<'_> {
 
     fn collects(&self, call: &Call) -> bool {
         let fresh = |at| self.now < at + self.contract.approval.valid_for;
-        let undone = call.settlement.as_ref().is_some_and(|it| !it.happened);
-        !call.delivered && !undone && !self.wrote_since && call.finished_at.is_some_and(fresh)
+        let undone = call.settlement().is_some_and(|it| !it.happened);
+        !call.is_delivered()
+            && !undone
+            && !self.wrote_since
+            && call.finished_at().is_some_and(fresh)
     }
 
     fn replays(&self, call: &Call) -> bool {
-        let settled_at = call.settlement.as_ref().map(|it| it.remark.at);
+        let settled_at = call.settlement().map(|it| it.remark.at);
         let in_window = |at| self.now < at + self.contract.repeat_window();
-        call.state == CallState::Succeeded
-            && (self.key.explicit || call.finished_at.max(settled_at).is_some_and(in_window))
+        call.state() == CallState::Succeeded
+            && (self.key.explicit || call.finished_at().max(settled_at).is_some_and(in_window))
     }
 }

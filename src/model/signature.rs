@@ -26,7 +26,8 @@ impl PublicKey {
 
     /// Whether this build can check its signatures.
     pub fn is_supported(&self) -> bool {
-        use ssh_key::{Algorithm as Kind, EcdsaCurve::NistP256};
+        use ssh_key::Algorithm as Kind;
+        use ssh_key::EcdsaCurve::NistP256;
         matches!(
             self.0.algorithm(),
             Kind::Ed25519

@@ -25,6 +25,12 @@ keywords! {
     }
 }
 
+impl Role {
+    /// Every role but `issuer`, which is a backend's.
+    pub const STAFF: &[Self] =
+        &[Self::Approver, Self::Reviewer, Self::Operator, Self::Auditor, Self::Admin];
+}
+
 keywords! {
     /// Whether a person can act.
     UserState {
@@ -95,11 +101,6 @@ impl User {
         self.confined_to().is_none_or(|only| only == issuer)
     }
 
-    /// Any role but a backend's.
-    pub fn require_staff(&self) -> Outcome<()> {
-        self.require(&[Role::Approver, Role::Reviewer, Role::Operator, Role::Auditor, Role::Admin])
-    }
-
     pub fn require_owner(&self, group: &GroupName) -> Outcome<()> {
         self.require(&[Role::Approver])?;
         if !self.owns(group) {
@@ -135,6 +136,13 @@ pub struct Remark {
 }
 
 impl Remark {
+    /// For an act that may not go on record without a reason.
+    pub fn required(by: &User, at: Timestamp, reason: Text) -> Outcome<Self> {
+        if reason.is_blank() {
+            refuse!(Invalid, "give a reason: it goes on the record");
+        }
+        Ok(Self::new(Some(by), at, reason))
+    }
     pub fn new(by: Option<&User>, at: Timestamp, reason: impl Into<Text>) -> Self {
         Self { by: by.map(|user| user.id.clone()), at, reason: reason.into() }
     }

@@ -15,6 +15,7 @@ use bytes::Bytes;
 use hyper::body::{Frame, Incoming, SizeHint};
 use tokio_util::sync::CancellationToken;
 
+use super::api::problem::Rejection;
 use crate::model::problem::ProblemCode;
 use crate::model::sync::lock;
 
@@ -145,7 +146,7 @@ impl Seat {
         let cause =
             format!("all of the server's {most} connections are in use (limits.connections)");
         let close = [(header::CONNECTION, HeaderValue::from_static("close"))];
-        (close, ProblemCode::Unavailable.because(cause)).into_response()
+        (close, Rejection::from(ProblemCode::Unavailable.because(cause))).into_response()
     }
 }
 

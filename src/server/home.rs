@@ -5,18 +5,22 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use url::Url;
 
 use super::config::Config;
 use crate::api::{About, Session};
-use crate::model::ids::UserName;
+use crate::authority::put_in_force;
+use crate::identity::enrol_founder;
+use crate::ledger::{Actor, Event};
+use crate::model::ids::{RegistryId, UserName};
+use crate::model::secret::Secret;
 use crate::model::server_key::ServerKey;
 use crate::model::signature::PublicKey;
 use crate::model::time::Clock;
 use crate::net::write_private;
-use crate::registry::Registry;
-use crate::store::{Location, Store};
+use crate::policy::cedar::DEFAULT_POLICY;
+use crate::store::{Location, RegistryIdentity, Store};
 
 pub const CONFIG_FILE: &str = "sayso.toml";
 pub const DATABASE_FILE: &str = "sayso.db";
@@ -75,12 +79,27 @@ async fn found(
     if !is_home(home) {
         write_private(&home.join(KEY_FILE), ServerKey::generate().to_openssh()?.expose())?;
     }
-    let session = Registry::found(store, &read_key(home)?, user, user_key).await?;
-    let registry_identity =
-        store.read().await?.registry_identity().await?.context("the registry was not stored")?;
+    let key = read_key(home)?.public();
+    let mut tx = store.begin().await?;
+    ensure!(tx.registry_identity().await?.is_none(), "the database already holds a registry");
+    let registry = RegistryId::generate(tx.now());
+    let identity = RegistryIdentity {
+        registry: registry.clone(),
+        key: key.clone(),
+        salt: Secret::generate("salt"),
+    };
+    tx.put_registry_identity(&identity).await?;
+    tx.record(
+        Actor::Sayso,
+        &registry,
+        Event::RegistryCreated { registry: registry.clone(), key: key.clone() },
+    );
+    put_in_force(&mut tx, None, DEFAULT_POLICY).await?;
+    let session = enrol_founder(&mut tx, user, user_key).await?;
+    tx.commit().await?;
     let about = About {
-        registry: registry_identity.registry,
-        key: registry_identity.key,
+        registry,
+        key,
         environment: config.environment.clone(),
         version: env!("CARGO_PKG_VERSION").into(),
     };

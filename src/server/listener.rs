@@ -30,7 +30,7 @@ const BUFFER_BYTES: usize = 64 * 1024;
 #[derive(Clone)]
 pub struct Listener {
     pub router: Router,
-    pub seats: Arc<ConnectionLimiter>,
+    pub limiter: Arc<ConnectionLimiter>,
     pub tls: Option<Arc<Tls>>,
     /// Finish the requests under way, and take no more.
     pub stopping: CancellationToken,
@@ -46,7 +46,7 @@ impl Listener {
             self.stopping.run_until_cancelled(axum::serve::Listener::accept(&mut socket)).await
         {
             let _ = stream.set_nodelay(true);
-            let seat = self.seats.take();
+            let seat = self.limiter.take();
             let connection = seat.clone().keep(self.clone().greet(stream, peer, seat));
             self.tasks.spawn(self.closed.clone().run_until_cancelled_owned(connection));
         }

@@ -1,14 +1,17 @@
 //! The server: its home and configuration, its routes, starting and stopping.
 
 mod api;
-mod challenge;
+
 pub mod config;
 mod connections;
+mod door;
 pub mod home;
 mod listener;
-mod paging;
+mod maintenance;
 pub mod relocate;
+mod services;
 mod stall;
+mod status;
 mod throttle;
 mod tls;
 
@@ -26,19 +29,21 @@ use url::Url;
 
 use self::config::Config;
 use self::connections::ConnectionLimiter;
+use self::door::{McpDoor, challenge};
 use self::home::Lock;
 pub use self::home::{Initialized, init, is_home};
 use self::listener::Listener;
+use self::services::{Services, Setup};
 use self::throttle::Throttle;
 use self::tls::Tls;
-use crate::broker::Broker;
+use crate::alerts;
+use crate::authority::HeadFile;
+use crate::identity::sso::Sso;
 use crate::mcp::{endpoint, guard};
 use crate::model::source::FileError;
 use crate::model::text::Text;
 use crate::model::time::Clock;
 use crate::net::write_private;
-use crate::registry::sso::Sso;
-use crate::registry::{HeadFile, Registry, Setup};
 
 /// How long replies may take to leave once the calls behind them have ended.
 const LAST_REPLIES: Duration = Duration::from_secs(5);
@@ -48,8 +53,7 @@ struct App {
     home: PathBuf,
     /// As it was at start-up.
     config: Config,
-    registry: Arc<Registry>,
-    broker: Arc<Broker>,
+    services: Arc<Services>,
     reloading: Mutex<()>,
     tls: Option<Arc<Tls>>,
     throttle: Throttle,
@@ -71,7 +75,7 @@ impl App {
         {
             tracing::error!("the certificate in force stays: {error:#}");
         }
-        self.registry.set_providers(providers).await;
+        self.services.providers.configure(providers).await;
         for key in config.needs_restart(&self.config) {
             tracing::warn!("`{key}` has changed in sayso.toml, and takes effect at the next start");
         }
@@ -106,7 +110,7 @@ async fn open(home: &Path, clock: Arc<dyn Clock>, restored: bool) -> anyhow::Res
     let credentials = config.tls()?;
     let key = home::read_key(&home)?;
     let lock = Lock::take(&home, &config.database)?;
-    let seats = ConnectionLimiter::new(config.limits.connections)
+    let limiter = ConnectionLimiter::new(config.limits.connections)
         .context("cannot raise the limit of open files")?;
     let socket = TcpListener::bind(config.listen).await.with_context(|| {
         format!("cannot listen on {}, the `listen` of {}", config.listen, home::CONFIG_FILE)
@@ -119,40 +123,41 @@ async fn open(home: &Path, clock: Arc<dyn Clock>, restored: bool) -> anyhow::Res
     let tls = tls.transpose()?;
 
     let store = home::open_store(&config.database, clock).await?;
-    let clock = store.clock();
+
     let head_file = home.join(home::HEAD_FILE);
     let head_file = HeadFile::open(&head_file)
         .with_context(|| format!("cannot open {}", head_file.display()))?;
-    let registry = Registry::open(Setup {
+    let services = Services::open(Setup {
         head_file,
         store,
         key,
         environment: config.environment.clone(),
         limits: config.limits,
         replica: replica_name(address),
-        clock,
+        sso,
     })
     .await?;
-    registry.check_for_restore_at_start(restored).await?;
-    if let Some(sso) = sso {
-        registry.use_sso(sso);
-    }
+    services.restore_guard.check_for_restore_at_start(restored).await?;
     write_private(&home.join(home::URL_FILE), &format!("{url}\n"))?;
-    registry.set_providers(providers).await;
-    let broker = Broker::start(registry.clone(), config.hold_for, config.retention).await?;
+    services.providers.configure(providers).await;
+    if !services.store.is_shared() {
+        services.recovery.after_restart().await?;
+    }
+    let door = Arc::new(McpDoor::new(services.clone(), config.hold_for));
+    maintenance::start(&services, &door, config.retention);
 
     let closed = CancellationToken::new();
-    let (stopping, tasks) = (closed.child_token(), TaskTracker::new());
-    paging::start(&registry, receivers, &stopping, &tasks);
-    let agents = endpoint::router(broker.clone(), config.limits, stopping.clone());
+    let stopping = closed.child_token();
+    let tasks = TaskTracker::new();
+    alerts::start(&services.store, &services.instance, receivers, &stopping, &tasks);
+    let agents = endpoint::router(door, config.limits, stopping.clone());
     let agents = guard::protect(challenge::announce(agents, metadata), config.allowed.clone());
     let reloading = Mutex::default();
     let throttle = Throttle::new(config.limits.failed_logins_per_minute);
-    let app =
-        Arc::new(App { home, config, registry, broker, reloading, tls, throttle, stopping, tasks });
+    let app = Arc::new(App { home, config, services, reloading, tls, throttle, stopping, tasks });
     let listener = Listener {
         router: agents.merge(api::router(&app)),
-        seats,
+        limiter,
         tls: app.tls.clone(),
         stopping: app.stopping.clone(),
         closed: closed.clone(),
@@ -167,10 +172,6 @@ impl Running {
         self.url.clone()
     }
 
-    pub fn registry(&self) -> &Arc<Registry> {
-        &self.app.registry
-    }
-
     /// Rereads the providers of `sayso.toml`. After an error, what was in force still is.
     pub async fn reload(&self) -> Result<(), FileError> {
         self.app.reload().await
@@ -180,11 +181,11 @@ impl Running {
     pub async fn stop(self) {
         let app = &self.app;
         app.stopping.cancel();
-        app.broker.stop().await;
+        app.services.drain().await;
         app.tasks.close();
         let _ = tokio::time::timeout(LAST_REPLIES, app.tasks.wait()).await;
         drop(self.connections);
-        app.registry.stop().await;
+        app.services.close().await;
     }
 }
 

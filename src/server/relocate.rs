@@ -10,7 +10,7 @@ use super::home::{CONFIG_FILE, DATABASE_FILE, KEY_FILE, Lock, is_home};
 use crate::client::Logins;
 use crate::model::source::Source;
 use crate::net::write_private;
-use crate::registry::settings::Template;
+use crate::providers::settings::Template;
 use crate::store;
 use crate::store::{Copied, Location};
 

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use super::call_row::CallRow;
 use super::select::{Order, Select, has_words};
 use super::sql::{Db, Param, body, placeholders};
-use super::{Stored, Tx};
-use crate::ledger::{Actor, Event};
+use super::{Prepared, Stored, Tx};
+use crate::ledger::Actor;
 use crate::model::alert::Topic;
-use crate::model::call::{Call, CallState, Observation, Part, SaltedPayload};
+use crate::model::call::{Call, CallView, Ending, Observation, Part, PayloadAccess, SaltedPayload};
 use crate::model::digest::Digest;
 use crate::model::ids::{CallId, CapabilityId, DelegationId, GroupName};
 use crate::model::listing::{CallFilter, Listing, Page};
@@ -92,7 +93,7 @@ impl Db {
         }
     }
 
-    pub async fn approval_page(&mut self, me: &User, listing: &Listing) -> Stored<Page<Call>> {
+    pub async fn approval_page(&mut self, me: &User, listing: &Listing) -> Stored<Page<CallView>> {
         let (which, order) = if listing.all {
             ("quorum IS NOT NULL", Order::Descending)
         } else {
@@ -106,7 +107,7 @@ impl Db {
         me: &User,
         filter: &CallFilter,
         listing: &Listing,
-    ) -> Stored<Page<Call>> {
+    ) -> Stored<Page<CallView>> {
         self.page_for(me, matching(filter), Order::Descending, listing).await
     }
 
@@ -125,16 +126,18 @@ impl Db {
         select: Select,
         order: Order,
         listing: &Listing,
-    ) -> Stored<Page<Call>> {
-        let (select, size) = (select.given("issuer = ?", me.confined_to()), listing.size());
-        if listing.search.is_none() {
-            return Ok(select.page(self, order, listing).await?.map(|it: Call| it.shown_to(me)));
-        }
-        let (mut items, mut rest) = (Vec::new(), listing.clone());
+    ) -> Stored<Page<CallView>> {
+        let select = select.given("issuer = ?", me.confined_to());
+        let size = listing.size();
+        let mut items = Vec::new();
+        let mut rest = listing.clone();
         loop {
-            let page =
-                select.clone().page(self, order, &rest).await?.map(|it: Call| it.shown_to(me));
-            items.extend(page.items.into_iter().filter(|call| has_words(call, listing)));
+            let page: Page<Call> = select.clone().page(self, order, &rest).await?;
+            let views = page.items.iter().filter_map(|call| call.view_for(me));
+            if listing.search.is_none() {
+                return Ok(Page { items: views.collect(), next: page.next });
+            }
+            items.extend(views.filter(|view| has_words(view, listing)));
             rest.cursor = page.next;
             if items.len() > size || rest.cursor.is_none() {
                 let last = items.get(size - 1).filter(|_| items.len() > size);
@@ -157,7 +160,7 @@ impl Db {
             .await
     }
 
-    pub async fn effect_page(&mut self, me: &User, listing: &Listing) -> Stored<Page<Call>> {
+    pub async fn effect_page(&mut self, me: &User, listing: &Listing) -> Stored<Page<CallView>> {
         let select = Select::from("calls").when(true, "effect IS NOT NULL");
         self.page_for(me, select, Order::Descending, listing).await
     }
@@ -177,6 +180,16 @@ impl Db {
         Ok(!self.rows(sql, params![capability]).await?.is_empty())
     }
 
+    /// A payload that is to be shown to a person, or to decide what a person is shown.
+    pub async fn payload_for_person(
+        &mut self,
+        access: PayloadAccess<'_>,
+        part: Part,
+    ) -> Stored<Option<SaltedPayload>> {
+        self.payload(&access.call().id, part).await
+    }
+
+    /// A payload for the server's own use.
     pub async fn payload(&mut self, call: &CallId, part: Part) -> Stored<Option<SaltedPayload>> {
         self.one("SELECT body FROM payloads WHERE call_id = $1 AND part = $2", params![call, &part])
             .await
@@ -184,8 +197,7 @@ impl Db {
 
     /// The `before` or `after` payload. Empty if there was no observer, or if it is erased.
     pub async fn observations(&mut self, call: &CallId, part: Part) -> Stored<Vec<Observation>> {
-        let payload = self.payload(call, part).await?;
-        Ok(payload.and_then(|salted| serde_json::from_value(salted.value).ok()).unwrap_or_default())
+        Ok(Observation::all_in(self.payload(call, part).await?))
     }
 }
 
@@ -201,50 +213,24 @@ fn matching(filter: &CallFilter) -> Select {
 
 impl Tx {
     pub fn put_call(&mut self, call: &Call) {
-        let request = &call.request;
-        // A gate's denial, and a read that nobody was asked about, are nothing to repeat.
-        let remembered = call.hold.is_some() || call.dispatched_at.is_some() && !call.is_read();
-        let row = params![
-            &call.id,
-            &call.state,
-            request.capability.as_ref(),
-            &request.delegation,
-            &call.issuer,
-            &request.agent,
-            request.tenant.as_ref(),
-            call.owner.as_ref(),
-            Param::Int(call.hold.as_ref().map(|hold| hold.quorum.into())),
-            call.repeat.as_ref().filter(|_| remembered).map(|repeat| &repeat.key),
-            call.dispatched_at,
-            call.due_at,
-            call.effect_state().as_ref(),
-            body(call),
-        ];
-        self.staged().calls.insert(call.id.clone(), row);
-        if let Some(owner) = call.owner.as_ref().filter(|_| call.state == CallState::Held) {
-            self.call_for_people(
-                Topic::Hold,
-                call.id.as_str(),
-                owner,
-                Some(request.agent.as_str()),
-            );
+        self.put_call_row(CallRow::of(call));
+    }
+
+    pub(super) fn put_call_row(&mut self, row: CallRow) {
+        if let Some((owner, agent)) = &row.waits_for {
+            self.call_for_people(Topic::Hold, row.id.as_str(), owner, Some(agent.as_str()));
         }
-        if remembered {
-            self.changed.push(call.id.clone());
+        if row.is_remembered {
+            self.changed.push(row.id.clone());
         }
+        self.staged().calls.insert(row.id, row.columns);
     }
 
     /// Ends a call that was never sent, as expired, withdrawn or voided.
-    pub fn end_call(
-        &mut self,
-        actor: impl Into<Actor>,
-        call: &mut Call,
-        state: CallState,
-        why: Denial,
-    ) {
-        self.record(actor, &call.id, Event::CallEnded { state, reason: why.reason });
-        call.end(state, why, self.now());
-        self.put_call(call);
+    pub fn end_call(&mut self, actor: impl Into<Actor>, call: &mut Call, how: Ending, why: Denial) {
+        let mut rows = Prepared::default();
+        rows.end_call(actor, call, how, why, self.now());
+        self.apply(rows);
     }
 
     pub fn put_payload(&mut self, call: &CallId, part: Part, payload: &SaltedPayload) {

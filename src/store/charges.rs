@@ -14,7 +14,7 @@ use crate::model::ids::{CallId, CapabilityId, Tenant};
 use crate::model::money::Money;
 use crate::model::time::Timestamp;
 
-/// A resource as turns, limits and incidents know it, across capabilities and delegations.
+/// A resource as leases, limits and incidents know it, across capabilities and delegations.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ResourceKey(pub Digest);
 
@@ -93,11 +93,14 @@ impl Db {
 }
 
 impl Tx {
-    /// Notes a dispatch against its resources, and reserves its amount from the budget.
+    /// Notes a dispatch against its resources, and reserves its amount from the budget. The
+    /// dispatch's own record must follow in this transaction, since its `seq` orders the charges.
     pub async fn charge(&mut self, call: &Call, keys: &BTreeSet<ResourceKey>) -> Stored<()> {
         let Request { capability, user, amount, .. } = &call.request;
-        let (minor, currency) = (amount.map_or(0, |it| it.minor), amount.map(|it| it.currency));
-        let (seq, now) = (self.head.seq, self.now());
+        let minor = amount.map_or(0, |it| it.minor);
+        let currency = amount.map(|it| it.currency);
+        let seq = self.head.seq + 1;
+        let now = self.now();
         for key in keys {
             let row = params![
                 &call.id,

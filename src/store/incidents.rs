@@ -6,9 +6,11 @@ use super::charges::{ResourceKey, with_keys};
 use super::select::{Order, Select};
 use super::sql::{Db, Param, body, placeholders};
 use super::{Stored, Tx};
+use crate::ledger::{Actor, Event};
 use crate::model::alert::Topic;
+use crate::model::call::{Call, CallStatus};
 use crate::model::ids::{CallId, GroupName, IncidentId};
-use crate::model::incident::{Incident, IncidentState};
+use crate::model::incident::{Incident, IncidentKind, IncidentState};
 use crate::model::listing::{Listing, Page};
 
 impl Db {
@@ -64,11 +66,56 @@ impl Db {
         let sql = format!("SELECT COUNT(*) FROM incidents WHERE state = 'open' AND {whose}");
         self.count(&sql, groups.iter().map(Param::from).collect()).await
     }
+
+    /// Whether [`Tx::raise_incident`] would open an incident, and not only count or drop it.
+    pub async fn would_open_incident(&mut self, kind: IncidentKind, cause: &str) -> Stored<bool> {
+        let latest = self.latest_incident(&format!("{kind} {cause}")).await?;
+        Ok(latest.is_none_or(|it| {
+            it.state != IncidentState::Open && kind != IncidentKind::ReplayAfterRevocation
+        }))
+    }
 }
 
 impl Tx {
+    /// Opens an incident, unless one of the same `cause` is open, which then counts it instead.
+    pub async fn raise_incident(
+        &mut self,
+        incident: Incident,
+        cause: &str,
+        resources: &BTreeSet<ResourceKey>,
+    ) -> Stored<()> {
+        let cause = format!("{} {cause}", incident.kind);
+        match self.latest_incident(&cause).await? {
+            Some(mut open) if open.state == IncidentState::Open => {
+                open.occurrences += 1;
+                self.update_incident(&open).await
+            }
+            // An agent that keeps replaying must not be able to page the owner again and again.
+            Some(_) if incident.kind == IncidentKind::ReplayAfterRevocation => Ok(()),
+            _ => {
+                let guards =
+                    if incident.kind.guards_resource() { resources } else { &BTreeSet::new() };
+                let event = Event::IncidentOpened {
+                    cause: incident.kind,
+                    call: incident.call.clone(),
+                    repeat: incident.repeat.clone(),
+                };
+                self.record(Actor::Sayso, &incident.id, event);
+                self.add_incident(&incident, &cause, guards).await
+            }
+        }
+    }
+
+    /// Keeps the incidents of a call in step with its effect.
+    pub async fn update_incidents_of(&mut self, call: &Call) -> Stored<()> {
+        for incident in self.incidents_of(&call.id).await? {
+            self.update_incident(&Incident { effect: call.effect_state(), ..incident }).await?;
+        }
+        Ok(())
+    }
+
     /// `cause` is what later occurrences find it by.
-    pub async fn add_incident(
+    async fn add_incident(
         &mut self,
         incident: &Incident,
         cause: &str,

@@ -3,7 +3,7 @@
 use super::select::{Order, Select, literal};
 use super::sql::{Db, Row};
 use super::{StoreError, Stored, Tx};
-use crate::ledger::{Actor, Event, LedgerEntry, LedgerFilter, Mark, Record};
+use crate::ledger::{Actor, Event, LedgerEntry, LedgerFilter, Mark, Unchained};
 use crate::model::capability::Epoch;
 use crate::model::digest::Digest;
 use crate::model::json;
@@ -99,11 +99,14 @@ impl Tx {
 
     /// Appends to the ledger. The record commits with the change that it tells of, or neither does.
     pub fn record(&mut self, actor: impl Into<Actor>, subject: impl ToString, event: Event) {
-        let record =
-            Record::after(self.mark(), self.now(), actor.into(), subject.to_string(), event);
-        let (seq, kind, line) = (record.seq, record.event.kind(), record.line());
+        self.append(Unchained::new(&actor.into(), subject.to_string(), &event));
+    }
+
+    pub(super) fn append(&mut self, record: Unchained) {
+        let line = record.line(self.mark(), self.now());
+        let seq = self.head.seq + 1;
         self.head.seq = seq;
         self.head.hash = Digest::of_bytes(line.as_bytes());
-        self.staged().ledger.push(params![seq, &kind, record.subject, line]);
+        self.staged().ledger.push(params![seq, &record.kind, record.subject, line]);
     }
 }

@@ -1,13 +1,15 @@
 //! All SQL: the records, the ledger and the one writer.
 //!
 //! [`Store::read`] gives a [`Db`] that sees what is committed. [`Store::begin`] gives a [`Tx`],
-//! which also writes, and which is alone in doing so across all replicas until it ends.
+//! which also writes, and which is alone in doing so across all replicas until it ends. Rows that
+//! need nothing read under that lock are [`Prepared`], and handed to the writer whole.
 
 #[macro_use]
 mod sql;
 
 mod audit;
 mod authority;
+mod call_row;
 mod calls;
 mod capabilities;
 mod charges;
@@ -25,6 +27,7 @@ mod migrate;
 mod outbox;
 mod payloads;
 mod people;
+mod prepared;
 mod replicas;
 mod reserve;
 mod select;
@@ -32,6 +35,7 @@ mod settings;
 mod skills;
 mod sqlite;
 mod staged;
+mod tx;
 mod writer;
 
 use std::sync::Arc;
@@ -49,13 +53,14 @@ pub use meters::{Meters, latencies};
 pub use outbox::{Backlog, Waiting};
 pub use payloads::StoredPayloads;
 pub use people::{CredentialKind, RegistryIdentity};
+pub use prepared::{Commit, CommitError, Condition, Prepared};
 use reserve::Reserve;
 pub use settings::Setting;
 pub use sql::Db;
-use tokio::sync::{broadcast, mpsc, watch};
+use tokio::sync::{broadcast, watch};
 use tokio_util::task::AbortOnDropHandle;
-pub use writer::Tx;
-use writer::{Ticket, Urgency};
+pub use tx::Tx;
+use writer::{Queue, Urgency};
 
 use crate::model::ids::CallId;
 use crate::model::problem::{Problem, ProblemCode};
@@ -126,7 +131,7 @@ impl Signals {
 pub struct Store {
     pool: Pool,
     clock: Arc<SharedClock>,
-    tickets: mpsc::UnboundedSender<Ticket>,
+    writer: Queue,
     signals: Arc<Signals>,
     meters: Meters,
     _listening: Option<AbortOnDropHandle<()>>,
@@ -150,20 +155,16 @@ impl Store {
             },
         });
         clock.not_before(db.last_record_time().await?);
-        let tickets = writer::spawn(pool.clone(), clock.clone(), signals.clone(), meters.clone());
+        let writer = writer::spawn(pool.clone(), clock.clone(), signals.clone(), meters.clone());
         let _listening = replicas::listen(&pool, &signals);
-        Ok(Self { pool, clock, tickets, signals, meters, _listening })
-    }
-
-    /// The clock that decides expiry. On PostgreSQL it follows the database's.
-    pub fn clock(&self) -> Arc<dyn Clock> {
-        self.clock.clone()
+        Ok(Self { pool, clock, writer, signals, meters, _listening })
     }
 
     pub fn meters(&self) -> &Meters {
         &self.meters
     }
 
+    /// The time that decides expiry. On PostgreSQL it follows the database's clock.
     pub fn now(&self) -> Timestamp {
         self.clock.now()
     }
@@ -210,18 +211,18 @@ impl Store {
 
     /// Waits for the writer. Do nothing slow, and begin no other, until it is committed or dropped.
     pub async fn begin(&self) -> Stored<Tx> {
-        Ticket::queue(&self.tickets, Urgency::Now).await
+        self.writer.begin(Urgency::Now).await
     }
 
     /// As [`Self::begin`], but ahead of the queue and in a commit of its own: for taking authority
     /// away, which must not wait for a flood or fail with another's write.
     pub async fn begin_first(&self) -> Stored<Tx> {
-        Ticket::queue(&self.tickets, Urgency::First).await
+        self.writer.begin(Urgency::First).await
     }
 
     /// As [`Self::begin`], but waits a moment in the hope of sharing another's commit.
     pub async fn begin_unhurried(&self) -> Stored<Tx> {
-        Ticket::queue(&self.tickets, Urgency::Soon).await
+        self.writer.begin(Urgency::Soon).await
     }
 
     /// The newest commit that this process knows of.
@@ -246,7 +247,7 @@ impl Store {
 
     /// Commits what has queued, then closes every connection.
     pub async fn close(&self) {
-        let _ = Ticket::queue(&self.tickets, Urgency::Last).await;
+        let _ = self.writer.begin(Urgency::Last).await;
         self.pool.close().await;
     }
 }

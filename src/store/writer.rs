@@ -1,24 +1,22 @@
-//! The one writer. It opens a database transaction, lends it in turn to each [`Tx`] that has
-//! queued, and commits them all with one sync.
+//! The one writer. It opens a database transaction, takes in the work that has queued, and commits
+//! all of it with one sync (group commit).
 
 use std::collections::VecDeque;
-use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use tokio::sync::{Mutex, OwnedMutexGuard, mpsc, oneshot};
+use tokio::sync::{Mutex, mpsc, oneshot};
 use tokio::time::{Instant, timeout_at};
 
 use super::clock::SharedClock;
 use super::connect::{PATIENCE, Pool};
 use super::reserve::Reserve;
 use super::sql::Db;
-use super::staged::{Rows, Staging};
-use super::{Head, Meters, Signals, StoreError, Stored};
-use crate::model::capability::Epoch;
-use crate::model::ids::CallId;
-use crate::model::time::{Clock, Timestamp};
+use super::staged::Staging;
+use super::tx::{Batch, Waiter, Written};
+use super::{CommitError, Condition, Head, Meters, Prepared, Signals, StoreError, Stored, Tx};
+use crate::model::time::Clock;
 
 const MAX_BATCH: usize = 128;
 const UNHURRIED_WAIT: Duration = Duration::from_millis(10);
@@ -33,90 +31,71 @@ pub(super) enum Urgency {
     Last,
 }
 
-pub(super) struct Ticket {
+struct Ticket {
     urgency: Urgency,
-    lend: oneshot::Sender<Stored<Tx>>,
+    work: Work,
 }
 
-impl Ticket {
-    pub async fn queue(tickets: &mpsc::UnboundedSender<Self>, urgency: Urgency) -> Stored<Tx> {
-        let (lend, lent) = oneshot::channel();
-        tickets.send(Self { urgency, lend }).map_err(|_| StoreError::closed())?;
+enum Work {
+    /// The transaction is lent to a task, and the writer waits for it to come back.
+    Lend(oneshot::Sender<Stored<Tx>>),
+    Write {
+        rows: Prepared,
+        condition: Option<Condition>,
+        waiter: Waiter,
+    },
+}
+
+impl Work {
+    fn run(self, mut tx: Tx) {
+        match self {
+            Self::Lend(borrower) => drop(borrower.send(Ok(tx))),
+            Self::Write { condition: Some(Condition { epoch, before }), waiter, .. }
+                if tx.epoch() != epoch || tx.now() >= before =>
+            {
+                let _ = waiter.send(Ok(Written::Outdated(tx.epoch())));
+            }
+            Self::Write { rows, waiter, .. } => {
+                tx.apply(rows);
+                tx.join_batch(waiter);
+            }
+        }
+    }
+
+    fn fail(self, error: StoreError) {
+        match self {
+            Self::Lend(borrower) => drop(borrower.send(Err(error))),
+            Self::Write { waiter, .. } => drop(waiter.send(Err(error))),
+        }
+    }
+}
+
+/// The way to the writer.
+pub(super) struct Queue(mpsc::UnboundedSender<Ticket>);
+
+impl Queue {
+    pub async fn begin(&self, urgency: Urgency) -> Stored<Tx> {
+        let (borrower, lent) = oneshot::channel();
+        self.push(urgency, Work::Lend(borrower))?;
         lent.await.map_err(|_| StoreError::closed())?
     }
-}
 
-struct Batch {
-    db: Db,
-    head: Head,
-    changed: Vec<CallId>,
-    /// Those that have committed into it, and wait to hear that it is durable.
-    waiting: Vec<oneshot::Sender<Stored<()>>>,
-}
-
-/// A transaction. Dropping it undoes its writes.
-pub struct Tx {
-    batch: OwnedMutexGuard<Batch>,
-    now: Timestamp,
-    pub(super) head: Head,
-    pub(super) changed: Vec<CallId>,
-    routine: bool,
-}
-
-impl Tx {
-    pub fn now(&self) -> Timestamp {
-        self.now
+    pub async fn write(
+        &self,
+        rows: Prepared,
+        condition: Option<Condition>,
+        urgency: Urgency,
+    ) -> Result<(), CommitError> {
+        let (waiter, written) = oneshot::channel();
+        self.push(urgency, Work::Write { rows, condition, waiter })?;
+        match written.await.map_err(|_| StoreError::closed())?? {
+            Written::Durable => Ok(()),
+            Written::Outdated(epoch) => Err(CommitError::Outdated(epoch)),
+        }
     }
 
-    pub fn epoch(&self) -> Epoch {
-        self.head.epoch
-    }
-
-    /// Outdates every snapshot, and with it every decision that has not yet committed.
-    pub fn raise_epoch(&mut self) -> Epoch {
-        self.head.epoch.0 += 1;
-        self.head.epoch
-    }
-
-    /// After a restore: outdates the snapshots of the history that was lost, too.
-    pub fn raise_epoch_past(&mut self, lost: Epoch) {
-        // Another replica may have seen a few more epochs than this one knows of.
-        const MARGIN: i64 = 1000;
-        self.head.epoch = Epoch(self.head.epoch.max(lost).0 + MARGIN);
-    }
-
-    /// Says that no console needs to look again because of this, but for its audit feed.
-    pub fn mark_routine(&mut self) {
-        self.routine = true;
-    }
-
-    pub(super) fn staged(&mut self) -> &mut Rows {
-        &mut self.batch.db.staging.get_or_insert_default().own
-    }
-
-    /// Returns once the writes are durable.
-    pub async fn commit(self) -> Stored<()> {
-        let Self { mut batch, mut head, changed, routine, .. } = self;
-        let (tell, told) = oneshot::channel();
-        head.revision += i64::from(!routine);
-        batch.head = head;
-        batch.changed.extend(changed);
-        batch.waiting.push(tell);
-        drop(batch);
-        told.await.map_err(|_| StoreError::closed())?
-    }
-}
-
-impl Deref for Tx {
-    type Target = Db;
-    fn deref(&self) -> &Db {
-        &self.batch.db
-    }
-}
-
-impl DerefMut for Tx {
-    fn deref_mut(&mut self) -> &mut Db {
-        &mut self.batch.db
+    fn push(&self, urgency: Urgency, work: Work) -> Stored<()> {
+        self.0.send(Ticket { urgency, work }).map_err(|_| StoreError::closed())
     }
 }
 
@@ -125,12 +104,12 @@ pub(super) fn spawn(
     clock: Arc<SharedClock>,
     signals: Arc<Signals>,
     meters: Meters,
-) -> mpsc::UnboundedSender<Ticket> {
+) -> Queue {
     let (sender, tickets) = mpsc::unbounded_channel();
     tokio::spawn(
         Writer { pool, clock, signals, meters, tickets, queue: VecDeque::new(), batch: None }.run(),
     );
-    sender
+    Queue(sender)
 }
 
 struct Writer {
@@ -153,7 +132,7 @@ impl Writer {
             if let Some(batch) = &self.batch {
                 let mut batch = batch.lock().await;
                 for waiting in batch.waiting.drain(..) {
-                    let _ = waiting.send(result.clone());
+                    let _ = waiting.send(result.clone().map(|()| Written::Durable));
                 }
                 if result.is_err() {
                     batch.db.connection.discard();
@@ -177,7 +156,7 @@ impl Writer {
                 let (kept, failed): (_, VecDeque<_>) = self.queue.drain(..).partition(is_kept);
                 self.queue = kept;
                 for ticket in failed {
-                    let _ = ticket.lend.send(Err(error.clone()));
+                    ticket.work.fail(error.clone());
                 }
             }
         }
@@ -256,8 +235,7 @@ impl Writer {
             }
             let Some(ticket) = self.next_in_queue() else { break };
             let committed = batch.waiting.len();
-            let (now, head) = (self.clock.now(), batch.head);
-            drop(ticket.lend.send(Ok(Tx { batch, now, head, changed: vec![], routine: false })));
+            ticket.work.run(Tx::new(batch, self.clock.now()));
             batch = shared.clone().lock_owned().await;
             let keep = batch.waiting.len() > committed;
             let Db { connection, staging } = &mut batch.db;

@@ -4,7 +4,7 @@ use sayso::api::{Approve, CapabilityFilter, Deny};
 use sayso::client::Client;
 use sayso::demo::Demo;
 use sayso::model::approval::Scope;
-use sayso::model::call::{Call, CallState};
+use sayso::model::call::{CallState, CallStatus, CallView as Call};
 use sayso::model::drift::ChangeClass;
 use sayso::model::effect::EffectState;
 use sayso::model::incident::IncidentKind;

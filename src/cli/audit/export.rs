@@ -12,7 +12,7 @@ use crate::api::Export;
 use crate::cli::context::{Context, note};
 use crate::cli::exit::{Exit, Finished};
 use crate::cli::progress;
-use crate::ledger::{Bundle, Verdict};
+use crate::ledger::{Bundle, Verification};
 use crate::model::ids::CallId;
 use crate::model::text::terminal_safe_json;
 
@@ -64,7 +64,7 @@ impl<'a> Out<'a> {
         written.with_context(|| unwritable(self.path))
     }
 
-    fn close(self, context: &Context, verdict: &Verdict) -> Finished {
+    fn close(self, context: &Context, verdict: &Verification) -> Finished {
         match self.file {
             Some(file) => {
                 file.as_file().sync_all().with_context(|| unwritable(self.path))?;

@@ -14,7 +14,7 @@ use crate::cli::exit::{Exit, Finished};
 use crate::cli::layout::{Card, moment};
 use crate::cli::progress;
 use crate::client::Witness;
-use crate::ledger::{Bundle, Checkpoint, Mark, Trust, Verdict, Verifier};
+use crate::ledger::{Bundle, Checkpoint, Mark, Trust, Verification, Verifier};
 use crate::model::signature::PublicKey;
 use crate::model::source::Source;
 
@@ -49,10 +49,10 @@ pub async fn run(context: &Context, file: Option<PathBuf>, key: Option<String>) 
     Ok(Exit::done_if(verdict.ok))
 }
 
-pub fn card(verdict: &Verdict) -> Card {
+pub fn card(verdict: &Verification) -> Card {
     let mut card = Card::new(verdict);
     if verdict.ok {
-        let Verdict { dispatches, approved, .. } = verdict;
+        let Verification { dispatches, approved, .. } = verdict;
         card.list("registry", &verdict.registry)
             .list("signed", verdict.signed_at.map(moment))
             .list("checkpoints", Some(verdict.checkpoints).filter(|count| *count > 0))
@@ -79,7 +79,7 @@ fn remembered(context: &Context, key: &PublicKey) -> anyhow::Result<Vec<Mark>> {
     }
 }
 
-fn offline(path: &Path, mut trust: Trust) -> anyhow::Result<Verdict> {
+fn offline(path: &Path, mut trust: Trust) -> anyhow::Result<Verification> {
     if path == Path::new("-") {
         return check(io::stdin().lock(), None, trust);
     }
@@ -95,7 +95,7 @@ fn offline(path: &Path, mut trust: Trust) -> anyhow::Result<Verdict> {
     check(file, length, trust)
 }
 
-fn check(mut input: impl Read, length: Option<u64>, trust: Trust) -> anyhow::Result<Verdict> {
+fn check(mut input: impl Read, length: Option<u64>, trust: Trust) -> anyhow::Result<Verification> {
     let mut chunk = Vec::new();
     input.by_ref().take(CHUNK).read_to_end(&mut chunk)?;
     if Bundle::starts(&chunk) {

@@ -6,13 +6,14 @@ use std::path::Path;
 use futures_util::future::join_all;
 
 use super::Report;
-use crate::mcp::provider::{Provider, Status};
 use crate::model::limits::Limits;
 use crate::model::signature::PublicKey;
-use crate::registry::settings::ProviderSettings;
+use crate::providers::count_tools;
+use crate::providers::settings::ProviderSettings;
 use crate::server::config::Config;
 use crate::server::home::{CONFIG_FILE, KEY_FILE, read_key};
-use crate::store::{self, Inspection, Location};
+use crate::store;
+use crate::store::{Inspection, Location};
 
 const SKEW_WORTH_TELLING: i64 = 2000;
 const ROOM_FOR_A_COMMIT: usize = 1 << 20;
@@ -145,21 +146,6 @@ async fn try_providers(all: &[ProviderSettings], limits: Limits, report: &mut Re
         let detail = "not tried, since only the server signs its tokens";
         report.warn(&format!("provider {}", settings.name), detail, "Start the server first.");
     }
-}
-
-async fn count_tools(settings: &ProviderSettings, limits: Limits) -> Result<usize, String> {
-    let provider = Provider::start(settings.spec(limits, None));
-    let mut connection = provider.connection().await;
-    while connection.is_err() && provider.status() == Status::Starting {
-        connection = provider.connection().await;
-    }
-    let listed = match (connection, provider.status()) {
-        (Ok(connection), _) => connection.list_tools().await.map_err(|fault| fault.0),
-        (Err(_), Status::Down { cause }) => Err(cause),
-        (Err(fault), _) => Err(fault.0),
-    };
-    provider.stop().await;
-    listed.map(|catalog| catalog.tools.len())
 }
 
 #[cfg(unix)]

@@ -13,7 +13,7 @@ use super::variables::{Variables, literal};
 use crate::model::ids::ProviderName;
 use crate::model::json;
 use crate::model::source::Source;
-use crate::registry::settings::ProviderTable;
+use crate::providers::settings::ProviderTable;
 
 /// How a delegation's token begins.
 const SAYSO_TOKEN: &str = "sayso_agent_";

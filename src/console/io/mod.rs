@@ -8,12 +8,12 @@ mod terminal;
 use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
+use terminal::{Signals, Terminal};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
 use super::state::{Effect, Message, State};
 use crate::client::{Client, Error};
-use terminal::{Signals, Terminal};
 
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const SLOWEST_RETRY: Duration = Duration::from_secs(5);

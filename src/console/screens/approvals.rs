@@ -10,7 +10,7 @@ use crate::console::state::form::{Field, Form};
 use crate::console::text::{Line, joined};
 use crate::console::theme::Tone;
 use crate::model::approval::{Bounds, Scope};
-use crate::model::call::{Call, CallState};
+use crate::model::call::{CallState, CallView};
 use crate::model::text::Text;
 use crate::model::time::Span;
 
@@ -31,7 +31,7 @@ const STANDING: &str = "standing grant";
 const ANY_RESOURCE: &str = "any resource";
 const THIS_RESOURCE: &str = "this resource only";
 
-impl Row for Call {
+impl Row for CallView {
     fn key(&self) -> String {
         self.id.to_string()
     }
@@ -86,7 +86,10 @@ pub(super) fn approve(detail: Arc<CallDetail>) -> Option<Step> {
         Dialog::new("Approve", "call", move |doc, context| call::brief(&detail, doc, context));
     Some(dialog.granting().fields(fields).then(move |form, now| {
         let scope = scope(form, &call)?;
-        call.check_scope(&scope).map_err(|problem| problem.to_string())?;
+        call.hold
+            .iter()
+            .try_for_each(|hold| hold.check_scope(&scope, &call.request))
+            .map_err(|problem| problem.to_string())?;
         let lasts = form.optional("Valid for")?.unwrap_or(valid_for);
         if lasts == Span::ZERO {
             return Err("Valid for: must be longer than zero".into());
@@ -101,7 +104,7 @@ pub(super) fn approve(detail: Arc<CallDetail>) -> Option<Step> {
     }))
 }
 
-fn scope(form: &Form, call: &Call) -> Result<Scope, String> {
+fn scope(form: &Form, call: &CallView) -> Result<Scope, String> {
     if form.value("Scope") != STANDING {
         return Ok(Scope::Once);
     }

@@ -12,7 +12,7 @@ use crate::console::request::Subject;
 use crate::console::state::dialog::Step;
 use crate::console::text::{Doc, Line, joined};
 use crate::console::theme::Tone;
-use crate::model::call::{Call, CallState};
+use crate::model::call::{CallState, CallStatus, CallView};
 use crate::model::contract::EffectClass;
 use crate::model::digest::Digest;
 use crate::model::effect::EffectState;
@@ -121,7 +121,7 @@ impl Card for CallDetail {
     }
 }
 
-pub(super) fn status(call: &Call, context: &Context) -> Line {
+pub(super) fn status(call: &CallView, context: &Context) -> Line {
     match (call.state, &call.hold) {
         (CallState::Held, Some(hold)) => {
             let signed = hold.unexpired(context.now).count();
@@ -159,7 +159,7 @@ pub(super) fn brief(detail: &CallDetail, doc: &mut Doc, context: &Context) {
     grounds(detail, doc, context);
 }
 
-pub(super) fn headline(call: &Call, doc: &mut Doc) {
+pub(super) fn headline(call: &CallView, doc: &mut Doc) {
     let request = &call.request;
     let on = (!request.resources.is_empty())
         .then(|| Tone::Muted.of("on ") + Tone::Strong.of(joined(&request.resources, ", ")));
@@ -179,7 +179,7 @@ pub(super) fn headline(call: &Call, doc: &mut Doc) {
 }
 
 /// The steps from the decision to the effect, as far as it has come.
-fn progress(call: &Call) -> Line {
+fn progress(call: &CallView) -> Line {
     let done = |step: &str| Tone::Good.of(format!("✓ {step}"));
     let ahead = |step: &str| Tone::Muted.of(format!("○ {step}"));
     let decided = done(if call.hold.is_some() { "approved" } else { "allowed" });

@@ -13,7 +13,7 @@ use crate::console::state::dialog::{Dialog, Step};
 use crate::console::state::form::Field;
 use crate::console::text::{Doc, Line, compact, joined};
 use crate::console::theme::Tone;
-use crate::model::call::{CallState, Observation};
+use crate::model::call::{CallState, CallStatus, Observation};
 use crate::model::effect::{EffectState, Reported, Settlement};
 use crate::model::incident::{Incident, IncidentState};
 use crate::model::stop::StopScope;

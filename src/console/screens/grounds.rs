@@ -7,7 +7,7 @@ use crate::api::CallDetail;
 use crate::console::text::{Doc, Line, compact, gauge, is_small, joined};
 use crate::console::theme::Tone;
 use crate::model::approval::Hold;
-use crate::model::call::CallState;
+use crate::model::call::{CallState, CallStatus};
 use crate::model::money::Money;
 
 const TWO_COLUMNS_FROM: usize = 72;

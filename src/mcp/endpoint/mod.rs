@@ -83,9 +83,6 @@ pub enum Refusal {
     Unavailable(String),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct UnknownTool;
-
 /// Why a call gets a protocol error in place of a result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rejection {

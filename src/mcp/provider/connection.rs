@@ -12,7 +12,7 @@ use super::exchange::{Closing, Context, Request, RpcMethod};
 use super::handshake::{Greeting, Outage};
 use super::http::Session;
 use super::stdio::Process;
-use super::{CallError, Catalog, ToolCall, Unreachable, handshake};
+use super::{CallError, ToolCall, ToolList, Unreachable, handshake};
 use crate::mcp::protocol::{Revision, code};
 
 const PAGE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -96,7 +96,7 @@ impl Connection {
     }
 
     /// The provider's tools as they are now, from every page.
-    pub async fn list_tools(&self) -> Result<Catalog, Unreachable> {
+    pub async fn list_tools(&self) -> Result<ToolList, Unreachable> {
         let too_slow =
             || Unreachable(format!("listing its tools took more than {}s", LIST_TIMEOUT.as_secs()));
         timeout(LIST_TIMEOUT, self.list_pages()).await.map_err(|_| too_slow())?
@@ -134,21 +134,22 @@ impl Connection {
         self.0.link.request(Request { method, revision: self.revision(), timeout }).await
     }
 
-    async fn list_pages(&self) -> Result<Catalog, Unreachable> {
+    async fn list_pages(&self) -> Result<ToolList, Unreachable> {
         let limits = &self.0.context.limits;
         let (mut tools, mut bytes, mut cursor) = (Vec::new(), 0, None::<String>);
         for _ in 0..MOST_PAGES {
-            let mut page = match self
-                .ask(RpcMethod::List { cursor: cursor.as_deref() }, PAGE_TIMEOUT)
-                .await
-            {
-                Err(CallError::Rejected { code: code::METHOD_NOT_FOUND, .. })
-                    if !self.0.greeting.has_tools =>
-                {
-                    return Ok(Catalog { server_name: self.0.greeting.server_name.clone(), tools });
-                }
-                page => page?,
-            };
+            let mut page =
+                match self.ask(RpcMethod::List { cursor: cursor.as_deref() }, PAGE_TIMEOUT).await {
+                    Err(CallError::Rejected { code: code::METHOD_NOT_FOUND, .. })
+                        if !self.0.greeting.has_tools =>
+                    {
+                        return Ok(ToolList {
+                            server_name: self.0.greeting.server_name.clone(),
+                            tools,
+                        });
+                    }
+                    page => page?,
+                };
             let next = page["nextCursor"].as_str().map(str::to_owned);
             self.0.context.mask.credentials.mask_value(&mut page, None);
             // The transport has already bounded a lone page.
@@ -174,7 +175,7 @@ impl Connection {
                 )));
             }
             match next {
-                None => return Ok(Catalog { server_name: self.server_name(&page).await?, tools }),
+                None => return Ok(ToolList { server_name: self.server_name(&page).await?, tools }),
                 next if next == cursor => {
                     return Err(Unreachable("its list of tools repeats a page".to_owned()));
                 }

@@ -80,7 +80,7 @@ pub enum Status {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Catalog {
+pub struct ToolList {
     /// What the server calls itself; empty if it does not say.
     pub server_name: String,
     pub tools: Vec<Value>,

@@ -3,7 +3,7 @@
 use rust_decimal::Decimal;
 use serde_json::Value;
 
-use super::{Evaluated, Facts, Resource, ResourceId, RuleError};
+use super::{Evaluated, Resource, ResourceId, RuleError, Variables};
 use crate::model::money::Currency;
 use crate::policy::cel::{Bindings, Expression, ExpressionError, unexpected};
 use crate::policy::decimal;
@@ -20,16 +20,16 @@ pub struct Keyed {
 
 /// All that one evaluation may read.
 pub struct Scope<'a> {
-    pub facts: Facts<'a>,
+    pub facts: Variables<'a>,
     pub bindings: Bindings<'a>,
 }
 
 impl<'a> Scope<'a> {
-    pub fn of(facts: Facts<'a>) -> Self {
+    pub fn of(facts: Variables<'a>) -> Self {
         Self { facts, bindings: Bindings::default() }
     }
 
-    pub fn on(facts: Facts<'a>, seen: &'a Resource) -> Self {
+    pub fn on(facts: Variables<'a>, seen: &'a Resource) -> Self {
         let bindings =
             Bindings::default().with("id", &seen.id.value).with("resource", &seen.resource);
         Self { facts, bindings }
@@ -66,7 +66,7 @@ impl Keyed {
     /// Once for each resource if it reads one; otherwise once.
     pub fn read_each<T>(
         &self,
-        facts: Facts<'_>,
+        facts: Variables<'_>,
         seen: &[Resource],
         convert: impl Fn(Value) -> Result<T, ExpressionError>,
     ) -> Evaluated<Vec<T>> {

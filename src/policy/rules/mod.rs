@@ -20,7 +20,7 @@ use crate::model::text::Text;
 
 /// What is known of a call apart from its resources.
 #[derive(Clone, Copy)]
-pub struct Facts<'a> {
+pub struct Variables<'a> {
     pub arguments: &'a Value,
     pub tenant: Option<&'a Tenant>,
     pub amount: Option<Money>,
@@ -28,7 +28,7 @@ pub struct Facts<'a> {
     pub steps: u32,
 }
 
-impl<'a> Facts<'a> {
+impl<'a> Variables<'a> {
     /// No more is known than the arguments.
     pub fn of(arguments: &'a Value) -> Self {
         Self { arguments, tenant: None, amount: None, steps: Limits::default().expression_steps }
@@ -175,7 +175,7 @@ impl Rules {
         };
         let currency = self.amount.as_ref().map(|amount| &amount.currency);
         let fixed = currency.filter(|currency| currency.expression.paths().is_empty());
-        let nothing = Facts::of(&Value::Null);
+        let nothing = Variables::of(&Value::Null);
         blind(&self.tenant, "resource", "a tenant is read from the resource, never from the agent")
             .or_else(|| blind(&self.expect, "after", "only a second reading shows an effect"))
             .or_else(|| fixed?.read(Scope::of(nothing), as_currency).err())
@@ -194,7 +194,7 @@ impl Rules {
     }
 
     /// `None` if the call leaves its key out. Its repeats are then known by their arguments.
-    pub fn repeat_key(&self, facts: Facts<'_>) -> Evaluated<Option<Text>> {
+    pub fn repeat_key(&self, facts: Variables<'_>) -> Evaluated<Option<Text>> {
         let Some(rule) = &self.repeat_key else { return Ok(None) };
         let key = rule.read(Scope::of(facts), |value| match value {
             Value::Null => Ok(None),
@@ -205,7 +205,7 @@ impl Rules {
     }
 
     /// Sorted and distinct. Empty only if the contract names no resource.
-    pub fn resource_ids(&self, facts: Facts<'_>) -> Evaluated<Vec<ResourceId>> {
+    pub fn resource_ids(&self, facts: Variables<'_>) -> Evaluated<Vec<ResourceId>> {
         let Some(rule) = &self.id else { return Ok(Vec::new()) };
         let mut ids = rule.read(Scope::of(facts), |value| each(value, as_id))?;
         ids.sort_by(|a, b| a.text.cmp(&b.text));
@@ -217,7 +217,7 @@ impl Rules {
         Ok(ids)
     }
 
-    pub fn observer_arguments(&self, facts: Facts<'_>, id: &ResourceId) -> Evaluated<Value> {
+    pub fn observer_arguments(&self, facts: Variables<'_>, id: &ResourceId) -> Evaluated<Value> {
         let Some(rule) = &self.observer_arguments else { return Ok(json!({})) };
         let scope = Scope { facts, bindings: Bindings::default().with("id", &id.value) };
         rule.read(scope, |value| match value {
@@ -227,7 +227,7 @@ impl Rules {
     }
 
     /// The id that limits, policy and grants know the resource by.
-    pub fn canonical_id(&self, facts: Facts<'_>, seen: &Resource) -> Evaluated<Text> {
+    pub fn canonical_id(&self, facts: Variables<'_>, seen: &Resource) -> Evaluated<Text> {
         let Some(rule) = &self.canonical else { return Ok(seen.id.text.clone()) };
         rule.read(Scope::on(facts, seen), as_id).map(|id| id.text)
     }
@@ -266,12 +266,16 @@ impl Rules {
     }
 
     /// Whose the resource says it is. `None` only if the contract has no tenant boundary.
-    pub fn tenant(&self, facts: Facts<'_>, seen: &Resource) -> Evaluated<Option<Text>> {
+    pub fn tenant(&self, facts: Variables<'_>, seen: &Resource) -> Evaluated<Option<Text>> {
         let read = |rule: &Keyed| rule.read(Scope::on(facts, seen), as_id).map(|id| id.text);
         self.tenant.as_ref().map(read).transpose()
     }
 
-    pub fn facts(&self, facts: Facts<'_>, seen: &Resource) -> Evaluated<BTreeMap<String, Value>> {
+    pub fn facts(
+        &self,
+        facts: Variables<'_>,
+        seen: &Resource,
+    ) -> Evaluated<BTreeMap<String, Value>> {
         let read = |(name, rule): &(String, Keyed)| {
             let facts = self.priced_for(rule, facts, std::slice::from_ref(seen))?;
             Ok((name.clone(), rule.read(Scope::on(facts, seen), Ok)?))
@@ -280,7 +284,7 @@ impl Rules {
     }
 
     /// A value that reads `id` or `resource` is taken for each resource, and summed.
-    pub fn amount(&self, facts: Facts<'_>, seen: &[Resource]) -> Evaluated<Option<Amounts>> {
+    pub fn amount(&self, facts: Variables<'_>, seen: &[Resource]) -> Evaluated<Option<Amounts>> {
         let Some(AmountRules { value, unit, currency }) = &self.amount else { return Ok(None) };
         let currencies = currency.read_each(facts, seen, as_currency)?;
         let Some(&code) = currencies.first().filter(|code| currencies.iter().all(|it| it == *code))
@@ -297,7 +301,7 @@ impl Rules {
     }
 
     /// The message of the first `require` that does not hold for every resource.
-    pub fn unmet(&self, facts: Facts<'_>, seen: &[Resource]) -> Evaluated<Option<Text>> {
+    pub fn unmet(&self, facts: Variables<'_>, seen: &[Resource]) -> Evaluated<Option<Text>> {
         for (that, message) in &self.requires {
             let facts = self.priced_for(that, facts, seen)?;
             if that.read_each(facts, seen, as_truth)?.contains(&false) {
@@ -310,7 +314,7 @@ impl Rules {
     /// Whether the effect shows in `after`. `None` if the contract has no `[verify]`.
     pub fn expect(
         &self,
-        facts: Facts<'_>,
+        facts: Variables<'_>,
         before: &Resource,
         after: &Value,
         result: Option<&Value>,
@@ -342,13 +346,13 @@ impl Rules {
     fn priced_for<'a>(
         &self,
         rule: &Keyed,
-        facts: Facts<'a>,
+        facts: Variables<'a>,
         seen: &[Resource],
-    ) -> Evaluated<Facts<'a>> {
+    ) -> Evaluated<Variables<'a>> {
         if facts.amount.is_some() || !rule.expression.reads("amount") {
             return Ok(facts);
         }
-        Ok(Facts { amount: self.amount(facts, seen)?.map(|amounts| amounts.total), ..facts })
+        Ok(Variables { amount: self.amount(facts, seen)?.map(|amounts| amounts.total), ..facts })
     }
 }
 

@@ -14,8 +14,8 @@ fn compile(rest: &str) -> Result<Rules, Problem> {
     Rules::compile(&Contract::parse(&source).unwrap(), &source)
 }
 
-fn facts(arguments: &Value) -> Facts<'_> {
-    Facts::of(arguments)
+fn facts(arguments: &Value) -> Variables<'_> {
+    Variables::of(arguments)
 }
 
 fn seen(resources: &[Value]) -> Vec<Resource> {

@@ -1,46 +1,39 @@
 //! `/metrics`. Counters are this process's; gauges are read at each scrape.
 
-use std::sync::Arc;
-
-use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
-use axum::response::IntoResponse;
+use axum::response::{IntoResponse, Response};
 use prometheus_client::encoding::prometheus_text;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry as Metrics;
-use utoipa_axum::routes;
 
-use super::{App, Routes};
+use super::dispatch::Admitted;
+use super::problem::Rejection;
 use crate::api::ProviderState;
 use crate::model::alert::Topic;
-use crate::model::problem::{Outcome, ProblemCode};
+use crate::model::problem::ProblemCode;
+use crate::server::App;
 use crate::store::{Store, Stored};
 
 type Gauges = Family<[(&'static str, String); 1], Gauge>;
 
-pub fn routes() -> Routes {
-    Routes::new().routes(routes!(metrics))
-}
-
-/// Counts and timings, in Prometheus's text format.
-#[utoipa::path(get, path = "/metrics", responses((status = OK, body = str)))]
-async fn metrics(State(app): State<Arc<App>>) -> Outcome<impl IntoResponse> {
+pub async fn scrape(Admitted { app, .. }: Admitted) -> Result<Response, Rejection> {
     let mut all = Metrics::with_prefix("sayso");
     add_counters(&mut all, &app);
     add_providers(&mut all, &app);
     // A scrape matters most while the store is down, so it answers all the same.
-    let up = add_queues(&mut all, app.registry.store()).await.is_ok();
+    let up = add_queues(&mut all, &app.services.store).await.is_ok();
     all.register("store_up", "Whether the store could be read", ConstGauge::new(i64::from(up)));
 
     let mut text = String::new();
     prometheus_text::encode(&mut text, &all)
         .map_err(|_| ProblemCode::Unavailable.because("the metrics cannot be written"))?;
-    Ok(([(CONTENT_TYPE, prometheus_text::CONTENT_TYPE)], text))
+    Ok(([(CONTENT_TYPE, prometheus_text::CONTENT_TYPE)], text).into_response())
 }
 
 fn add_counters(all: &mut Metrics, app: &App) {
-    let (broker, store) = (app.broker.meters(), app.registry.store().meters());
+    let broker = &app.services.broker.meters;
+    let store = app.services.store.meters();
     all.register("decisions", "Answers to agents' calls", broker.decisions.clone());
     all.register("denials", "Denied calls", broker.denials.clone());
     all.register("effects", "Effects of writes, as recorded", broker.effects.clone());
@@ -50,7 +43,7 @@ fn add_counters(all: &mut Metrics, app: &App) {
     all.register("commit_duration_seconds", help, store.commit_seconds.clone());
     all.register("transactions", "Committed transactions", store.transactions.clone());
     all.register("commit_failures", "Batches that could not be written", store.failures.clone());
-    let running = ConstGauge::new(app.broker.calls_running() as i64);
+    let running = ConstGauge::new(app.services.recovery.running.count() as i64);
     all.register("calls_running", "Calls that this server has sent and not finished", running);
     let build = Gauges::default();
     build.get_or_create(&[("version", env!("CARGO_PKG_VERSION").into())]).set(1);
@@ -59,7 +52,7 @@ fn add_counters(all: &mut Metrics, app: &App) {
 
 fn add_providers(all: &mut Metrics, app: &App) {
     let up = Gauges::default();
-    for provider in app.registry.upstreams().iter().map(|upstream| upstream.summary()) {
+    for provider in app.services.providers.upstreams().iter().map(|upstream| upstream.summary()) {
         let answers = provider.state == ProviderState::Up;
         up.get_or_create(&[("provider", provider.id.to_string())]).set(answers.into());
     }

@@ -5,11 +5,11 @@ use std::net::SocketAddr;
 use url::Url;
 
 use super::{Config, File};
+use crate::identity::sso::{Sso, SsoTable};
 use crate::model::secret::Secret;
 use crate::model::source::{FileError, Source};
 use crate::net::is_confidential;
-use crate::registry::settings::parse_http_url;
-use crate::registry::sso::{Sso, SsoTable};
+use crate::providers::settings::parse_http_url;
 use crate::server::home::local_url;
 use crate::server::tls::Credentials;
 

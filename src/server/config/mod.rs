@@ -12,8 +12,9 @@ use serde::Deserialize;
 use url::Url;
 
 use super::home::{CONFIG_FILE, DATABASE_FILE};
-use super::paging::{self, NotifyTable, Receiver};
 use super::tls::TlsTable;
+use crate::alerts::{self, NotifyTable, Receiver};
+use crate::identity::sso::SsoTable;
 use crate::mcp::guard::Allowed;
 use crate::model::ids::{Environment, ProviderName};
 use crate::model::limits::Limits;
@@ -21,8 +22,7 @@ use crate::model::retention::Retention;
 use crate::model::secret::Secret;
 use crate::model::source::{FileError, Source};
 use crate::model::time::Span;
-use crate::registry::settings::{ProviderSettings, ProviderTable, Template, parse_origin};
-use crate::registry::sso::SsoTable;
+use crate::providers::settings::{ProviderSettings, ProviderTable, Template, parse_origin};
 use crate::store::Location;
 
 const LISTEN: &str = "127.0.0.1:7340";
@@ -138,7 +138,7 @@ impl Config {
     }
 
     pub fn receivers(&self) -> Result<Vec<Receiver>, FileError> {
-        paging::receivers(&self.notify, &self.source)
+        alerts::receivers(&self.notify, &self.source)
     }
 
     /// The keys that differ from `other`'s and that a reload does not apply.

@@ -15,10 +15,10 @@ mod terminal;
 
 use sayso::model::call::CallState;
 use sayso::model::ids::CallId;
+use seat::Seat;
 use serde_json::json;
 
 use crate::support::{Agent, Mock, Site, contract};
-use seat::Seat;
 
 /// A server with one admitted write, and an agent that may ask for it.
 struct Office {

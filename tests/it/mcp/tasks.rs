@@ -2,7 +2,7 @@
 
 use futures_util::future::join_all;
 use sayso::model::approval::Scope;
-use sayso::model::call::CallState;
+use sayso::model::call::{CallState, CallStatus};
 use sayso::model::ids::CallId;
 use sayso::model::time::{Clock, SystemClock};
 use serde_json::{Value, json};

@@ -1,7 +1,7 @@
 //! Whose word counts, how many it takes, and what voids it.
 
 use sayso::demo::shop::Order;
-use sayso::model::call::CallState;
+use sayso::model::call::{CallState, CallStatus};
 use sayso::model::effect::EffectState;
 use sayso::model::reason::Reason;
 use sayso::policy::cedar::DEFAULT_POLICY;

@@ -2,7 +2,7 @@
 
 use sayso::api::CallDetail;
 use sayso::demo::shop::Fault;
-use sayso::model::call::CallState;
+use sayso::model::call::{CallState, CallStatus};
 use sayso::model::effect::{EffectState, Reported};
 use sayso::model::ids::CallId;
 use sayso::model::incident::IncidentKind;

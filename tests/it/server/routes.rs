@@ -2,6 +2,9 @@ use std::collections::BTreeSet;
 
 use regex::Regex;
 use reqwest::Method;
+use sayso::api::endpoints;
+use sayso::api::route::{Access, Signing, Verb};
+use sayso::model::user::Role;
 use serde_json::{Value, json};
 
 use super::{request, token_of};
@@ -111,22 +114,45 @@ async fn each_route_takes_the_roles_that_it_should() {
     }
 }
 
+/// The roles that the table names get past the door, and no other does. Each request is empty and
+/// about nothing that exists, and carries no signature.
+#[tokio::test]
+async fn each_row_of_the_table_lets_in_just_its_roles_and_none_acts_unsigned() {
+    let site = Site::start("").await;
+    let description = description(&site).await;
+    for role in Role::ALL {
+        let person = site.person(role.as_str(), &[role.as_str()], &["owners"]).await;
+        for route in endpoints::ALL {
+            let method = if route.method == Verb::Get { Method::GET } else { Method::POST };
+            let described = &description["paths"][route.path][method.as_str().to_lowercase()];
+            assert!(described.is_object(), "{}", route.name);
+            let is_let_in = match route.access {
+                Access::Roles(roles) => roles.contains(role),
+                Access::Login => continue,
+                Access::Person | Access::Public | Access::Probe => true,
+            };
+            let sent = request(&site, method, route.path_to("none").trim_start_matches('/'));
+            let response =
+                sent.bearer_auth(token_of(&person)).json(&json!({})).send().await.unwrap();
+            let status = response.status();
+            let said =
+                if status.is_success() { String::new() } else { response.text().await.unwrap() };
+            let what = format!("{role} at {}: {status} {said}", route.name);
+            assert_eq!(status == 403 && said.contains("this takes the"), !is_let_in, "{what}");
+            assert!(!status.is_server_error() && !said.contains("there is no route"), "{what}");
+            assert!(route.signing != Signing::Required || !status.is_success(), "{what}");
+        }
+    }
+}
+
 #[tokio::test]
 async fn the_description_covers_every_route_of_the_client() {
     let site = Site::start("").await;
     let description = description(&site).await;
     let described: BTreeSet<_> =
         operations(&description).iter().map(|(_, path, _)| with_parameters(path, "{}")).collect();
-    let route = Regex::new(r#""(v1/[^"?]*)["?]"#).unwrap();
-    let mut used = BTreeSet::new();
-    for file in walkdir::WalkDir::new(concat!(env!("CARGO_MANIFEST_DIR"), "/src/client")) {
-        let text = std::fs::read_to_string(file.unwrap().path()).unwrap_or_default();
-        let paths = route.captures_iter(&text).map(|found| format!("/{}", &found[1]));
-        // A path that ends in a named action stands for several.
-        used.extend(
-            paths.filter(|it| !it.ends_with("{action}")).map(|it| with_parameters(&it, "{}")),
-        );
-    }
+    let used: BTreeSet<_> =
+        endpoints::ALL.iter().map(|it| with_parameters(it.path, "{}")).collect();
     assert!(used.len() > 30);
     assert_eq!(used.difference(&described).collect::<Vec<_>>(), Vec::<&String>::new());
 

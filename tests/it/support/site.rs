@@ -4,7 +4,7 @@ use std::fs::File;
 use std::sync::Arc;
 
 use sayso::api::{CallDetail, CapabilityDetail, NewDelegation, NewUser};
-use sayso::model::call::{Call, CallState};
+use sayso::model::call::{CallState, CallView as Call};
 use sayso::model::ids::CallId;
 use sayso::model::listing::Listing;
 use sayso::model::source::Source;

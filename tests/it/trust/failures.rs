@@ -2,7 +2,7 @@
 
 use std::future::ready;
 
-use sayso::model::call::CallState;
+use sayso::model::call::{CallState, CallStatus};
 use sayso::model::effect::EffectState;
 use sayso::model::ids::CallId;
 use sayso::model::incident::IncidentKind;

@@ -16,7 +16,7 @@ use sayso::demo::samples;
 use sayso::demo::shop::{Door, Fault, Habit};
 use sayso::ledger::RecordKind;
 use sayso::model::approval::{Bounds, Scope};
-use sayso::model::call::Call;
+use sayso::model::call::{CallStatus, CallView as Call};
 use sayso::model::listing::Listing;
 use sayso::model::time::{Clock, Span};
 use serde_json::{Value, json};

@@ -1,0 +1,257 @@
+//! Authority as of one epoch, in memory, so that the first gates need no query.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use serde_json::Value;
+
+use super::Authority;
+use crate::identity::sso::AgentRefusal;
+use crate::model::capability::{Capability, Epoch, Lifecycle, PinDigests};
+use crate::model::contract::{Contract, Observer};
+use crate::model::delegation::{Delegation, Terms};
+use crate::model::digest::Digest;
+use crate::model::ids::DelegationId;
+use crate::model::problem::{Outcome, Problem};
+use crate::model::secret::Secret;
+use crate::model::source::Source;
+use crate::model::stop::Stop;
+use crate::model::sync::lock;
+use crate::model::text::Text;
+use crate::policy::cedar::Policies;
+use crate::policy::rules::Rules;
+use crate::policy::schema::InputSchema;
+
+/// Past this many, the cached delegations are forgotten and read again as they are used.
+const CACHED_DELEGATIONS: usize = 10_000;
+
+pub struct Snapshot {
+    pub epoch: Epoch,
+    pub policies: Arc<Policies>,
+    pub policy_digest: Digest,
+    pub stops: Vec<Stop>,
+    /// Under each name, the version that bears it, or else the last one that did.
+    by_name: BTreeMap<String, Arc<ActiveVersion>>,
+    by_digest: HashMap<Digest, Arc<ActiveVersion>>,
+    delegations: Mutex<Delegations>,
+}
+
+#[derive(Default)]
+struct Delegations {
+    by_id: HashMap<DelegationId, Arc<Delegation>>,
+    by_token: HashMap<Digest, DelegationId>,
+    by_subject: HashMap<Text, Arc<Delegation>>,
+}
+
+/// A capability version, ready for the gates.
+pub struct ActiveVersion {
+    pub capability: Arc<Capability>,
+    /// Whether it is known to have served a call.
+    pub has_served: AtomicBool,
+    fixed: Arc<Fixed>,
+}
+
+/// What follows from a version's digest alone, and so outlives a snapshot.
+struct Fixed {
+    definition: Arc<Value>,
+    pin: PinDigests,
+    observer_pin: Option<PinDigests>,
+    compiled: OnceLock<Result<Compiled, Text>>,
+}
+
+pub struct Compiled {
+    pub rules: Rules,
+    pub schema: InputSchema,
+}
+
+impl ActiveVersion {
+    pub fn new(capability: Capability) -> Self {
+        let mut definition = capability.pin.definition.clone();
+        if let Some(name) = definition.get_mut("name") {
+            *name = capability.name.raw().into();
+        }
+        let fixed = Fixed {
+            definition: Arc::new(definition),
+            pin: capability.pin.digests(),
+            observer_pin: capability.observer_pin.as_ref().map(|pin| pin.digests()),
+            compiled: OnceLock::new(),
+        };
+        Self::with(capability, Arc::new(fixed))
+    }
+
+    fn with(capability: Capability, fixed: Arc<Fixed>) -> Self {
+        let has_served = capability.first_served_at.is_some().into();
+        Self { capability: Arc::new(capability), has_served, fixed }
+    }
+
+    pub fn contract(&self) -> &Contract {
+        &self.capability.contract
+    }
+
+    /// The pinned definition, under the name that agents see.
+    pub fn definition(&self) -> &Arc<Value> {
+        &self.fixed.definition
+    }
+
+    pub fn pins(&self) -> (PinDigests, Option<PinDigests>) {
+        (self.fixed.pin, self.fixed.observer_pin)
+    }
+
+    /// Compiled at first use, so that start-up does not wait for a thousand schemas.
+    pub fn compiled(&self) -> Result<&Compiled, &Text> {
+        let compile = || {
+            let Capability { id, contract, contract_text, .. } = &*self.capability;
+            let source = Source::new(id.as_str(), contract_text.raw());
+            Ok(Compiled {
+                rules: Rules::compile(contract, &source).map_err(|error| error.to_string())?,
+                schema: InputSchema::compile(self.capability.input_schema())?,
+            })
+        };
+        self.fixed.compiled.get_or_init(compile).as_ref()
+    }
+}
+
+impl Snapshot {
+    pub fn named(&self, name: &str) -> Option<&Arc<ActiveVersion>> {
+        self.by_name.get(name)
+    }
+
+    pub fn version(&self, digest: Digest) -> Option<&Arc<ActiveVersion>> {
+        self.by_digest.get(&digest)
+    }
+
+    /// Every version that was ever admitted.
+    pub fn versions(&self) -> impl Iterator<Item = &Capability> {
+        self.by_digest.values().map(|active| &*active.capability)
+    }
+
+    /// The versions that are admitted or suspended, by name.
+    pub fn live(&self) -> impl Iterator<Item = &Arc<ActiveVersion>> {
+        self.by_name.values().filter(|active| active.capability.state != Lifecycle::Retired)
+    }
+
+    pub fn stop_on_lookup(&self, terms: &Terms, observer: &Observer) -> Option<&Stop> {
+        self.stops.iter().find(|stop| stop.scope.catches_lookup(terms, &observer.provider))
+    }
+
+    fn remember(&self, delegation: Delegation, token: Option<Digest>) -> Arc<Delegation> {
+        let mut cached = lock(&self.delegations);
+        if cached.by_id.len() >= CACHED_DELEGATIONS {
+            *cached = Delegations::default();
+        }
+        let delegation = Arc::new(delegation);
+        cached.by_token.extend(token.map(|token| (token, delegation.id.clone())));
+        cached.by_id.insert(delegation.id.clone(), delegation.clone());
+        delegation
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Cache {
+    newest: Mutex<Option<Arc<Snapshot>>>,
+    loading: tokio::sync::Mutex<()>,
+}
+
+impl Authority {
+    /// A snapshot no older than the last commit that this server knows of.
+    pub async fn snapshot(&self) -> Outcome<Arc<Snapshot>> {
+        let wanted = self.store.head().epoch;
+        let newest = || lock(&self.snapshots.newest).clone();
+        if let Some(snapshot) = newest().filter(|it| it.epoch >= wanted) {
+            return Ok(snapshot);
+        }
+        let _alone = self.snapshots.loading.lock().await;
+        match newest() {
+            Some(snapshot) if snapshot.epoch >= wanted => Ok(snapshot),
+            older => {
+                let snapshot = Arc::new(Box::pin(self.load_snapshot(older.as_deref())).await?);
+                *lock(&self.snapshots.newest) = Some(snapshot.clone());
+                Ok(snapshot)
+            }
+        }
+    }
+
+    /// The epoch is read first. What follows may be newer, but then no decision made on it commits.
+    async fn load_snapshot(&self, older: Option<&Snapshot>) -> Outcome<Snapshot> {
+        let mut db = self.store.read().await?;
+        let epoch = db.head().await?.epoch;
+        let policy = db.policy().await?.ok_or_else(|| Problem::not_found("policy", "in force"))?;
+        let (stops, versions) = (db.active_stops().await?, db.versions().await?);
+        drop(db);
+
+        let policies = match older.filter(|older| older.policy_digest == policy.digest) {
+            Some(older) => older.policies.clone(),
+            None => Arc::new(Policies::parse(&Source::new("policy", policy.text.raw()))?),
+        };
+        let (mut by_name, mut by_digest) =
+            (BTreeMap::<String, Arc<ActiveVersion>>::new(), HashMap::new());
+        for version in versions.into_iter().filter(|version| version.admission.is_some()) {
+            let active = Arc::new(match older.and_then(|older| older.version(version.digest)) {
+                Some(known) => ActiveVersion::with(version, known.fixed.clone()),
+                None => ActiveVersion::new(version),
+            });
+            let name = active.capability.name.raw();
+            if by_name.get(name).is_none_or(|other| other.capability.state == Lifecycle::Retired) {
+                by_name.insert(name.to_owned(), active.clone());
+            }
+            by_digest.insert(active.capability.digest, active);
+        }
+        let (policy_digest, delegations) = (policy.digest, Mutex::default());
+        Ok(Snapshot { epoch, policies, policy_digest, stops, by_name, by_digest, delegations })
+    }
+
+    /// The delegation of an agent's token or JWT, alive or not.
+    pub async fn delegation_of(&self, token: &Secret) -> Result<DelegationId, AgentRefusal> {
+        let subject = match self.people.sso() {
+            Some(sso) => sso.agent_of(token, self.store.now()).await.transpose()?,
+            None => None,
+        };
+        let found = match &subject {
+            Some(subject) => self.delegation_to(subject).await,
+            None => self.bearer_of(token).await,
+        };
+        found.map_err(AgentRefusal::Store)?.ok_or_else(|| {
+            AgentRefusal::Invalid(match subject {
+                Some(subject) => format!("no delegation has the subject {subject}"),
+                None => "this is no delegation's token".into(),
+            })
+        })
+    }
+
+    async fn bearer_of(&self, token: &Secret) -> Outcome<Option<DelegationId>> {
+        let (snapshot, hash) = (self.snapshot().await?, token.hash());
+        if let Some(id) = lock(&snapshot.delegations).by_token.get(&hash) {
+            return Ok(Some(id.clone()));
+        }
+        let found = self.store.read().await?.delegation_by_token(hash).await?;
+        Ok(found.map(|delegation| snapshot.remember(delegation, Some(hash)).id.clone()))
+    }
+
+    /// The delegation of an agent that the identity provider knows as `subject`, alive or not.
+    async fn delegation_to(&self, subject: &Text) -> Outcome<Option<DelegationId>> {
+        let snapshot = self.snapshot().await?;
+        let known = lock(&snapshot.delegations).by_subject.get(subject).cloned();
+        // A dead one may have been followed by another, since issuing raises no epoch.
+        if let Some(alive) = known.filter(|it| it.check_alive(self.store.now()).is_ok()) {
+            return Ok(Some(alive.id.clone()));
+        }
+        let found = self.store.read().await?.delegation_by_subject(subject).await?;
+        let Some(found) = found.map(|it| snapshot.remember(it, None)) else { return Ok(None) };
+        lock(&snapshot.delegations).by_subject.insert(subject.clone(), found.clone());
+        Ok(Some(found.id.clone()))
+    }
+
+    /// A delegation as of a snapshot. Its `spent` may be out of date.
+    pub async fn delegation_in(
+        &self,
+        snapshot: &Snapshot,
+        id: &DelegationId,
+    ) -> Outcome<Arc<Delegation>> {
+        if let Some(delegation) = lock(&snapshot.delegations).by_id.get(id) {
+            return Ok(delegation.clone());
+        }
+        let found = self.store.read().await?.delegation(id).await?;
+        Ok(snapshot.remember(found.ok_or_else(|| Problem::not_found("delegation", id))?, None))
+    }
+}

@@ -1,0 +1,247 @@
+//! People's word on a call: approve, deny, settle.
+
+use std::sync::Arc;
+
+use super::broker::Broker;
+use crate::api::{Approve, Deny, Settle};
+use crate::authority::Authority;
+use crate::gates::authorize::{guarding_incident, requesters, why_held};
+use crate::gates::doubts;
+use crate::ledger::Event;
+use crate::model::approval::{Approval, Bounds, Grant, GrantState, Hold, Scope};
+use crate::model::call::{Call, CallStatus, Ending, Stage};
+use crate::model::contract::Contract;
+use crate::model::delegation::Delegation;
+use crate::model::digest::Digest;
+use crate::model::effect::Settlement;
+use crate::model::ids::{CallId, GrantId};
+use crate::model::problem::{Outcome, Problem};
+use crate::model::reason::Reason;
+use crate::model::signature::Signed;
+use crate::model::text::Text;
+use crate::model::time::Timestamp;
+use crate::model::user::{Remark, User};
+use crate::refuse;
+use crate::store::{Db, Store, Stored, Tx};
+
+pub struct Decisions {
+    pub store: Arc<Store>,
+    pub authority: Arc<Authority>,
+    pub broker: Arc<Broker>,
+}
+
+impl Decisions {
+    /// A signature that would not count is refused here. The authorize gate counts them all again.
+    pub async fn approve(
+        &self,
+        me: &User,
+        id: &CallId,
+        terms: Approve,
+        signed: Signed,
+    ) -> Outcome<()> {
+        self.store.catch_up().await?;
+        let snapshot = self.authority.snapshot().await?;
+        let mut tx = self.store.begin().await?;
+        let now = tx.now();
+        let mut call = as_shown(&mut tx, me, id, terms.digest).await?;
+        let version = call.request.version.and_then(|digest| snapshot.version(digest));
+        let delegation = tx.delegation(&call.request.delegation).await?;
+        if let (Some(version), Some(delegation)) = (version, &delegation)
+            && let Some(news) =
+                refresh_hold(&mut tx, &mut call, version.contract(), delegation).await?
+        {
+            call.check_approver(me, now)?;
+            tx.put_call(&call);
+            tx.commit().await?;
+            refuse!(Stale, "{} Look at {id} again", news.raw());
+        }
+        let mut hold = call.check_approver(me, now)?.clone();
+        let budget = delegation.as_ref().and_then(|it| it.terms.budget.zip(it.spent));
+        if let (Some(earlier), Some(amount), Some((budget, spent))) =
+            (&hold.doubt, call.request.amount, budget)
+            && !amount.fits(spent.minor, budget)
+        {
+            refuse!(
+                Conflict,
+                "the budget has no room for both this and {earlier}. If that did not happen, first \
+                 run `sayso calls settle {earlier} --not-happened`"
+            );
+        }
+        hold.check_scope(&terms.scope, &call.request)?;
+        if let Some(Err(ended)) = delegation.as_ref().map(|it| it.check_alive(now)) {
+            refuse!(Conflict, "{id} can no longer run. {}", ended.message.raw());
+        }
+        if terms.expires_at <= now {
+            refuse!(Invalid, "the approval would already have expired, at {}", terms.expires_at);
+        }
+
+        for earlier in std::mem::take(&mut hold.approvals) {
+            let signer = tx.user(&earlier.by).await?;
+            let belongs = signer.zip(call.owner()).is_some_and(|(it, owner)| it.owns(owner));
+            if belongs && earlier.expires_at > now && !earlier.by.is_among(&hold.barred) {
+                hold.approvals.push(earlier);
+            }
+        }
+        let Approve { scope, expires_at, reason, .. } = terms;
+        hold.approvals.push(Approval { by: me.id.clone(), at: now, scope, expires_at, reason });
+        tx.record(me, id, Event::ApprovalSigned { signed });
+        if hold.approvals.len() >= hold.quorum.into() {
+            let expiries = hold.approvals.iter().map(|approval| approval.expires_at);
+            let until =
+                expiries.chain(delegation.map(|it| it.terms.expires_at)).min().unwrap_or(now);
+            call.approve(until);
+            if let Some(grant) = standing_grant(&call, &hold, until, now) {
+                tx.put_grant(&grant).await?;
+                call.grant = Some(grant.id.clone());
+                tx.record(me, grant.id.clone(), Event::GrantIssued { grant });
+            }
+        }
+        call.hold = Some(hold);
+        tx.put_call(&call);
+        tx.commit().await?;
+        self.broker.run_on_approval(&call);
+        Ok(())
+    }
+
+    pub async fn deny(&self, me: &User, id: &CallId, terms: Deny, signed: Signed) -> Outcome<()> {
+        if terms.reason.is_blank() {
+            refuse!(Invalid, "give a reason: the agent is told it");
+        }
+        let mut tx = self.store.begin().await?;
+        let now = tx.now();
+        let mut call = as_shown(&mut tx, me, id, terms.digest).await?;
+        let mut hold = call.check_denier(me, now)?.clone();
+        let why = Remark::new(Some(me), now, terms.reason);
+        tx.record(me, id, Event::DenialSigned { signed });
+        // A grant that was signed on this call does not outlive an owner's no to it.
+        if let Some(grant) = &call.grant
+            && let Some(grant) = tx.grant(grant).await?.filter(|it| it.state != GrantState::Revoked)
+        {
+            tx.record(me, &grant.id, Event::GrantRevoked { reason: why.reason.clone() });
+            tx.put_grant(&Grant {
+                state: GrantState::Revoked,
+                revocation: Some(why.clone()),
+                ..grant
+            })
+            .await?;
+        }
+        let message = format!("A person denied it: {}", why.reason.raw());
+        hold.denial = Some(why);
+        call.hold = Some(hold);
+        call.end(Ending::Denied, Reason::DeniedByOwner.because(message), now);
+        tx.put_call(&call);
+        Ok(tx.commit().await?)
+    }
+
+    /// Says whether a doubtful call happened. Its incident stays open until it is resolved.
+    pub async fn settle(
+        &self,
+        me: &User,
+        id: &CallId,
+        settle: Settle,
+        signed: Signed,
+    ) -> Outcome<()> {
+        let mut tx = self.store.begin().await?;
+        let mut call = find(&mut tx, me, id).await?;
+        if let Some(owner) = call.owner() {
+            me.require_owner(owner)?;
+        }
+        if let Some(Settlement { remark, .. }) = call.settlement() {
+            let by = remark.by.as_ref().map_or("reading the resource", |name| name.as_str());
+            refuse!(Conflict, "{id} was already settled by {by}");
+        }
+        if !call.can_be_settled() {
+            let state = if call.is_in_flight() { "still in flight" } else { call.state().as_str() };
+            refuse!(Conflict, "{id} is {state}, and there is no doubt to settle");
+        }
+        let Settle { happened, reason } = settle;
+        tx.record(
+            me,
+            id,
+            Event::CallSettled { happened, reason: reason.clone(), signed: Some(signed) },
+        );
+        if call.effect().is_some_and(|effect| effect.unconfirmed) {
+            doubts::close(&mut tx, &call, happened).await?;
+        }
+        if let Some(finished) = call.finished_mut() {
+            finished
+                .settle(Settlement { happened, remark: Remark::new(Some(me), tx.now(), reason) });
+        }
+        if !happened {
+            tx.release_amount(&call).await?;
+        }
+        tx.put_call(&call);
+        tx.update_incidents_of(&call).await?;
+        Ok(tx.commit().await?)
+    }
+}
+
+/// Brings a held call's hold up to date. If a doubt has arisen that its approver cannot have seen,
+/// says so.
+async fn refresh_hold(
+    db: &mut Db,
+    call: &mut Call,
+    contract: &Contract,
+    delegation: &Delegation,
+) -> Stored<Option<Text>> {
+    let (Stage::Held { why, .. }, Some(hold)) = (&mut call.stage, &mut call.hold) else {
+        return Ok(None);
+    };
+    let doubt =
+        doubts::find(db, contract, &call.request, call.repeat).await?.map(|doubt| doubt.call);
+    let is_news = doubt.is_some() && hold.doubt != doubt;
+    hold.note_incident(guarding_incident(db, contract, &call.request).await?);
+    hold.note_doubt(doubt);
+    if !contract.allows_self_approval() {
+        hold.barred = requesters(db, delegation).await?;
+    }
+    if is_news {
+        *why = why_held(hold, &call.rules);
+    }
+    Ok(is_news.then(|| why.message.clone()))
+}
+
+async fn find(tx: &mut Tx, me: &User, id: &CallId) -> Outcome<Call> {
+    let call = tx.call(id).await?.filter(|call| me.sees_issue_of(&call.issuer));
+    call.ok_or_else(|| Problem::not_found("call", id))
+}
+
+async fn as_shown(tx: &mut Tx, me: &User, id: &CallId, digest: Digest) -> Outcome<Call> {
+    let call = find(tx, me, id).await?;
+    if call.digest != digest {
+        refuse!(Stale, "{id} has the digest {}, not {digest}; look at it again", call.digest);
+    }
+    Ok(call)
+}
+
+/// What all of the signers agreed to, if each of them chose a standing scope.
+fn standing_grant(
+    call: &Call,
+    hold: &Hold,
+    expires_at: Timestamp,
+    now: Timestamp,
+) -> Option<Grant> {
+    let bounds = hold.approvals.iter().map(|approval| match &approval.scope {
+        Scope::Standing(bounds) => Some(bounds.clone()),
+        Scope::Once => None,
+    });
+    let request = &call.request;
+    let mut grant = Grant {
+        id: GrantId::generate(now),
+        state: GrantState::Active,
+        call: call.id.clone(),
+        delegation: request.delegation.clone(),
+        agent: request.agent.clone(),
+        capability: request.capability.clone()?,
+        version: request.version?,
+        owner: call.owner()?.clone(),
+        signers: hold.approvals.iter().map(|approval| approval.by.clone()).collect(),
+        bounds: bounds.collect::<Option<Vec<_>>>()?.into_iter().reduce(Bounds::intersect)?,
+        expires_at,
+        used: 0,
+        spent: None,
+        revocation: None,
+    };
+    grant.draw(request.amount);
+    Some(grant)
+}

@@ -1,0 +1,10 @@
+//! A call's life around the gates: the broker that takes it through them, its wait for people,
+//! their decisions, its recovery after a crash, and its record.
+
+pub mod broker;
+pub mod decisions;
+pub mod hold;
+pub mod incidents;
+pub mod records;
+pub mod recovery;
+pub mod tasks;

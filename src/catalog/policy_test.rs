@@ -1,0 +1,140 @@
+//! Trying a policy without applying it: its names and types, the contracts' cases, recent calls.
+
+use std::sync::Arc;
+
+use super::Capabilities;
+use crate::api::{PolicyAnswer, PolicyCase, PolicyChange, PolicyReport};
+use crate::authority::{ActiveVersion, Snapshot};
+use crate::gates::authorize::{Decision, Disposition, Facts, PolicyContext, decide};
+use crate::gates::invocation::Invocation;
+use crate::model::call::{Call, Part};
+use crate::model::contract::Expectation;
+use crate::model::digest::Digest;
+use crate::model::problem::{Outcome, ProblemCode};
+use crate::model::source::Source;
+use crate::model::user::User;
+use crate::policy::cedar::{Policies, Validation};
+
+/// Counted for each capability, so that a busy read does not crowd out a rare payment.
+const RECENT_CALLS: usize = 200;
+
+impl Capabilities {
+    pub async fn test_policy(&self, me: &User, source: Source) -> Outcome<PolicyReport> {
+        let policies = &Arc::new(Policies::parse(&source)?);
+        self.store.catch_up().await?;
+        let (snapshot, digest) =
+            (self.authority.snapshot().await?, Digest::of_bytes(source.text.as_bytes()));
+        let Validation { errors, warnings } =
+            self.validate_policy(&snapshot, source, policies.clone()).await?;
+        let mut report = PolicyReport {
+            digest,
+            passed: false,
+            errors,
+            warnings,
+            cases: vec![],
+            replayed: 0,
+            skipped: 0,
+            changes: vec![],
+        };
+        for active in snapshot.live() {
+            let version = &active.capability;
+            if !version.contract.cases.is_empty() {
+                let results = self.qualifier.try_cases(policies, me, version).await?.into_iter();
+                let case = |result| PolicyCase { capability: version.id.clone(), result };
+                // The generated cases that follow are all decided before policy is asked.
+                report.cases.extend(results.take(version.contract.cases.len()).map(case));
+            }
+            let recent = self.store.read().await?.recent_calls(&version.id, RECENT_CALLS).await?;
+            for call in recent.into_iter().filter(Call::reached_policy) {
+                let then = call.request.version.and_then(|digest| snapshot.version(digest));
+                self.replay(me, &snapshot, policies, then.unwrap_or(active), call, &mut report)
+                    .await?;
+            }
+        }
+        report.changes.sort_by(|a, b| b.call.cmp(&a.call));
+        report.passed = report.errors.is_empty() && report.cases.iter().all(PolicyCase::passed);
+        Ok(report)
+    }
+
+    async fn validate_policy(
+        &self,
+        snapshot: &Snapshot,
+        source: Source,
+        policies: Arc<Policies>,
+    ) -> Outcome<Validation> {
+        let admitted: Vec<_> = snapshot.live().map(|active| (*active.capability).clone()).collect();
+        let versions = self.store.read().await?.versions().await?;
+        let known: Vec<_> = versions.into_iter().map(|version| version.id).collect();
+        let validate = move || policies.validate(&source, &admitted, &known);
+        let trouble = |cause: String| {
+            ProblemCode::Unavailable.because(format!("the policy could not be checked: {cause}"))
+        };
+        let ended = tokio::task::spawn_blocking(validate).await;
+        ended.map_err(|it| trouble(it.to_string()))?.map_err(|it| trouble(it.to_string()))
+    }
+
+    /// Decides a recorded call again under both policy sets, as things stood when it was made.
+    async fn replay(
+        &self,
+        me: &User,
+        snapshot: &Snapshot,
+        policies: &Policies,
+        active: &ActiveVersion,
+        call: Call,
+        report: &mut PolicyReport,
+    ) -> Outcome<()> {
+        let capability = &active.capability;
+        let mut arguments = serde_json::Value::Null;
+        if policies.read_arguments(capability) || snapshot.policies.read_arguments(capability) {
+            // A policy can ask anything of the arguments, so its answer is as private as they are.
+            let stored = match call.payloads_for(me) {
+                Some(access) => {
+                    self.store.read().await?.payload_for_person(access, Part::Arguments).await?
+                }
+                None => None,
+            };
+            let Some(stored) = stored else {
+                report.skipped += 1;
+                return Ok(());
+            };
+            arguments = stored.value;
+        }
+        let delegation = self.authority.delegation_in(snapshot, &call.request.delegation).await?;
+        let invocation =
+            Invocation::trial(active, &delegation.terms, &arguments, &self.instance.limits);
+        let answer_of = |policies| {
+            let environment = &self.instance.environment;
+            let context = PolicyContext { policies, environment, now: call.created_at };
+            answer(decide(&Facts::of_trial(
+                invocation,
+                context,
+                &call.request,
+                call.limit.as_ref(),
+            )))
+        };
+        let before = answer_of(&snapshot.policies);
+        let after = answer_of(policies);
+        report.replayed += 1;
+        if before.quorum != after.quorum {
+            report.changes.push(PolicyChange {
+                call: call.id,
+                capability: capability.id.clone(),
+                agent: call.request.agent,
+                amount: call.request.amount,
+                before,
+                after,
+            });
+        }
+        tokio::task::coop::consume_budget().await;
+        Ok(())
+    }
+}
+
+fn answer(Decision { rules, disposition }: Decision) -> PolicyAnswer {
+    let (decision, quorum, error) = match disposition {
+        Disposition::Allow(_) => (Expectation::Allowed, Some(0), None),
+        Disposition::Hold(hold) => (Expectation::Held, Some(hold.quorum), None),
+        Disposition::Deny(denial) => (Expectation::Denied, None, denial.detail),
+    };
+    PolicyAnswer { decision, quorum, rules: rules.into_iter().map(|rule| rule.id).collect(), error }
+}

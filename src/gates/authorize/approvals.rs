@@ -1,0 +1,121 @@
+//! Approvals: count people's signatures on a call, draw on a standing grant, or ask them.
+
+use super::facts::{Basis, Earlier, Records};
+use super::{Disposition, Facts};
+use crate::model::approval::{Grant, Hold, Scope};
+use crate::model::call::{Call, CallState, CallStatus, Rule};
+use crate::model::ids::{CallId, UserName};
+use crate::model::reason::{Denial, Explanation, Reason};
+
+/// Whose word lets a call run.
+#[derive(Default)]
+pub struct Consent {
+    pub quorum: u8,
+    pub approvers: Vec<UserName>,
+    /// The call's hold, with only the signatures that count.
+    pub hold: Option<Hold>,
+    /// The grant that stands in for signatures, with this call drawn from it.
+    pub drawn: Option<Grant>,
+}
+
+/// `wanted` is how many approvals policy asks for.
+pub fn count(facts: &Facts<'_>, wanted: u8) -> Result<Disposition, Denial> {
+    let Records { earlier, incident, doubt, people, .. } = facts.records;
+    let now = facts.context.now;
+    let doubt = doubt.as_ref().map(|doubt| doubt.call.clone());
+    let replaces = replaced_approval(earlier);
+    // No policy and no grant can vouch for a call in one of these cases.
+    let needs_a_person = incident.is_some() || doubt.is_some() || replaces.is_some();
+    let quorum = wanted.max(needs_a_person.into());
+    let counts = |name: &UserName| !name.is_among(&people.barred) && people.owners.contains(name);
+
+    let mut hold = earlier.open().and_then(|call| call.hold.clone());
+    if let Some(hold) = &mut hold {
+        hold.note_incident(incident.clone());
+        hold.note_doubt(doubt.clone());
+        hold.approvals.retain(|approval| approval.expires_at > now && counts(&approval.by));
+    }
+    let approvers: Vec<_> =
+        hold.iter().flat_map(|hold| &hold.approvals).map(|it| it.by.clone()).collect();
+    if approvers.len() >= quorum.into() {
+        return Ok(Disposition::Allow(Box::new(Consent { quorum, approvers, hold, drawn: None })));
+    }
+
+    for grant in people.grants.iter().filter(|_| !needs_a_person) {
+        let approvers: Vec<_> = grant.signers.iter().filter(|name| counts(name)).cloned().collect();
+        if approvers.len() >= quorum.into() && grant.has_room_for(facts.request, now) {
+            let mut grant = grant.clone();
+            grant.draw(facts.request.amount);
+            return Ok(Disposition::Allow(Box::new(Consent {
+                quorum,
+                approvers,
+                hold,
+                drawn: Some(grant),
+            })));
+        }
+    }
+
+    let terms = &facts.invocation.contract().approval;
+    let barred = people.barred.clone();
+    let decide_by = facts.invocation.terms.expires_at.min(now + terms.decide_within);
+    if let Some((call, mut hold)) = earlier.open().zip(hold) {
+        // These signatures have made their grant, and must not make a second.
+        if call.grant.is_some() {
+            hold.approvals.iter_mut().for_each(|approval| approval.scope = Scope::Once);
+        }
+        // People who must be asked again after an approval get the full time to answer.
+        let decide_by = if call.state() == CallState::Held { hold.decide_by } else { decide_by };
+        return Ok(Disposition::Hold(Box::new(Hold { quorum, decide_by, barred, ..hold })));
+    }
+
+    let mut waiting_until = now;
+    if let Basis::Delegated { patience, .. } = facts.basis {
+        let most = facts.invocation.limits.holds_per_delegation;
+        if people.open_holds >= most as u64 {
+            return Err(Reason::TooManyHolds.because(format!(
+                "The delegation is at its limit of {most} open holds (limits.holds_per_delegation)."
+            )));
+        }
+        waiting_until = now + patience;
+    }
+    Ok(Disposition::Hold(Box::new(Hold {
+        quorum,
+        decide_by,
+        valid_for: terms.valid_for,
+        run_on_approval: terms.run_on_approval,
+        barred,
+        approvals: vec![],
+        denial: None,
+        waiting_until,
+        incident: incident.clone(),
+        replaces,
+        doubt,
+    })))
+}
+
+/// The request that somebody approved on facts that have since changed.
+fn replaced_approval(earlier: &Earlier) -> Option<CallId> {
+    match earlier {
+        Earlier::None => None,
+        Earlier::Outdated(Call { id, hold: Some(hold), .. }) if !hold.approvals.is_empty() => {
+            Some(id.clone())
+        }
+        Earlier::Open(call) | Earlier::Outdated(call) => call.hold.as_ref()?.replaces.clone(),
+    }
+}
+
+pub fn why_held(hold: &Hold, rules: &[Rule]) -> Explanation {
+    let why = match hold {
+        Hold { incident: Some(incident), .. } => Reason::OpenIncident
+            .because(format!("An earlier call on this resource is in question ({incident}).")),
+        Hold { doubt: Some(earlier), .. } => Reason::EarlierInDoubt.because(format!(
+            "The earlier {earlier} was reported as failed, but may yet take effect."
+        )),
+        Hold { replaces: Some(earlier), .. } => {
+            Reason::FactsChanged.because(format!("The facts changed after {earlier} was approved."))
+        }
+        _ => Reason::ApprovalRequired
+            .because(format!("Policy wants a person's approval.{}", Rule::stated_reasons(rules))),
+    };
+    why.explanation()
+}

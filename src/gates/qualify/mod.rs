@@ -1,0 +1,216 @@
+//! Qualify: check one exact version and dry-run its cases. The result is its receipt.
+
+mod boundaries;
+mod fields;
+mod observers;
+
+use std::sync::Arc;
+
+use serde_json::json;
+
+use self::boundaries::{Boundary, Probe, STRANGER, Seed};
+pub use self::fields::missing_field;
+pub use self::observers::used_as_observer;
+use super::authorize::{Authorizer, Trial};
+use crate::authority::{ActiveVersion, Authority, Snapshot};
+use crate::model::capability::{Capability, CaseResult, Check, EvidenceGap, Receipt};
+use crate::model::contract::{Case, Contract, Expectation, Observer};
+use crate::model::delegation::Terms;
+use crate::model::problem::{Outcome, Problem, ProblemCode};
+use crate::model::reason::{Denial, Reason};
+use crate::model::text::Text;
+use crate::model::time::Span;
+use crate::model::user::User;
+use crate::policy::cedar::Policies;
+use crate::providers::Providers;
+use crate::store::Store;
+
+pub struct Qualifier {
+    pub store: Arc<Store>,
+    pub authority: Arc<Authority>,
+    pub providers: Arc<Providers>,
+    pub authorizer: Arc<Authorizer>,
+}
+
+impl Qualifier {
+    /// Makes a receipt under the policy in force, and stores nothing. `not_served` is what the
+    /// compare gate had against the version.
+    pub async fn examine(
+        &self,
+        me: &User,
+        version: &Capability,
+        not_served: Option<Problem>,
+    ) -> Outcome<Receipt> {
+        let snapshot = self.authority.snapshot().await?;
+        self.make_receipt(&snapshot, &snapshot.policies, me, version, not_served).await
+    }
+
+    /// Runs the version's cases under a policy that is not in force.
+    pub async fn try_cases(
+        &self,
+        policies: &Policies,
+        me: &User,
+        version: &Capability,
+    ) -> Outcome<Vec<CaseResult>> {
+        let snapshot = self.authority.snapshot().await?;
+        Ok(self.make_receipt(&snapshot, policies, me, version, None).await?.cases)
+    }
+
+    async fn make_receipt(
+        &self,
+        snapshot: &Snapshot,
+        policies: &Policies,
+        me: &User,
+        version: &Capability,
+        not_served: Option<Problem>,
+    ) -> Outcome<Receipt> {
+        let active = ActiveVersion::new(version.clone());
+        let checks = self.checks(snapshot, &active, not_served);
+        let sound = checks.iter().all(|check| check.failure.is_none());
+        let (contract, mut cases, mut seed) = (&version.contract, vec![], None);
+        let blank = self.blank_probe(me, contract)?;
+        for (number, case) in (1..).zip(&contract.cases) {
+            let name = case.name.clone().unwrap_or_else(|| format!("case {number}").into());
+            let (actual, detail) = if sound {
+                let probe = probe_for(case, &blank);
+                let ran = self
+                    .authorizer
+                    .dry_run(policies, &active, &probe.terms, &probe.arguments)
+                    .await;
+                if let Ok(Trial { amount, .. }) = ran {
+                    seed.get_or_insert(Seed { probe, amount });
+                }
+                judge(ran, None)
+            } else {
+                (None, "not run, since a check failed".into())
+            };
+            cases.push(CaseResult { name, expected: case.expect, actual, detail });
+        }
+        let boundaries =
+            if sound { boundaries::of(&active, &blank, seed.as_ref()) } else { vec![] };
+        for Boundary { name, probe, reason } in boundaries {
+            let ran =
+                self.authorizer.dry_run(policies, &active, &probe.terms, &probe.arguments).await;
+            let (expected, (actual, detail)) = (Expectation::Denied, judge(ran, reason));
+            cases.push(CaseResult { name: name.into(), expected, actual, detail });
+        }
+        let count = |test: fn(&CaseResult) -> bool| cases.iter().filter(|it| test(it)).count();
+        Ok(Receipt {
+            version: version.digest,
+            at: self.store.now(),
+            policy: snapshot.policy_digest,
+            passed: sound && count(|case| case.actual != Some(case.expected)) == 0,
+            checks,
+            total: cases.len(),
+            executed: count(|case| case.actual.is_some()),
+            denials: count(|case| case.actual == Some(Expectation::Denied)),
+            unexpected_grants: count(|case| case.actual.is_some_and(|it| it < case.expected)),
+            evidence_gaps: self.evidence_gaps(&version.contract),
+            cases,
+        })
+    }
+
+    fn checks(
+        &self,
+        snapshot: &Snapshot,
+        active: &ActiveVersion,
+        not_served: Option<Problem>,
+    ) -> Vec<Check> {
+        let check = |name: &str, failure: Option<Text>| Check { name: name.into(), failure };
+        let (compiled, contract) = (active.compiled(), active.contract());
+        let missing = compiled.ok().and_then(|it| missing_field(&active.capability, &it.rules));
+        let mut checks = vec![
+            check("the schema and the contract compile", compiled.err().cloned()),
+            check("the provider serves what is pinned", not_served.map(|it| it.message)),
+            check("the fields that the contract reads exist", missing),
+        ];
+        checks.extend(contract.observer().map(|observer| {
+            let unfit = || {
+                // An admitted version's observer is in use already.
+                let pin = active.capability.observer_pin.as_ref();
+                self.unfit_observer(
+                    snapshot,
+                    observer,
+                    pin.filter(|_| active.capability.admission.is_none())?,
+                )
+            };
+            let fault = self.observer_fault(contract, observer).or_else(unfit);
+            check("the observer is there, and only reads", fault.map(Text::from))
+        }));
+        let is_new = active.capability.admission.is_none();
+        let used = is_new.then(|| used_as_observer(snapshot, contract)).flatten();
+        checks.extend(used.map(|why| check("the tool is no observer", Some(why.into()))));
+        checks
+    }
+
+    /// That a tool is still listed as it was pinned is another check's.
+    fn observer_fault(&self, contract: &Contract, observer: &Observer) -> Option<String> {
+        let itself = contract.is_self_reported() && observer.tool.as_ref() == Some(&contract.tool);
+        if itself && !contract.is_read() {
+            return Some(
+                "the observer is the tool itself, so each reading would be a write".into(),
+            );
+        }
+        match (self.providers.upstream(&observer.provider), &observer.url) {
+            (Err(unknown), _) => Some(unknown.0),
+            (Ok(upstream), Some(url)) => upstream.settings.observed_url(url.raw()).err(),
+            (Ok(_), None) => None,
+        }
+    }
+
+    /// No arguments, under a delegation that nobody issued and that suits the contract.
+    fn blank_probe(&self, me: &User, contract: &Contract) -> Outcome<Probe> {
+        let terms = Terms {
+            subject: None,
+            agent: "qualify".parse().map_err(|it: String| ProblemCode::Invalid.because(it))?,
+            user: me.id.clone(),
+            tenant: STRANGER.parse().ok(),
+            workflow: contract.workflows.first().cloned(),
+            purpose: None,
+            expires_at: self.store.now() + Span::minutes(5),
+            covers: vec![],
+            data: contract.data.clone(),
+            data_follows_cover: true,
+            limit: None,
+            budget: None,
+        };
+        Ok(Probe { terms, arguments: json!({}) })
+    }
+
+    pub fn evidence_gaps(&self, contract: &Contract) -> Vec<EvidenceGap> {
+        let per_call = self
+            .providers
+            .upstream(&contract.provider)
+            .is_ok_and(|it| it.settings.audience.is_some());
+        let verified = contract.verify.is_some();
+        let gaps = [
+            (EvidenceGap::NoTenantBoundary, !contract.has_tenant_boundary()),
+            (EvidenceGap::NoVerifier, !verified && !contract.is_read()),
+            (EvidenceGap::SelfReported, verified && contract.is_self_reported()),
+            (EvidenceGap::StaticCredential, !per_call),
+        ];
+        gaps.into_iter().filter(|(_, applies)| *applies).map(|(gap, _)| gap).collect()
+    }
+}
+
+fn probe_for(case: &Case, blank: &Probe) -> Probe {
+    let mut terms = blank.terms.clone();
+    terms.workflow = case.workflow.clone().or(terms.workflow);
+    (terms.tenant, terms.limit, terms.budget) = (case.tenant.clone(), case.limit, case.budget);
+    Probe { terms, arguments: case.arguments.clone().into() }
+}
+
+/// An outage, a stop, or a denial by a gate other than the `wanted` one, shows nothing about a boundary,
+/// so such a case did not run.
+fn judge(ran: Result<Trial, Denial>, wanted: Option<Reason>) -> (Option<Expectation>, Text) {
+    match ran {
+        Ok(Trial { quorum: 0, .. }) => (Some(Expectation::Allowed), Text::default()),
+        Ok(Trial { quorum, .. }) => (Some(Expectation::Held), format!("quorum {quorum}").into()),
+        Err(Denial { reason, message, detail }) => {
+            let is_outage = reason.is_transient() || reason == Reason::Stopped;
+            let shows = !is_outage && wanted.is_none_or(|wanted| wanted == reason);
+            let detail = format!("{reason}: {}", detail.unwrap_or(message).raw());
+            (shows.then_some(Expectation::Denied), detail.into())
+        }
+    }
+}

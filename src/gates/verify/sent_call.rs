@@ -1,0 +1,217 @@
+//! A write that has been sent, and what follows from each thing that a reading can show.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::Reading;
+use crate::authority::ActiveVersion;
+use crate::gates::doubts;
+use crate::gates::invocation::Invocation;
+use crate::ledger::{Actor, Event};
+use crate::model::call::{Call, CallState, CallStatus, Finished, Observation, Part, SaltedPayload};
+use crate::model::delegation::Delegation;
+use crate::model::effect::{Effect, EffectState, Reported, Settlement};
+use crate::model::incident::{Incident, IncidentKind};
+use crate::model::json;
+use crate::model::limits::Limits;
+use crate::model::reason::{Denial, Reason};
+use crate::model::time::Timestamp;
+use crate::model::user::Remark;
+use crate::policy::rules::Resource;
+use crate::providers::LookupPermit;
+use crate::store::{Stored, Tx, resource_keys};
+
+pub struct SentCall {
+    pub call: Call,
+    pub version: Arc<ActiveVersion>,
+    pub delegation: Arc<Delegation>,
+    pub arguments: Arc<Value>,
+    pub before: Vec<Resource>,
+    pub lookups: LookupPermit,
+    pub result: Option<SaltedPayload>,
+    /// It failed in a way that leaves no doubt: nothing ran, or the contract's `refused_when` holds.
+    pub is_final: bool,
+    pub traceparent: Option<String>,
+}
+
+impl SentCall {
+    pub(super) fn invocation<'a>(&'a self, limits: &'a Limits) -> Invocation<'a> {
+        Invocation {
+            delegation: Some(&self.delegation.id),
+            traceparent: self.traceparent.as_deref(),
+            ..Invocation::trial(&self.version, &self.delegation.terms, &self.arguments, limits)
+        }
+    }
+
+    pub(super) fn reported(&self) -> Reported {
+        self.call.effect().map(|effect| effect.reported).unwrap_or(match self.call.state() {
+            CallState::Succeeded => Reported::Success,
+            CallState::Failed => Reported::Failure,
+            _ => Reported::Nothing,
+        })
+    }
+
+    pub(super) fn watch_until(&self) -> Option<Timestamp> {
+        self.call.effect()?.watch_until
+    }
+
+    /// The effect, where no reading can add to what is known.
+    pub(super) fn effect_without_reading(&self) -> Option<EffectState> {
+        let has_verifier = self.version.contract().verify.is_some();
+        if self.call.reason() == Some(Reason::NotSent) || self.is_final && !has_verifier {
+            Some(EffectState::None)
+        } else {
+            (!has_verifier).then_some(EffectState::NoVerifier)
+        }
+    }
+
+    /// Whether anything that `expect` reads is not as it was before the call.
+    pub(super) fn is_disturbed(&self, after: &[Observation]) -> bool {
+        let Ok(compiled) = self.version.compiled() else { return true };
+        let mut pairs = self.before.iter().zip(after);
+        pairs.any(|(before, after)| {
+            compiled.rules.expect_sees_change(&before.resource, &after.value)
+        })
+    }
+
+    /// A failure that shows no effect counts as none only once its watch is over.
+    pub(super) fn judge(&self, reading: &Reading) -> EffectState {
+        match EffectState::judge(self.reported(), reading.expected.clone().ok()) {
+            EffectState::Unreadable if self.is_final => EffectState::None,
+            EffectState::None if self.watch_until() > Some(reading.began_at) => {
+                EffectState::Pending
+            }
+            state => state,
+        }
+    }
+
+    pub(super) fn set_effect(
+        &mut self,
+        state: EffectState,
+        observed: Option<bool>,
+        now: Timestamp,
+    ) {
+        let contract = self.version.contract();
+        let (unconfirmed, watch_until) = match self.call.effect() {
+            _ if matches!(state, EffectState::None | EffectState::Mismatch) => (false, None),
+            Some(earlier) => (earlier.unconfirmed, earlier.watch_until),
+            None => {
+                let has_key = self.call.repeat.is_some_and(|repeat| repeat.explicit);
+                let is_claim = self.reported() == Reported::Failure && !self.is_final;
+                let watch = contract.failure_watch(has_key).filter(|_| is_claim);
+                (watch.is_some(), contract.verify.as_ref().and(watch).map(|span| now + span))
+            }
+        };
+        let effect = Effect {
+            unconfirmed,
+            watch_until,
+            state,
+            reported: self.reported(),
+            expect: contract.verify.as_ref().map(|verify| verify.expect.clone()),
+            observed,
+            self_reported: contract.verify.is_some() && contract.is_self_reported(),
+            at: now,
+        };
+        self.update(|finished| finished.effect = Some(effect));
+    }
+
+    /// A sent call has finished by the time that it is verified.
+    pub(super) fn update(&mut self, change: impl FnOnce(&mut Finished)) {
+        if let Some(finished) = self.call.finished_mut() {
+            change(finished);
+        }
+    }
+
+    pub(super) async fn raise_incident(
+        &self,
+        tx: &mut Tx,
+        kind: IncidentKind,
+        summary: &str,
+    ) -> Stored<()> {
+        let Some(incident) = Incident::new(kind, summary, tx.now()).about(&self.call) else {
+            return Ok(());
+        };
+        let resources = resource_keys(self.version.contract(), &self.call.request);
+        tx.raise_incident(incident, self.call.id.as_str(), &resources).await
+    }
+
+    /// Records the effect, with all that follows from it.
+    pub(super) async fn record_effect(
+        &mut self,
+        tx: &mut Tx,
+        state: EffectState,
+        reading: Option<Reading>,
+    ) -> Stored<()> {
+        let reported = self.reported();
+        let was_unreadable = self.call.effect_state() == Some(EffectState::Unreadable);
+        let was_unconfirmed = self.call.effect().is_some_and(|effect| effect.unconfirmed);
+        let expected = reading.as_ref().map(|reading| reading.expected.clone());
+        self.set_effect(state, expected.clone().and_then(Result::ok), tx.now());
+        self.update(|finished| finished.verify_by = None);
+
+        let after = reading.map(|reading| reading.after).filter(|after| !after.is_empty());
+        let after = after.map(|after| SaltedPayload::new(json::to_value(&after)));
+        if let Some(after) = &after {
+            tx.put_payload(&self.call.id, Part::After, after);
+        }
+        let after_digest = after.as_ref().map(SaltedPayload::digest);
+        tx.record(
+            Actor::Sayso,
+            &self.call.id,
+            Event::EffectObserved { state, reported, after_digest },
+        );
+
+        match state {
+            _ if !was_unconfirmed => {}
+            EffectState::None => doubts::close(tx, &self.call, false).await?,
+            EffectState::Mismatch => doubts::close(tx, &self.call, true).await?,
+            _ => doubts::open(tx, self.version.contract(), &self.call).await?,
+        }
+        match (state, reported) {
+            (EffectState::None, _) => tx.release_amount(&self.call).await?,
+            (EffectState::Verified, Reported::Nothing) => self.settle_by_reading(tx),
+            (EffectState::Mismatch, _) => self.report_mismatch(tx).await?,
+            (EffectState::Unreadable, Reported::Success | Reported::Failure) => {
+                self.report_unreadable(tx, expected.and_then(Result::err)).await?;
+            }
+            _ => {}
+        }
+        // Only a success that is verified at first sight can have no incident.
+        if was_unreadable || state != EffectState::Verified || reported != Reported::Success {
+            tx.update_incidents_of(&self.call).await?;
+        }
+        Ok(())
+    }
+
+    fn settle_by_reading(&mut self, tx: &mut Tx) {
+        let remark = Remark::new(None, tx.now(), "reading the resource showed the effect");
+        let event =
+            Event::CallSettled { happened: true, reason: remark.reason.clone(), signed: None };
+        tx.record(Actor::Sayso, &self.call.id, event);
+        self.update(|finished| finished.settle(Settlement { happened: true, remark }));
+    }
+
+    async fn report_mismatch(&mut self, tx: &mut Tx) -> Stored<()> {
+        let summary = match self.reported() {
+            Reported::Failure => {
+                "The provider reported failure, but the resource shows the effect."
+            }
+            _ => "The provider reported success, but the resource does not show the effect.",
+        };
+        self.update(|finished| {
+            finished.why = Some(Reason::EffectMismatch.because(summary).explanation())
+        });
+        self.call.detail = None;
+        self.raise_incident(tx, IncidentKind::Mismatch, summary).await
+    }
+
+    async fn report_unreadable(&mut self, tx: &mut Tx, why: Option<Denial>) -> Stored<()> {
+        self.call.detail = why.as_ref().and_then(|why| why.detail.clone());
+        let summary = match &why {
+            Some(why) if why.reason == Reason::Unsettled => why.message.raw(),
+            _ => "The resource could not be read after the call, so its effect is not known.",
+        };
+        self.raise_incident(tx, IncidentKind::UnreadableEffect, summary).await
+    }
+}

@@ -1,0 +1,104 @@
+//! What an agent asked for, and what the gates noted about it.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::model::delegation::Terms;
+use crate::model::digest::{Digest, Domain};
+use crate::model::ids::{AgentName, CapabilityId, DelegationId, Tenant, UserName, Workflow};
+use crate::model::money::Money;
+use crate::model::text::Text;
+
+/// All that an approval is bound to. Arguments and facts are in it as salted digests, so it can
+/// stand in the ledger after they are erased.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Request {
+    pub delegation: DelegationId,
+    pub agent: AgentName,
+    pub user: UserName,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tenant: Option<Tenant>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workflow: Option<Workflow>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub purpose: Option<Text>,
+    /// The name that the agent called.
+    pub tool: Text,
+    /// Absent when that name is no capability's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub capability: Option<CapabilityId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version: Option<Digest>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub resources: Vec<Text>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub amount: Option<Money>,
+    pub arguments_digest: Digest,
+    /// Of the contract's facts about the resources, if the call was put to a person.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub facts_digest: Option<Digest>,
+}
+
+impl Request {
+    /// All that is known of a request before any gate has looked at it.
+    pub fn new(
+        delegation: DelegationId,
+        terms: &Terms,
+        tool: &Text,
+        arguments_digest: Digest,
+    ) -> Self {
+        Self {
+            delegation,
+            agent: terms.agent.clone(),
+            user: terms.user.clone(),
+            tenant: terms.tenant.clone(),
+            workflow: terms.workflow.clone(),
+            purpose: terms.purpose.clone(),
+            tool: tool.clone(),
+            capability: None,
+            version: None,
+            resources: vec![],
+            amount: None,
+            arguments_digest,
+            facts_digest: None,
+        }
+    }
+
+    pub fn digest(&self) -> Digest {
+        Digest::of(Domain::Request, self)
+    }
+}
+
+/// A policy that decided a call, by its `@id` and `@reason`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Rule {
+    pub id: Text,
+    pub reason: Option<Text>,
+}
+
+impl Rule {
+    /// The `@reason`s of these rules, each after a space.
+    pub fn stated_reasons(rules: &[Self]) -> String {
+        let reasons = rules.iter().filter_map(|rule| rule.reason.as_ref());
+        reasons.map(|reason| format!(" {}", reason.raw())).collect()
+    }
+}
+
+/// How an amount stood against the delegation's limit.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct LimitCheck {
+    pub limit: Option<Money>,
+    /// Recent amounts on the same resource, which count toward the limit.
+    pub recent: Money,
+    pub within_limit: bool,
+}
+
+/// What the repeats of a call are known by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct RepeatKey {
+    /// Of tenant, user, capability, and the idempotency key or else the arguments.
+    pub key: Digest,
+    pub arguments: Digest,
+    /// Whether there was an idempotency key.
+    pub explicit: bool,
+}

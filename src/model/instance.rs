@@ -1,0 +1,19 @@
+//! What is fixed about one running server.
+
+use super::ids::{Environment, RegistryId};
+use super::limits::Limits;
+use super::secret::Secret;
+use super::server_key::ServerKey;
+use super::text::Text;
+
+pub struct Instance {
+    pub registry: RegistryId,
+    /// Signs checkpoints, bundles, pages and per-call tokens.
+    pub key: ServerKey,
+    /// Keeps the secrets in a provider's identity from being guessed by their digests.
+    pub salt: Secret,
+    pub environment: Environment,
+    pub limits: Limits,
+    /// Names this server in the drift that it sees.
+    pub replica: Text,
+}

@@ -1,0 +1,173 @@
+//! Proof that a request to a provider is on record.
+//!
+//! The fields here are private, and each constructor commits the record or finds it committed. So
+//! code that reaches a provider unrecorded does not compile.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::tokens::TokenSubject;
+use crate::ledger::{Actor, Event};
+use crate::mcp::provider::Unreachable;
+use crate::model::call::Call;
+use crate::model::capability::Capability;
+use crate::model::contract::Observer;
+use crate::model::delegation::Terms;
+use crate::model::digest::Digest;
+use crate::model::ids::{CallId, ProviderName, UserName};
+use crate::model::text::Text;
+use crate::policy::rules::ResourceId;
+use crate::store::{Commit, CommitError, Db, Prepared, Stored};
+
+const MOST_IDS: usize = 5;
+const LONGEST_ID: usize = 100;
+
+/// The right to send one call, once, with these arguments.
+pub struct Permit {
+    pub(super) version: Arc<Capability>,
+    pub(super) subject: TokenSubject,
+    pub(super) resources: Vec<Text>,
+    pub(super) arguments: Arc<Value>,
+}
+
+/// A decision to send a call, before it is committed.
+pub struct Authorization<'a> {
+    pub call: &'a Call,
+    pub version: Arc<Capability>,
+    pub terms: &'a Terms,
+    pub arguments: Arc<Value>,
+    pub quorum: u8,
+    pub approvers: Vec<UserName>,
+    /// The digest of the policy set that decided.
+    pub policy: Digest,
+    pub before_digest: Option<Digest>,
+}
+
+impl Permit {
+    /// Commits `rows` together with the call and its `call.authorized` record.
+    pub async fn issue(
+        commit: Commit<'_>,
+        mut rows: Prepared,
+        authorization: Authorization<'_>,
+    ) -> Result<Self, CommitError> {
+        let Authorization {
+            call,
+            version,
+            terms,
+            arguments,
+            quorum,
+            approvers,
+            policy,
+            before_digest,
+        } = authorization;
+        let event = Event::CallAuthorized {
+            request: call.request.clone(),
+            quorum,
+            approvers,
+            grant: call.grant.clone(),
+            policy,
+            before_digest,
+        };
+        rows.record(Actor::Agent(terms.agent.clone()), &call.id, event);
+        rows.put_call(call);
+        commit.write(rows).await?;
+        Ok(Self {
+            version,
+            subject: terms.into(),
+            resources: call.request.resources.clone(),
+            arguments,
+        })
+    }
+
+    /// The decision to send a call also covers the readings that verify it.
+    pub fn for_verifying(&self) -> LookupPermit {
+        LookupPermit { version: self.version.clone(), subject: self.subject.clone() }
+    }
+}
+
+/// The right to read resources through one contract's observer, and through nothing else.
+pub struct LookupPermit {
+    version: Arc<Capability>,
+    pub(super) subject: TokenSubject,
+}
+
+impl LookupPermit {
+    /// Commits the `lookup.authorized` record. A contract without an observer needs none, and its
+    /// permit reaches nothing. `call` is absent in a dry run, which is a person's act.
+    pub async fn issue(
+        commit: Commit<'_>,
+        version: Arc<Capability>,
+        terms: &Terms,
+        ids: &[ResourceId],
+        call: Option<&CallId>,
+    ) -> Result<Self, CommitError> {
+        if let Some(observer) = version.contract.observer() {
+            let actor = match call {
+                Some(_) => Actor::Agent(terms.agent.clone()),
+                None => Actor::User(terms.user.clone()),
+            };
+            let event = Event::LookupAuthorized {
+                capability: version.id.clone(),
+                through: observer.tool.clone().or(observer.url.clone()).unwrap_or_default(),
+                count: ids.len(),
+                resources: abridged(ids.iter().map(|id| &id.text)),
+                call: call.cloned(),
+            };
+            let mut rows = Prepared::default();
+            rows.record(actor, format!("providers/{}", observer.provider), event);
+            rows.mark_routine();
+            commit.write(rows).await?;
+        }
+        Ok(Self { version, subject: terms.into() })
+    }
+
+    /// For verifying a call later. `None` unless the store says that it was sent as this version.
+    pub async fn for_sent_call(
+        db: &mut Db,
+        call: &CallId,
+        version: Arc<Capability>,
+        terms: &Terms,
+    ) -> Stored<Option<Self>> {
+        let is_covered =
+            |call: Call| call.was_sent() && call.request.version == Some(version.digest);
+        Ok(db
+            .call(call)
+            .await?
+            .is_some_and(is_covered)
+            .then_some(Self { version, subject: terms.into() }))
+    }
+
+    pub(super) fn timeout(&self) -> Duration {
+        self.version.contract.timeout.duration()
+    }
+
+    /// The observer's tool and its pinned definition, if `provider` is the one that serves it.
+    pub(super) fn tool_at(&self, provider: &ProviderName) -> Result<(&str, &Value), Unreachable> {
+        let tool = self.observer_at(provider).and_then(|observer| observer.tool.as_ref());
+        let pinned = tool.zip(self.version.observer_pin.as_ref());
+        pinned
+            .map(|(tool, pin)| (tool.raw(), &pin.definition))
+            .ok_or_else(|| not_permitted(provider))
+    }
+
+    /// The observer's URL with `{id}` in it, if it is read with `provider`'s credential.
+    pub(super) fn url_at(&self, provider: &ProviderName) -> Result<&str, Unreachable> {
+        let url = self.observer_at(provider).and_then(|observer| observer.url.as_ref());
+        url.map(Text::raw).ok_or_else(|| not_permitted(provider))
+    }
+
+    fn observer_at(&self, provider: &ProviderName) -> Option<&Observer> {
+        self.version.contract.observer().filter(|observer| observer.provider == *provider)
+    }
+}
+
+pub(super) fn not_permitted(provider: &ProviderName) -> Unreachable {
+    Unreachable(format!("what was authorized is no such request to {provider}"))
+}
+
+/// The first few ids, each cut short, for a record that no decision rests on.
+pub fn abridged<'a>(ids: impl IntoIterator<Item = &'a Text>) -> Vec<Text> {
+    ids.into_iter().take(MOST_IDS).map(|id| Text::clipped(id.raw(), LONGEST_ID)).collect()
+}
