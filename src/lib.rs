@@ -39,7 +39,8 @@ mod catalog;
 #[doc(hidden)]
 pub mod server;
 
-mod cards;
+#[doc(hidden)]
+pub mod cards;
 #[doc(hidden)]
 pub mod client;
 

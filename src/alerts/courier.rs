@@ -36,7 +36,7 @@ impl Courier {
         loop {
             let seen = self.store.head().revision;
             if let Err(error) = self.work().await {
-                tracing::debug!(receiver = self.receiver.name, %error, "paging will be tried again");
+                tracing::debug!(receiver = self.receiver.name, %error, "the alerts will be tried again");
             }
             let rested = rest(&self.store, seen, SHORTEST_REST);
             if self.stopping.run_until_cancelled(rested).await.is_none() {

@@ -1,4 +1,4 @@
-//! Paging people. Whatever waits for a person is in the store's outbox. Each receiver has a courier that
+//! Alerts to people. Whatever waits for a person is in the store's outbox. Each receiver has a courier that
 //! turns those rows into deliveries and sends them; one more task ends the pages of what has been
 //! decided. All of their state is in the store, so any replica, or a restart, carries on.
 

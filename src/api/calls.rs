@@ -66,7 +66,7 @@ pub struct EarlierAttempt {
 
 impl EarlierAttempt {
     /// What is known of its effect, in words.
-    pub fn standing(&self, when: impl Fn(Timestamp) -> String) -> String {
+    pub fn progress(&self, when: impl Fn(Timestamp) -> String) -> String {
         match self.effect.as_ref().map(|effect| (effect.state, effect.watch_until)) {
             Some((EffectState::Pending, Some(until))) => {
                 format!("no effect so far; its watch ends {}", when(until))

@@ -101,11 +101,11 @@ impl Capabilities {
         }
         let delegation = self.authority.delegation_in(snapshot, &call.request.delegation).await?;
         let invocation =
-            Invocation::trial(active, &delegation.terms, &arguments, &self.instance.limits);
+            Invocation::dry_run(active, &delegation.terms, &arguments, &self.instance.limits);
         let answer_of = |policies| {
             let environment = &self.instance.environment;
             let context = PolicyContext { policies, environment, now: call.created_at };
-            answer(decide(&Facts::of_trial(
+            answer(decide(&Facts::of_dry_run(
                 invocation,
                 context,
                 &call.request,

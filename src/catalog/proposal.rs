@@ -44,10 +44,10 @@ impl Capabilities {
 
     pub(super) async fn pin_observer(&self, observer: &Observer, source: &Source) -> Outcome<Pin> {
         let key = "resource.observer";
-        let served =
+        let offered =
             self.comparer.observer_inventory(observer).await.map_err(|it| at(source, key, it))?;
         let pin =
-            pin_tool(&served, observer.tool.as_ref()).map_err(|it| source.error_in(key, it))?;
+            pin_tool(&offered, observer.tool.as_ref()).map_err(|it| source.error_in(key, it))?;
         match self.qualifier.unfit_observer(&*self.authority.snapshot().await?, observer, &pin) {
             Some(why) => Err(source.error_in(key, why).into()),
             None => Ok(pin),

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use super::confirm::Reviewed;
 use super::context::{Context, read_source};
-use super::exit::{Exit, Finished};
-use super::layout::{Card, Table, brief, joined, row};
+use super::exit::{CommandResult, Exit};
+use super::layout::{Summary, Table, brief, joined, row};
 use crate::api::{Adopt, Adopted, Adoption, LeftOut, Omission};
 use crate::client::Client;
 use crate::model::contract::EffectClass;
@@ -36,14 +36,14 @@ pub struct Batch {
 }
 
 impl Drafts {
-    pub async fn adopt(self, context: &Context, client: &Client) -> Finished {
+    pub async fn adopt(self, context: &Context, client: &Client) -> CommandResult {
         let template = self.template.as_deref().map(read_source).transpose()?;
         self.batch.run(context, client, Adopt { template, ..self.batch.selection() }).await
     }
 }
 
 impl Batch {
-    pub async fn renew(self, context: &Context, client: &Client) -> Finished {
+    pub async fn renew(self, context: &Context, client: &Client) -> CommandResult {
         self.run(context, client, Adopt { renew: true, ..self.selection() }).await
     }
 
@@ -52,7 +52,7 @@ impl Batch {
         Adopt { provider, tools, template: None, renew: false }
     }
 
-    async fn run(&self, context: &Context, client: &Client, adopt: Adopt) -> Finished {
+    async fn run(&self, context: &Context, client: &Client, adopt: Adopt) -> CommandResult {
         let done = if adopt.renew { "renewed" } else { "admitted" };
         let digest = match self.seen.digest {
             Some(digest) if !self.dry_run => digest,
@@ -73,9 +73,9 @@ impl Batch {
 }
 
 /// Finding everything admitted already is no failure.
-fn conclude(context: &Context, adoption: &Adoption, adopt: &Adopt, done: &str) -> Finished {
+fn conclude(context: &Context, adoption: &Adoption, adopt: &Adopt, done: &str) -> CommandResult {
     let admitted = adoption.capabilities.len();
-    let mut card = Card::new(format!("{}: {admitted} {done}.", adoption.id));
+    let mut card = Summary::new(format!("{}: {admitted} {done}.", adoption.id));
     summarize(&mut card, adoption);
     if admitted > 0 && !adopt.renew {
         card.field("next", "sayso delegations add --agent NAME --expires 8h --print-config CLIENT");
@@ -91,7 +91,7 @@ fn table(plan: &Adoption, done: &str) -> String {
         row![it.id, it.effect, it.owner, joined(rules), summary(it)]
     });
     let table = Table::new(["CAPABILITY", "EFFECT", "OWNER", "FINDINGS", "DESCRIPTION"], rows);
-    let mut card = Card::new(format!("{}: {} can be {done}.", plan.id, plan.capabilities.len()));
+    let mut card = Summary::new(format!("{}: {} can be {done}.", plan.id, plan.capabilities.len()));
     summarize(&mut card, plan);
     card.field("digest", plan.digest);
     if plan.capabilities.is_empty() {
@@ -106,7 +106,7 @@ fn summary(adopted: &Adopted) -> Text {
     brief(&words.join(" ").into())
 }
 
-fn summarize(card: &mut Card, adoption: &Adoption) {
+fn summarize(card: &mut Summary, adoption: &Adoption) {
     let all = &adoption.capabilities;
     let effects = EffectClass::ALL.iter().filter_map(|effect| {
         let count = all.iter().filter(|it| it.effect == *effect).count();

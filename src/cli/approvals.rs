@@ -1,9 +1,10 @@
 //! `sayso approvals`
 
-use super::call_card::{card, resources, subject};
+use super::calls::{resources, subject};
+use super::cards;
 use super::confirm::Reviewed;
 use super::context::Context;
-use super::exit::Finished;
+use super::exit::CommandResult;
 use super::layout::{joined, relative, row};
 use super::listing::ListFlags;
 use crate::api::{Approve, CallDetail, Deny};
@@ -60,7 +61,7 @@ pub struct Approval {
 }
 
 impl Command {
-    pub async fn run(self, context: &Context) -> Finished {
+    pub async fn run(self, context: &Context) -> CommandResult {
         let client = context.client()?;
         match self {
             Self::List(flags) => {
@@ -68,7 +69,7 @@ impl Command {
             }
             Self::Show { id } => {
                 let detail = client.approval(&id).await?;
-                context.answer(&detail, card(&detail))
+                context.answer(&detail, cards::call(context, &detail))
             }
             Self::Approve(approval) => approval.run(context, &client).await,
             Self::Deny { id, reason, digest } => {
@@ -84,7 +85,7 @@ impl Command {
 }
 
 impl Approval {
-    async fn run(self, context: &Context, client: &Client) -> Finished {
+    async fn run(self, context: &Context, client: &Client) -> CommandResult {
         let Self { id, seen, valid_for, reason, uses, total, resource } = self;
         let detail = client.approval(&id).await?;
         let overview = client.overview().await?;
@@ -92,18 +93,14 @@ impl Approval {
             uses.map_or(Scope::Once, |uses| Scope::Standing(Bounds { uses, total, resource }));
         // Nobody is asked to review what they could not then sign.
         let hold = detail.call.check_approver(&overview.me, overview.now)?;
-        detail
-            .call
-            .hold
-            .iter()
-            .try_for_each(|hold| hold.check_scope(&scope, &detail.call.request))?;
+        hold.check_scope(&scope, &detail.call.request)?;
         if detail.arguments.is_none() {
             refuse!(Conflict, "the arguments of {id} cannot be shown, so it cannot be approved");
         }
         let valid_for = valid_for.unwrap_or(hold.valid_for);
 
         let question = format!("Approve this call ({scope}, valid for {valid_for})?");
-        let digest = seen.confirm(detail.call.digest, card(&detail), &question)?;
+        let digest = seen.confirm(detail.call.digest, cards::call(context, &detail), &question)?;
         // The server's clock decides expiry, and the person may have read for a while.
         let now = client.overview().await?.now;
         let terms = Approve { digest, scope, expires_at: now + valid_for, reason };
@@ -132,7 +129,7 @@ fn what_follows(detail: &CallDetail, now: Timestamp) -> String {
     }
 }
 
-fn table(context: &Context, calls: &[CallView]) -> Finished {
+fn table(context: &Context, calls: &[CallView]) -> CommandResult {
     let headings =
         ["ID", "STATE", "AGENT", "CAPABILITY", "RESOURCE", "AMOUNT", "SIGNED", "EXPIRES"];
     context.table(calls, "Nothing awaits a decision.", headings, |call| {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::context::Context;
-use super::exit::{Exit, Finished};
+use super::exit::{CommandResult, Exit};
 use crate::providers::settings::Template;
 use crate::server::relocate::{self, MOVED_FILE};
 use crate::store::Copied;
@@ -26,7 +26,7 @@ pub struct Migrate {
 }
 
 impl Backup {
-    pub async fn run(self, context: &Context) -> Finished {
+    pub async fn run(self, context: &Context) -> CommandResult {
         let folder = self.folder.display().to_string();
         match relocate::backup(&context.home, &self.folder).await? {
             Ok(Copied { records, head }) => context.answer(
@@ -46,7 +46,7 @@ impl Backup {
 }
 
 impl Migrate {
-    pub async fn run(self, context: &Context) -> Finished {
+    pub async fn run(self, context: &Context) -> CommandResult {
         let copied = relocate::move_to_postgres(&context.home, &Template::new(self.to)).await?;
         let text = format!(
             "Moved to PostgreSQL, where the chain of all {} ledger records holds. \

@@ -2,10 +2,10 @@
 
 use chrono::{Local, NaiveDate, NaiveTime};
 
-use super::call_card::{card, subject};
+use super::cards;
 use super::context::Context;
-use super::exit::Finished;
-use super::layout::{Table, joined, relative, row};
+use super::exit::CommandResult;
+use super::layout::{Table, brief, joined, relative, row};
 use super::listing::ListFlags;
 use crate::api::{CallDetail, Settle};
 use crate::cards::checks::GateStep;
@@ -72,7 +72,7 @@ struct Explained {
 }
 
 impl Command {
-    pub async fn run(self, context: &Context) -> Finished {
+    pub async fn run(self, context: &Context) -> CommandResult {
         let client = context.client()?;
         match self {
             Self::List { filter, flags } => {
@@ -85,11 +85,12 @@ impl Command {
                 let detail = client.call(&id).await?;
                 let records =
                     detail.timeline.iter().map(|it| row![it.seq, it.at, it.kind, it.actor]);
-                let (mut card, gates) = (card(&detail), detail.gates());
+                let records = Table::new(["SEQ", "AT", "RECORD", "BY"], records);
+                let gates = detail.gates();
                 let steps = gates.iter().map(|it| row![it.gate, it.outcome, it.why]);
-                card.block("gates", Table::new(["GATE", "OUTCOME", "WHY"], steps))
-                    .block("ledger", Table::new(["SEQ", "AT", "RECORD", "BY"], records));
-                context.answer(&Explained { detail, gates }, card)
+                let steps = Table::new(["GATE", "OUTCOME", "WHY"], steps);
+                let text = format!("{}\n{steps}\n{records}", cards::call(context, &detail));
+                context.answer(&Explained { detail, gates }, text)
             }
             Self::Settle { id, happened, reason, .. } => {
                 let settle = Settle { happened, reason: reason.unwrap_or_default() };
@@ -112,7 +113,7 @@ pub fn past(text: &str) -> Result<Timestamp, &'static str> {
     moment.ok_or("expected a span (2h), a date (2027-01-31) or a time (2027-01-31T09:00:00Z)")
 }
 
-fn table(context: &Context, calls: &[CallView]) -> Finished {
+fn table(context: &Context, calls: &[CallView]) -> CommandResult {
     let headings = ["ID", "WHEN", "STATE", "AGENT", "CAPABILITY", "AMOUNT", "EFFECT", "REASON"];
     context.table(calls, "No calls match.", headings, |call| {
         row![
@@ -126,4 +127,21 @@ fn table(context: &Context, calls: &[CallView]) -> Finished {
             joined(call.reason),
         ]
     })
+}
+
+/// The capability, or else the name that the agent called.
+pub fn subject(call: &CallView) -> String {
+    let request = &call.request;
+    request
+        .capability
+        .as_ref()
+        .map_or_else(|| brief(&request.tool).to_string(), ToString::to_string)
+}
+
+/// Resources in the room of a table's cell.
+pub fn resources(resources: &[Text]) -> String {
+    match resources {
+        [first, rest @ ..] if !rest.is_empty() => format!("{} +{}", brief(first), rest.len()),
+        _ => joined(resources.iter().map(brief)),
+    }
 }

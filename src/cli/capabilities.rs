@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use super::adopt::{Batch, Drafts};
-use super::capability_card::{card, receipt_card};
+use super::cards;
 use super::confirm::{Reviewed, at_terminal};
 use super::context::{Context, read_source};
-use super::exit::{Exit, Finished};
+use super::exit::{CommandResult, Exit};
 use super::layout::{joined, relative, row};
 use super::listing::ListFlags;
 use super::withdrawal::Preview;
@@ -88,7 +88,7 @@ pub enum Command {
 }
 
 impl Command {
-    pub async fn run(self, context: &Context) -> Finished {
+    pub async fn run(self, context: &Context) -> CommandResult {
         let client = context.client()?;
         match self {
             Self::List { provider, flags } => {
@@ -98,15 +98,15 @@ impl Command {
             }
             Self::Show { id, digest } => {
                 let detail = client.capability(&id, digest).await?;
-                context.answer(&detail, card(&detail))
+                context.answer(&detail, cards::version(context, &detail))
             }
             Self::Propose { file } => {
                 let detail = client.propose(&read_source(&file)?).await?;
-                context.answer(&detail, receipt_card(&detail))
+                context.answer(&detail, cards::version_summary(context, &detail))
             }
             Self::Qualify { id } => {
                 let detail = client.qualify(&id).await?;
-                context.answer(&detail, receipt_card(&detail))?;
+                context.answer(&detail, cards::version_summary(context, &detail))?;
                 Ok(Exit::done_if(detail.capability.receipt.is_some_and(|receipt| receipt.passed)))
             }
             Self::Admit { id, seen, carry_over, waive } => {
@@ -121,16 +121,16 @@ impl Command {
             Self::Suspend { id, reason, preview } => {
                 let suspend = client.suspend_capability(&id, reason.unwrap_or_default());
                 let target = Target::Capability(id.clone());
-                preview.or_withdraw(context, &client, target, suspend, standing).await
+                preview.or_withdraw(context, &client, target, suspend, state_line).await
             }
             Self::Resume { id, reason } => {
                 let resumed = client.resume_capability(&id, reason.unwrap_or_default()).await?;
-                context.answer(&resumed, standing(&resumed))
+                context.answer(&resumed, state_line(&resumed))
             }
             Self::Revoke { id, reason, preview } => {
                 let revoke = client.revoke_capability(&id, reason);
                 let target = Target::Capability(id.clone());
-                preview.or_withdraw(context, &client, target, revoke, standing).await
+                preview.or_withdraw(context, &client, target, revoke, state_line).await
             }
         }
     }
@@ -143,7 +143,7 @@ async fn admit(
     seen: Reviewed,
     carry_over: bool,
     waive: Option<String>,
-) -> Finished {
+) -> CommandResult {
     // The server judges a given digest, which may name the version in service to renew its review.
     let digest = match seen.digest {
         Some(digest) => digest,
@@ -152,21 +152,25 @@ async fn admit(
             if detail.capability.state.is_candidate() && at_terminal() {
                 detail = client.qualify(id).await?;
             }
-            seen.confirm(detail.capability.digest, card(&detail), "Admit this version?")?
+            seen.confirm(
+                detail.capability.digest,
+                cards::version(context, &detail),
+                "Admit this version?",
+            )?
         }
     };
     if let Some(reason) = waive {
         client.waive(id, digest, reason).await?;
     }
     let admitted = client.admit(id, digest, carry_over).await?;
-    context.answer(&admitted, receipt_card(&admitted))
+    context.answer(&admitted, cards::version_summary(context, &admitted))
 }
 
-fn standing(version: &CapabilitySummary) -> String {
+fn state_line(version: &CapabilitySummary) -> String {
     format!("{} is {}.", version.id, version.state)
 }
 
-fn table(context: &Context, versions: &[CapabilitySummary]) -> Finished {
+fn table(context: &Context, versions: &[CapabilitySummary]) -> CommandResult {
     let if_empty = "No capabilities. Run `sayso capabilities adopt PROVIDER`, or write one contract \
                     with\n`sayso tools draft` and run `sayso capabilities propose FILE`.";
     let headings = ["ID", "VERSION", "STATE", "EFFECT", "TOOL", "OWNER", "REVIEW DUE"];

@@ -1,4 +1,4 @@
-//! How changes and findings are shown. The marks are text, so that they survive a pipe or a log.
+//! How `sayso diff` and `sayso scan` show changes and findings. The marks are text, so that they survive a pipe or a log.
 
 use std::fmt::Write;
 
@@ -21,16 +21,16 @@ const CONTEXT_CHARS: usize = 60;
 const ICON_CHARS: usize = 200;
 
 #[derive(clap::Args, Clone, Copy, Default)]
-pub struct Looks {
+pub struct DiffStyle {
     /// Put the old and the new text in two columns
     #[arg(long, short = 'y')]
-    side_by_side: bool,
+    pub side_by_side: bool,
     /// Show whole texts and raw JSON values, for equivalent changes too
     #[arg(long)]
     pub full: bool,
 }
 
-impl Looks {
+impl DiffStyle {
     pub fn changes(self, changes: &[Change]) -> String {
         let mut shown = String::new();
         for change in changes {

@@ -4,7 +4,7 @@ use anyhow::Context as _;
 use url::Url;
 
 use super::context::Context;
-use super::exit::{Exit, Finished};
+use super::exit::{CommandResult, Exit};
 use super::login::{Route, server_url};
 use crate::mcp::bridge;
 use crate::model::secret::Secret;
@@ -23,7 +23,7 @@ pub struct Connect {
 }
 
 impl Connect {
-    pub async fn run(self, context: &Context) -> Finished {
+    pub async fn run(self, context: &Context) -> CommandResult {
         let token = std::env::var(TOKEN).ok().filter(|token| !token.trim().is_empty());
         let token = token.with_context(|| {
             format!("set {TOKEN} to the token that `sayso delegations add` printed")

@@ -8,7 +8,7 @@ use anyhow::{Context as _, ensure};
 
 use super::confirm::{ask, at_terminal};
 use super::context::{Context, note};
-use super::exit::{Exit, Finished};
+use super::exit::{CommandResult, Exit};
 use super::init::Init;
 use super::serve;
 use super::signals::Signals;
@@ -35,7 +35,7 @@ impl Console {
         Self { open: Some(place), ..Self::default() }
     }
 
-    pub async fn run(self, context: &Context) -> Finished {
+    pub async fn run(self, context: &Context) -> CommandResult {
         let saved = context.logins()?;
         if saved.registries.is_empty() && !server::is_home(&context.home) && at_terminal() {
             return first_run(context).await;
@@ -66,7 +66,7 @@ pub fn require_terminal() -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn first_run(context: &Context) -> Finished {
+async fn first_run(context: &Context) -> CommandResult {
     note(
         "Sayso is not set up here yet.\n  \
          To look around first:  sayso demo\n  \

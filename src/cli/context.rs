@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use super::Global;
 use super::audit::alarm;
-use super::exit::{Exit, Finished};
+use super::exit::{CommandResult, Exit};
 use super::layout::escape_lines;
 use crate::client::{Client, Logins};
 use crate::model::problem::Problem;
@@ -49,7 +49,7 @@ impl Context {
     }
 
     /// Prints the answer: `value` under `--json`, and otherwise `text`.
-    pub fn answer(&self, value: &impl Serialize, text: impl Display) -> Finished {
+    pub fn answer(&self, value: &impl Serialize, text: impl Display) -> CommandResult {
         if self.json {
             print_json(value)?;
         } else {
@@ -59,7 +59,7 @@ impl Context {
     }
 
     /// Prints text that Sayso itself wrote for another program, tabs and all.
-    pub fn answer_with_file(&self, text: &str) -> Finished {
+    pub fn answer_with_file(&self, text: &str) -> CommandResult {
         if self.json {
             print_json(&serde_json::json!({"text": text}))?;
         } else {

@@ -1,12 +1,14 @@
 //! `sayso delegations`
 
+use super::cards;
 use super::client_settings::{ClientSettings, McpClient};
 use super::context::{Context, note};
-use super::exit::Finished;
-use super::layout::{Card, joined, moment, relative, remark, row};
+use super::exit::CommandResult;
+use super::layout::{joined, relative, row};
 use super::listing::ListFlags;
 use super::withdrawal::Preview;
 use crate::api::{Amendment, DelegationDetail, DraftTerms, NewDelegation, Target};
+use crate::cards::Doc;
 use crate::client::Client;
 use crate::model::delegation::Delegation;
 use crate::model::ids::{AgentName, DataClass, DelegationId, Tenant, UserName, Workflow};
@@ -100,7 +102,7 @@ struct Configured<'a> {
 }
 
 impl Command {
-    pub async fn run(self, context: &Context) -> Finished {
+    pub async fn run(self, context: &Context) -> CommandResult {
         let client = context.client()?;
         match self {
             Self::Add(add) => add.run(context, &client).await,
@@ -109,7 +111,7 @@ impl Command {
             }
             Self::Show { id } => {
                 let detail = client.delegation(&id).await?;
-                context.answer(&detail, card(&detail))
+                context.answer(&detail, cards::delegation(context, &detail))
             }
             Self::Renew { id, expires } => {
                 let amendment = Amendment { expires: Some(expires), ..Amendment::default() };
@@ -121,8 +123,8 @@ impl Command {
             }
             Self::ReplaceToken { id } => {
                 let detail = client.replace_delegation_token(&id).await?;
-                let mut card = card(&detail);
-                card.list("new token", detail.token.as_ref().map(|token| token.expose()));
+                let mut card = cards::delegation(context, &detail);
+                write_token(&detail, &mut card.doc);
                 context.answer(&detail, card)
             }
             Self::Revoke { id, reason, preview } => {
@@ -136,7 +138,7 @@ impl Command {
 }
 
 impl Add {
-    async fn run(self, context: &Context, client: &Client) -> Finished {
+    async fn run(self, context: &Context, client: &Client) -> CommandResult {
         let new = NewDelegation {
             agent: self.agent,
             expires: self.expires,
@@ -158,7 +160,7 @@ impl Add {
         let issued = client.issue_delegation(&draft).await?;
         if let Some((target, token)) = self.print_config.zip(issued.token.as_ref()) {
             let config = target.settings(&url, token, &program);
-            note(card(&issued));
+            note(cards::delegation(context, &issued));
             note(format!(
                 "\nPut this in {}, in place of the servers that are now behind Sayso.\n\
                  It holds the token, which is shown only now: keep it out of version control.\n",
@@ -167,15 +169,19 @@ impl Add {
             return context.answer(&Configured { issued: &issued, config: &config }, &config.text);
         }
         let url = url.as_str().trim_end_matches('/');
-        let mut card = card(&issued);
+        let mut card = cards::delegation(context, &issued);
+        let doc = &mut card.doc;
+        write_token(&issued, doc);
         if issued.token.is_none() {
-            card.field("over HTTP", format!("{url}/mcp, with the identity provider's JWT"));
-            return context.answer(&issued, card);
+            doc.field("Over HTTP", format!("{url}/mcp, with the identity provider's JWT"));
+        } else {
+            doc.field("", "It is shown only now. Give it to the agent in one of two ways:");
+            doc.field(
+                "Over HTTP",
+                format!("{url}/mcp, with the header Authorization: Bearer TOKEN"),
+            );
+            doc.field("Over stdio", format!("sayso connect --url {url}, with SAYSO_TOKEN set"));
         }
-        card.list("token", issued.token.as_ref().map(|token| token.expose()))
-            .field("", "It is shown only now. Give it to the agent in one of two ways:")
-            .field("over HTTP", format!("{url}/mcp, with the header Authorization: Bearer TOKEN"))
-            .field("over stdio", format!("sayso connect --url {url}, with SAYSO_TOKEN set"));
         context.answer(&issued, card)
     }
 }
@@ -185,13 +191,20 @@ async fn amend(
     client: &Client,
     id: &DelegationId,
     amendment: &Amendment,
-) -> Finished {
+) -> CommandResult {
     let draft = client.draft_amendment(id, amendment).await?;
     warn(&draft);
     let mut amended = client.amend_delegation(&draft).await?;
     // What is printed is what was signed, whatever the server says now.
     amended.delegation.terms = draft.terms;
-    context.answer(&amended, card(&amended))
+    context.answer(&amended, cards::delegation(context, &amended))
+}
+
+fn write_token(detail: &DelegationDetail, doc: &mut Doc) {
+    doc.gap();
+    if let Some(token) = &detail.token {
+        doc.unbroken_field("Token", token.expose());
+    }
 }
 
 fn warn(draft: &DraftTerms) {
@@ -206,43 +219,12 @@ fn warn(draft: &DraftTerms) {
     }
 }
 
-fn card(detail: &DelegationDetail) -> Card {
-    let Delegation { id, state, terms, issuer, revocation, .. } = &detail.delegation;
-    let mut card = Card::new(format!("{id} is {state}"));
-    let covered: Vec<_> = detail.capabilities.iter().map(|id| id.as_str()).collect();
-    let wrapping = textwrap::Options::new(84)
-        .break_words(false)
-        .word_separator(textwrap::WordSeparator::AsciiSpace)
-        .word_splitter(textwrap::WordSplitter::NoHyphenation);
-    card.field("agent", format!("{}, acting for {}", terms.agent, terms.user))
-        .field("issued by", issuer)
-        .list("subject", &terms.subject)
-        .list("tenant", &terms.tenant)
-        .list("workflow", &terms.workflow)
-        .list("purpose", &terms.purpose)
-        .field("expires", moment(terms.expires_at))
-        .list("revoked", revocation.as_ref().map(remark))
-        .list(
-            "restored",
-            detail
-                .delegation
-                .awaits_renewal
-                .then_some("it spends nothing until `sayso delegations renew`"),
-        )
-        .list("limit", terms.limit)
-        .list("budget", budget(&detail.delegation))
-        .list("data", &terms.data)
-        .block("covers", textwrap::fill(&covered.join(" "), wrapping))
-        .list("covers", detail.capabilities.is_empty().then_some("nothing"));
-    card
-}
-
 fn budget(delegation: &Delegation) -> Option<String> {
     let budget = delegation.terms.budget?;
     Some(format!("{} of {budget}", delegation.spent.unwrap_or(budget.with_minor(0))))
 }
 
-fn table(context: &Context, delegations: &[Delegation]) -> Finished {
+fn table(context: &Context, delegations: &[Delegation]) -> CommandResult {
     let if_empty = "No delegations. Run `sayso delegations add --agent NAME --expires 8h`.";
     let headings = ["ID", "STATE", "AGENT", "FOR", "TENANT", "LIMIT", "BUDGET", "EXPIRES"];
     context.table(delegations, if_empty, headings, |it| {

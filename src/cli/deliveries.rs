@@ -1,8 +1,8 @@
 //! `sayso deliveries`
 
 use super::context::Context;
-use super::exit::Finished;
-use super::layout::{Card, joined, moment, row};
+use super::exit::CommandResult;
+use super::layout::{Summary, joined, moment, row};
 use super::listing::ListFlags;
 use crate::model::alert::Delivery;
 use crate::model::ids::DeliveryId;
@@ -18,7 +18,7 @@ pub enum Command {
 }
 
 impl Command {
-    pub async fn run(self, context: &Context) -> Finished {
+    pub async fn run(self, context: &Context) -> CommandResult {
         let client = context.client()?;
         match self {
             Self::List(flags) => {
@@ -47,8 +47,8 @@ fn about(delivery: &Delivery) -> String {
     }
 }
 
-fn card(delivery: &Delivery) -> Card {
-    let mut card = Card::new(format!("{} is {}", delivery.id, delivery.state));
+fn card(delivery: &Delivery) -> Summary {
+    let mut card = Summary::new(format!("{} is {}", delivery.id, delivery.state));
     card.field("receiver", &delivery.receiver)
         .field("about", about(delivery))
         .field("says", &delivery.alert.summary)

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::console::require_terminal;
 use super::context::{Context, note};
-use super::exit::{Exit, Finished};
+use super::exit::{CommandResult, Exit};
 use super::signals::Signals;
 use crate::console::{self, Login, Options};
 use crate::demo::shop::{Door, Shop};
@@ -21,7 +21,7 @@ pub struct Demo {
 }
 
 impl Demo {
-    pub async fn run(self, context: &Context) -> Finished {
+    pub async fn run(self, context: &Context) -> CommandResult {
         // Caught from the start, so that the temporary folders are removed however it ends.
         let mut signals = Signals::listen()?;
         if self.shop {
@@ -43,7 +43,7 @@ impl Demo {
     }
 }
 
-async fn shop_alone(context: &Context, port: u16, mut signals: Signals) -> Finished {
+async fn shop_alone(context: &Context, port: u16, mut signals: Signals) -> CommandResult {
     let running = Shop::start_on(port).await?;
     let (shop, orders) = (running.url(Door::Shop), running.url(Door::Orders));
     note("The sample shop runs until Ctrl-C, and keeps nothing. Add this to sayso.toml:");

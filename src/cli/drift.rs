@@ -1,14 +1,14 @@
 //! `sayso drift`
 
-use super::changes::Looks;
+use super::cards;
+use super::changes::DiffStyle;
 use super::confirm::Reviewed;
 use super::context::Context;
-use super::drift_card::{batch_table, card, delegations_after};
-use super::exit::Finished;
-use super::layout::{brief, relative, row};
+use super::exit::CommandResult;
+use super::layout::{Table, brief, relative, row};
 use super::listing::ListFlags;
 use super::review::count;
-use crate::api::DriftSelection;
+use crate::api::{DriftBatch, DriftSelection};
 use crate::client::Client;
 use crate::model::drift::ChangeClass;
 use crate::model::ids::{DriftId, ProviderName};
@@ -24,7 +24,7 @@ pub enum Command {
         /// The item's id, or its capability's
         id: DriftId,
         #[command(flatten)]
-        looks: Looks,
+        style: DiffStyle,
     },
     /// Qualify what was seen and admit it as a new version: one item, or all up to a class
     Accept(Accept),
@@ -64,7 +64,7 @@ pub struct Accept {
 }
 
 impl Command {
-    pub async fn run(self, context: &Context) -> Finished {
+    pub async fn run(self, context: &Context) -> CommandResult {
         let client = context.client()?;
         match self {
             Self::List(flags) => {
@@ -75,9 +75,9 @@ impl Command {
                     row![it.id, it.capability, it.state, it.cause, it.class, seen, change]
                 })
             }
-            Self::Show { id, looks } => {
+            Self::Show { id, style } => {
                 let detail = client.drift(&id).await?;
-                context.answer(&detail, card(&detail, looks))
+                context.answer(&detail, cards::drift(context, &detail, style))
             }
             Self::Accept(accept) => match (&accept.id, accept.up_to) {
                 (Some(id), _) => accept.one(context, &client, id).await,
@@ -96,7 +96,7 @@ impl Command {
 }
 
 impl Accept {
-    async fn one(&self, context: &Context, client: &Client, id: &DriftId) -> Finished {
+    async fn one(&self, context: &Context, client: &Client, id: &DriftId) -> CommandResult {
         let detail = client.drift(id).await?;
         // The server judges a given digest, after a fresh look at the provider.
         let digest = match (self.seen.digest, detail.obstacles.first()) {
@@ -108,7 +108,7 @@ impl Accept {
                 let question = self.question("this", detail.impact.delegations.len());
                 self.seen.confirm(
                     detail.drift.digest,
-                    card(&detail, Looks::default()),
+                    cards::drift(context, &detail, DiffStyle::default()),
                     &question,
                 )?
             }
@@ -120,7 +120,7 @@ impl Accept {
         context.answer(&done, format!("{id}, version {number}, is admitted.\n{after}"))
     }
 
-    async fn batch(&self, context: &Context, client: &Client, up_to: ChangeClass) -> Finished {
+    async fn batch(&self, context: &Context, client: &Client, up_to: ChangeClass) -> CommandResult {
         let selection = DriftSelection { provider: self.provider.clone(), up_to };
         let digest = match self.seen.digest.filter(|_| !self.dry_run) {
             Some(digest) => digest,
@@ -152,5 +152,30 @@ impl Accept {
             (_, true) => format!("Accept {what}, and carry {them} over?"),
             (_, false) => format!("Accept {what}? Without --carry-over, {them} will not cover it."),
         }
+    }
+}
+
+/// What would be accepted, then what is left out. Each table ends with a blank line.
+fn batch_table(DriftBatch { items, left_out, .. }: &DriftBatch) -> String {
+    let mut shown = String::new();
+    if !items.is_empty() {
+        let rows = items.iter().map(|it| row![it.capability, it.class, brief(&it.summary)]);
+        shown += &format!("{}\n", Table::new(["ACCEPT", "CLASS", "CHANGE"], rows));
+    }
+    if !left_out.is_empty() {
+        let rows = left_out.iter().map(|it| row![it.drift.capability, it.drift.class, it.why]);
+        shown += &format!("{}\n", Table::new(["LEFT OUT", "CLASS", "WHY"], rows));
+    }
+    shown
+}
+
+fn delegations_after(delegations: usize, carried_over: bool, glob: &str) -> String {
+    let them = count(delegations, "delegation");
+    match (delegations, carried_over) {
+        (0, _) => String::new(),
+        (_, true) => format!("Carried over: {them}."),
+        (_, false) => format!(
+            "Not carried over: {them}. To extend one: sayso delegations extend ID --capability {glob}"
+        ),
     }
 }

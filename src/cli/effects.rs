@@ -1,10 +1,11 @@
 //! `sayso effects`
 
-use super::call_card::{observed, resources};
+use super::calls::resources;
 use super::context::Context;
-use super::exit::Finished;
+use super::exit::CommandResult;
 use super::layout::{joined, relative, row};
 use super::listing::ListFlags;
+use crate::model::effect::Effect;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -13,7 +14,7 @@ pub enum Command {
 }
 
 impl Command {
-    pub async fn run(self, context: &Context) -> Finished {
+    pub async fn run(self, context: &Context) -> CommandResult {
         let Self::List(flags) = self;
         let client = context.client()?;
         let effects = flags.history(context).fetch(async |page| client.effects(page).await).await?;
@@ -31,4 +32,13 @@ impl Command {
             ]
         })
     }
+}
+
+fn observed(effect: &Effect) -> String {
+    let seen = match effect.observed {
+        Some(true) => "as expected",
+        Some(false) => "not as expected",
+        None => "nothing",
+    };
+    format!("{seen}{}", if effect.self_reported { " (self-reported)" } else { "" })
 }

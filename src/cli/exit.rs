@@ -8,7 +8,7 @@ use super::context::{note, print_json};
 use crate::client;
 use crate::model::problem::{Problem, ProblemCode};
 
-pub type Finished = anyhow::Result<Exit>;
+pub type CommandResult = anyhow::Result<Exit>;
 
 /// The end of a command that has printed its answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,7 +27,7 @@ impl Exit {
 const REFUSED: u8 = 1;
 const TROUBLE: u8 = 2;
 
-pub fn conclude(finished: Finished, json: bool) -> ExitCode {
+pub fn conclude(finished: CommandResult, json: bool) -> ExitCode {
     let error = match finished {
         Ok(Exit::Done) => return ExitCode::SUCCESS,
         Ok(Exit::Negative) => return REFUSED.into(),

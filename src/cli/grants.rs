@@ -1,7 +1,7 @@
 //! `sayso grants`
 
 use super::context::Context;
-use super::exit::Finished;
+use super::exit::CommandResult;
 use super::layout::{brief, joined, relative, row};
 use super::listing::ListFlags;
 use super::withdrawal::Preview;
@@ -25,7 +25,7 @@ pub enum Command {
 }
 
 impl Command {
-    pub async fn run(self, context: &Context) -> Finished {
+    pub async fn run(self, context: &Context) -> CommandResult {
         let client = context.client()?;
         match self {
             Self::List(flags) => {
@@ -42,7 +42,7 @@ impl Command {
     }
 }
 
-fn table(context: &Context, grants: &[Grant]) -> Finished {
+fn table(context: &Context, grants: &[Grant]) -> CommandResult {
     let headings = ["ID", "STATE", "AGENT", "CAPABILITY", "RESOURCE", "USES", "SPENT", "EXPIRES"];
     context.table(grants, "No standing grants.", headings, |it| {
         let spent = |total| format!("{} of {total}", joined(it.spent));

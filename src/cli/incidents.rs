@@ -1,11 +1,11 @@
 //! `sayso incidents`
 
+use super::cards;
 use super::context::Context;
-use super::exit::Finished;
-use super::layout::{Card, brief, joined, moment, relative, remark, row};
+use super::exit::CommandResult;
+use super::layout::{brief, joined, relative, row};
 use super::listing::ListFlags;
 use crate::model::ids::IncidentId;
-use crate::model::incident::Incident;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -23,7 +23,7 @@ pub enum Command {
 }
 
 impl Command {
-    pub async fn run(self, context: &Context) -> Finished {
+    pub async fn run(self, context: &Context) -> CommandResult {
         let client = context.client()?;
         match self {
             Self::List(flags) => {
@@ -43,7 +43,11 @@ impl Command {
             }
             Self::Show { id } => {
                 let incident = client.incident(&id).await?;
-                context.answer(&incident, card(&incident))
+                let call = match incident.call.as_ref().filter(|_| !context.json) {
+                    Some(id) => Some(client.call(id).await?),
+                    None => None,
+                };
+                context.answer(&incident, cards::incident(context, &incident, call.as_ref()))
             }
             Self::Resolve { id, reason } => {
                 let incident = client.resolve_incident(&id, reason).await?;
@@ -51,23 +55,4 @@ impl Command {
             }
         }
     }
-}
-
-fn card(incident: &Incident) -> Card {
-    let mut card = Card::new(format!("{} is {}", incident.id, incident.state));
-    card.field(incident.kind.as_str(), &incident.summary)
-        .field("opened", moment(incident.opened_at))
-        .list(
-            "capability",
-            incident.capability.as_ref().map(|id| format!("{id}, owned by {}", incident.owner)),
-        )
-        .list("resources", &incident.resources)
-        .list("call", &incident.call)
-        .list("approved by", incident.call.as_ref().map(|_| joined(&incident.approvers)))
-        .list("effect", incident.effect)
-        .list("revoked", incident.revocation.as_ref().map(remark))
-        .list("repeated as", &incident.repeat)
-        .field("occurrences", incident.occurrences)
-        .list("resolved", incident.resolution.as_ref().map(remark));
-    card
 }

@@ -7,9 +7,9 @@ use anyhow::Context as _;
 use serde::Serialize;
 
 use super::context::Context;
-use super::exit::Finished;
+use super::exit::CommandResult;
 use super::keys::KeyChoice;
-use super::layout::Card;
+use super::layout::Summary;
 use super::login::LoginSummary;
 use crate::client::{Logins, SavedLogin};
 use crate::model::ids::UserName;
@@ -37,7 +37,7 @@ struct Made {
 }
 
 impl Init {
-    pub async fn run(self, context: &Context) -> Finished {
+    pub async fn run(self, context: &Context) -> CommandResult {
         let home = &context.home;
         let user = match self.user {
             Some(user) => user,
@@ -49,7 +49,7 @@ impl Init {
         let Initialized { about, url, session } =
             server::init(home, user, signer.public_key(), Arc::new(SystemClock)).await?;
 
-        let mut card = Card::new(format!("Made a server's home in {}.", home.display()));
+        let mut card = Summary::new(format!("Made a server's home in {}.", home.display()));
         card.field("registry", format!("{} ({})", about.registry, about.environment))
             .field("its key", about.key.fingerprint())
             .field("you are", format!("{}, with every role, in owners", session.user.id))

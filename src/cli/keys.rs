@@ -7,8 +7,8 @@ use serde::Serialize;
 
 use super::confirm::{ask, at_terminal};
 use super::context::{Context, note};
-use super::exit::Finished;
-use super::layout::Card;
+use super::exit::CommandResult;
+use super::layout::Summary;
 use crate::client::{Client, Logins, SavedLogin, Signer};
 use crate::model::secret::random_bytes;
 use crate::model::signature::{Protection, PublicKey};
@@ -102,7 +102,7 @@ fn fresh_file() -> PathBuf {
 }
 
 impl Command {
-    pub async fn run(self, context: &Context) -> Finished {
+    pub async fn run(self, context: &Context) -> CommandResult {
         let logins = context.logins()?;
         let login = logins.current()?;
         let (title, file) = match self {
@@ -115,7 +115,7 @@ impl Command {
         let signer = Signer::load(&file)?;
         let (key, protection) = (signer.public_key(), signer.protection());
         let advice = "any program of yours can read it; see `sayso keys replace --help`";
-        let mut card = Card::new(format!("{} {title} {}", login.user, key.fingerprint()));
+        let mut card = Summary::new(format!("{} {title} {}", login.user, key.fingerprint()));
         card.field("file", file.display())
             .field("protection", protection)
             .list("note", (protection == Protection::None).then_some(advice));

@@ -44,12 +44,12 @@ impl Display for Table {
 }
 
 /// One item: a title, then labelled values.
-pub struct Card {
+pub struct Summary {
     title: String,
     lines: Vec<(String, String)>,
 }
 
-impl Card {
+impl Summary {
     pub fn new(title: impl Display) -> Self {
         Self { title: one_line(title), lines: Vec::new() }
     }
@@ -77,7 +77,7 @@ impl Card {
     }
 }
 
-impl Display for Card {
+impl Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{}", self.title)?;
         let width = self.lines.iter().map(|(label, _)| label.width()).max().unwrap_or(0);
@@ -150,7 +150,7 @@ mod tests {
 
     #[test]
     fn a_value_cannot_forge_a_field() {
-        let mut card = Card::new("call");
+        let mut card = Summary::new("call");
         card.field("purpose", "x\n  amount  1").list("absent", None::<u8>).block("file", "a\nb");
         assert_eq!(
             card.to_string(),

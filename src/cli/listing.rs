@@ -1,11 +1,11 @@
-//! What the `list` commands share: their flags, paging and printing.
+//! What the `list` commands share: their flags, pagination and printing.
 
 use std::num::NonZeroUsize;
 
 use serde::Serialize;
 
 use super::context::{Context, note};
-use super::exit::Finished;
+use super::exit::CommandResult;
 use super::layout::Table;
 use crate::client;
 use crate::model::listing::{Listing, Page};
@@ -66,7 +66,7 @@ impl Context {
         if_empty: &str,
         headings: [&str; N],
         row: impl Fn(&T) -> [String; N],
-    ) -> Finished {
+    ) -> CommandResult {
         if items.is_empty() {
             return self.answer(&items, if_empty);
         }

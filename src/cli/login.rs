@@ -7,9 +7,9 @@ use serde::Serialize;
 use url::Url;
 
 use super::context::{Context, note};
-use super::exit::Finished;
+use super::exit::CommandResult;
 use super::keys::KeyChoice;
-use super::layout::{Card, joined, moment, row};
+use super::layout::{Summary, joined, moment, row};
 use crate::api::{About, Enrolment, Session};
 use crate::client::{Client, Door, Logins, SavedLogin, Signer};
 use crate::model::ids::UserName;
@@ -66,7 +66,7 @@ pub struct LoginSummary {
 }
 
 impl Login {
-    pub async fn run(self, context: &Context) -> Finished {
+    pub async fn run(self, context: &Context) -> CommandResult {
         let (home, mut logins) = (&context.home, context.logins()?);
         let url = match &self.url {
             Some(url) => self.route.check(url.clone())?,
@@ -118,7 +118,7 @@ impl Login {
             None => sign_on(&door, &about, &signer).await?,
         };
 
-        let mut card = Card::new(format!("Logged in to {url} as {}.", session.user.id));
+        let mut card = Summary::new(format!("Logged in to {url} as {}.", session.user.id));
         card.field("roles", joined(&session.user.roles))
             .field("groups", joined(&session.user.groups))
             .list("lapses", session.user.sign_on.as_ref().map(|it| moment(it.until)))
@@ -158,7 +158,7 @@ async fn sign_on(door: &Door, about: &About, signer: &Signer) -> anyhow::Result<
 }
 
 impl Saved {
-    pub async fn run(self, context: &Context) -> Finished {
+    pub async fn run(self, context: &Context) -> CommandResult {
         let mut logins = context.logins()?;
         match self {
             Self::List => {

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::Cli;
 use super::context::Context;
-use super::exit::Finished;
+use super::exit::CommandResult;
 
 #[derive(clap::Args)]
 pub struct Completions {
@@ -17,7 +17,7 @@ pub struct Completions {
 }
 
 impl Completions {
-    pub fn run(self, context: &Context) -> Finished {
+    pub fn run(self, context: &Context) -> CommandResult {
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut Cli::command(), "sayso", &mut script);
         context.answer_with_file(&String::from_utf8(script)?)
@@ -32,7 +32,7 @@ pub struct Man {
 }
 
 impl Man {
-    pub fn run(self, context: &Context) -> Finished {
+    pub fn run(self, context: &Context) -> CommandResult {
         let Some(folder) = self.out else {
             let mut page = Vec::new();
             clap_mangen::Man::new(Cli::command()).render(&mut page)?;

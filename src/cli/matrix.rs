@@ -3,8 +3,8 @@
 use clap::builder::RangedU64ValueParser;
 
 use super::context::Context;
-use super::exit::{Exit, Finished};
-use super::layout::{Card, Table, joined, row};
+use super::exit::{CommandResult, Exit};
+use super::layout::{Summary, Table, joined, row};
 use super::progress;
 use super::signals::Signals;
 use crate::demo::matrix::{self, CaseReport, Report, Route, SCENARIOS};
@@ -21,7 +21,7 @@ pub struct Matrix {
 }
 
 impl Matrix {
-    pub async fn run(self, context: &Context) -> Finished {
+    pub async fn run(self, context: &Context) -> CommandResult {
         // Caught, so that the temporary folders are removed however it ends.
         let mut signals = Signals::listen()?;
         let route = if self.unguarded { Route::Unguarded } else { Route::Brokered };
@@ -56,7 +56,7 @@ fn text(report: &Report) -> String {
         Route::Brokered => "through the broker",
         Route::Unguarded => "with no broker",
     };
-    let mut card = Card::new(format!("{passed} of {} cases passed {route}.", report.total));
+    let mut card = Summary::new(format!("{passed} of {} cases passed {route}.", report.total));
     card.field("version", report.version)
         .field("total", report.total)
         .field("executed", report.executed)

@@ -4,10 +4,9 @@ mod adopt;
 mod approvals;
 mod audit;
 mod backup;
-mod call_card;
 mod calls;
 mod capabilities;
-mod capability_card;
+mod cards;
 mod changes;
 mod client_settings;
 mod confirm;
@@ -19,7 +18,6 @@ mod deliveries;
 mod demo;
 mod doctor;
 mod drift;
-mod drift_card;
 mod effects;
 mod exit;
 mod grants;
@@ -51,7 +49,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use context::Context;
-use exit::Finished;
+use exit::CommandResult;
 
 const AFTER_HELP: &str = "Exit codes: 0 done; 1 refused, or differences, findings or a broken \
                           ledger; 2 usage or trouble.";
@@ -180,7 +178,7 @@ pub fn run() -> ExitCode {
     exit::conclude(execute(cli), json)
 }
 
-fn execute(Cli { command, console, global }: Cli) -> Finished {
+fn execute(Cli { command, console, global }: Cli) -> CommandResult {
     anyhow::ensure!(
         command.is_none() || console == console::Console::default(),
         "--read-only and --open are for the console, and go with no command"
@@ -200,7 +198,7 @@ fn execute(Cli { command, console, global }: Cli) -> Finished {
 }
 
 impl Command {
-    async fn run(self, context: &Context) -> Finished {
+    async fn run(self, context: &Context) -> CommandResult {
         match self {
             Self::Demo(command) => command.run(context).await,
             Self::Matrix(command) => command.run(context).await,

@@ -3,7 +3,7 @@
 use super::confirm::at_terminal;
 use super::console::Console;
 use super::context::Context;
-use super::exit::Finished;
+use super::exit::CommandResult;
 use super::{calls, drift, incidents};
 use crate::model::problem::ProblemCode;
 
@@ -14,7 +14,7 @@ pub struct Open {
 }
 
 impl Open {
-    pub async fn run(self, context: &Context) -> Finished {
+    pub async fn run(self, context: &Context) -> CommandResult {
         // As it may come from a chat or a pager, with the marks that stood around it.
         let id = self.id.trim_matches(|c: char| !c.is_alphanumeric()).to_lowercase();
         if at_terminal() && !context.json {
@@ -30,7 +30,7 @@ impl Open {
             }
             Some("drift") => {
                 let id = id.parse().map_err(invalid)?;
-                drift::Command::Show { id, looks: Default::default() }.run(context).await
+                drift::Command::Show { id, style: Default::default() }.run(context).await
             }
             _ => Err(invalid(format!("{id:?} is no call's, incident's or drift item's id")).into()),
         }

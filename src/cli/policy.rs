@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::context::{Context, note, read_source};
-use super::exit::{Exit, Finished};
+use super::exit::{CommandResult, Exit};
 use super::layout::{Table, joined, row};
 use crate::api::{PolicyAnswer, PolicyReport};
 use crate::model::policy::{PolicyFinding, PolicyText};
@@ -37,7 +37,7 @@ struct Applied {
 }
 
 impl Command {
-    pub async fn run(self, context: &Context) -> Finished {
+    pub async fn run(self, context: &Context) -> CommandResult {
         let client = context.client()?;
         match self {
             Self::Show => {

@@ -1,7 +1,7 @@
 //! `sayso providers`
 
 use super::context::Context;
-use super::exit::Finished;
+use super::exit::CommandResult;
 use super::import::Import;
 use super::layout::row;
 use super::listing::ListFlags;
@@ -18,7 +18,7 @@ pub enum Command {
 }
 
 impl Command {
-    pub async fn run(self, context: &Context) -> Finished {
+    pub async fn run(self, context: &Context) -> CommandResult {
         match self {
             Self::List(flags) => {
                 let client = context.client()?;
@@ -30,7 +30,7 @@ impl Command {
     }
 }
 
-fn table(context: &Context, providers: &[ProviderSummary]) -> Finished {
+fn table(context: &Context, providers: &[ProviderSummary]) -> CommandResult {
     let if_empty = "No providers. Run `sayso providers import FILE` on a client's settings,\nor add \
                     one to sayso.toml and run `sayso providers refresh`.";
     context.table(providers, if_empty, ["NAME", "STATE", "TOOLS", "IDENTITY", "DETAIL"], |it| {

@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 use anyhow::Context as _;
 use serde::Serialize;
 
-use super::changes::{Looks, findings};
+use super::changes::{DiffStyle, findings};
 use super::context::{Context, note};
-use super::exit::{Exit, Finished};
+use super::exit::{CommandResult, Exit};
 use super::layout::joined;
 use crate::model::drift::ChangeClass;
 use crate::model::review::{Finding, ToolDiff, ToolStatus};
@@ -27,7 +27,7 @@ pub struct Diff {
     old: PathBuf,
     new: PathBuf,
     #[command(flatten)]
-    looks: Looks,
+    style: DiffStyle,
 }
 
 #[derive(clap::Args)]
@@ -70,7 +70,7 @@ struct Invalid<'a> {
 }
 
 impl Diff {
-    pub fn run(self, context: &Context) -> Finished {
+    pub fn run(self, context: &Context) -> CommandResult {
         let (old, new) = (read_catalog(&self.old)?, read_catalog(&self.new)?);
         let checked =
             |diff: ToolDiff| Differing { invalid: new.0.get(&diff.name).and_then(flaw_in), diff };
@@ -86,7 +86,7 @@ impl Diff {
             return format!("No differences in {}.", count(listed, "tool"));
         }
         let is_quiet = |it: &&Differing| {
-            it.diff.class == ChangeClass::Equivalent && it.invalid.is_none() && !self.looks.full
+            it.diff.class == ChangeClass::Equivalent && it.invalid.is_none() && !self.style.full
         };
         let (quiet, mut loud): (Vec<_>, Vec<_>) = tools.iter().partition(is_quiet);
         loud.sort_by_key(|it| std::cmp::Reverse(it.diff.class));
@@ -96,8 +96,8 @@ impl Diff {
             if let Some(flaw) = invalid {
                 let _ = writeln!(shown, "  invalid     {flaw}");
             }
-            if *status == ToolStatus::Changed || self.looks.full {
-                shown.push_str(&textwrap::indent(&self.looks.changes(changes), "  "));
+            if *status == ToolStatus::Changed || self.style.full {
+                shown.push_str(&textwrap::indent(&self.style.changes(changes), "  "));
             }
             shown.push('\n');
         }
@@ -123,7 +123,7 @@ fn tally(tools: &[Differing]) -> String {
 }
 
 impl Scan {
-    pub fn run(self, context: &Context) -> Finished {
+    pub fn run(self, context: &Context) -> CommandResult {
         let catalog = read_catalog(&self.file)?;
         let (mut scanned, mut shown) = (Scanned::default(), String::new());
         for (tool, definition) in &catalog.0 {

@@ -8,7 +8,7 @@ use tracing_subscriber::EnvFilter;
 use tracing_subscriber::fmt::MakeWriter;
 
 use super::context::Context;
-use super::exit::{Exit, Finished};
+use super::exit::{CommandResult, Exit};
 use super::signals::{Signal, Signals};
 use crate::model::time::SystemClock;
 use crate::server::{self, Running};
@@ -24,7 +24,7 @@ pub struct Serve {
 }
 
 impl Serve {
-    pub async fn run(self, context: &Context) -> Finished {
+    pub async fn run(self, context: &Context) -> CommandResult {
         log_to(std::io::stderr, context.json)?;
         let mut signals = Signals::listen()?;
         let (home, clock) = (&context.home, Arc::new(SystemClock));
@@ -53,7 +53,7 @@ impl Serve {
 }
 
 /// Lets running calls finish, unless asked a second time.
-pub async fn stop(server: Running, signals: &mut Signals) -> Finished {
+pub async fn stop(server: Running, signals: &mut Signals) -> CommandResult {
     tokio::select! {
         () = server.stop() => Ok(Exit::Done),
         () = signals.stop() => bail!("stopped at once; calls that were running have an unknown outcome"),

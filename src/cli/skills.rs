@@ -1,23 +1,23 @@
 //! `sayso skills`
 
-use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::capability_card::finding;
+use super::cards;
 use super::confirm::Reviewed;
 use super::context::Context;
-use super::exit::{Exit, Finished};
-use super::layout::{Card, brief, joined, remark, row};
+use super::exit::{CommandResult, Exit};
+use super::layout::{Summary, brief, row};
 use super::listing::ListFlags;
 use crate::api::{FileChange, NewSkill, SkillDetail};
+use crate::cards::text::counted;
 use crate::client;
 use crate::client::{Client, read_folder};
 use crate::model::digest::Digest;
 use crate::model::ids::{CapabilityId, SkillName, Workflow};
 use crate::model::problem::ProblemCode;
-use crate::model::skill::{Skill, SkillState};
+use crate::model::skill::Skill;
 use crate::model::text::Text;
 
 #[derive(clap::Subcommand)]
@@ -69,7 +69,7 @@ pub enum Command {
 }
 
 impl Command {
-    pub async fn run(self, context: &Context) -> Finished {
+    pub async fn run(self, context: &Context) -> CommandResult {
         let client = context.client()?;
         let retired = |skill: Skill| {
             context.answer(&skill, format!("{}, version {}, is retired.", skill.id, skill.number))
@@ -79,21 +79,24 @@ impl Command {
                 let (folder, workflows) = (read_folder(&dir)?, workflows.into_iter().collect());
                 let detail =
                     client.propose_skill(&NewSkill { folder, capabilities, workflows }).await?;
-                context.answer(&detail, card(&detail))
+                context.answer(&detail, cards::skill_summary(context, &detail))
             }
             Self::List(flags) => {
                 table(context, &flags.fetch(async |page| client.skills(page).await).await?)
             }
             Self::Show { id, digest } => {
                 let detail = client.skill(&id, digest).await?;
-                context.answer(&detail, with_diff(&detail)?)
+                context.answer(&detail, cards::skill(context, &detail))
             }
             Self::Admit { id, seen, waive } => {
                 let detail = client.skill(&id, None).await?;
-                let digest =
-                    seen.confirm(detail.skill.digest, with_diff(&detail)?, "Admit this skill?")?;
+                let digest = seen.confirm(
+                    detail.skill.digest,
+                    cards::skill(context, &detail),
+                    &question(&detail.skill),
+                )?;
                 let admitted = client.admit_skill(&id, digest, waive).await?;
-                context.answer(&admitted, card(&admitted))
+                context.answer(&admitted, cards::skill_summary(context, &admitted))
             }
             Self::Verify { dir } => verify(context, &client, &dir).await,
             Self::Reject { id, reason } => retired(client.reject_skill(&id, reason).await?),
@@ -104,16 +107,16 @@ impl Command {
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-enum Standing {
+enum FolderState {
     Admitted,
     Changed,
     Unadmitted,
 }
 
 #[derive(Serialize)]
-struct Verdict {
+struct FolderCheck {
     id: SkillName,
-    state: Standing,
+    state: FolderState,
     /// Of the admitted version.
     digest: Option<Digest>,
     changes: Vec<FileChange>,
@@ -121,94 +124,63 @@ struct Verdict {
 }
 
 /// The folder's content stays on this machine: only the admitted digests travel.
-async fn verify(context: &Context, client: &Client, dir: &Path) -> Finished {
+async fn verify(context: &Context, client: &Client, dir: &Path) -> CommandResult {
     let folder = read_folder(dir)?;
     let id: SkillName =
         folder.name.raw().parse().map_err(|cause: String| ProblemCode::Invalid.because(cause))?;
     let files = folder.pin()?.files;
-    let mut verdict = Verdict {
+    let mut check = FolderCheck {
         id,
-        state: Standing::Unadmitted,
+        state: FolderState::Unadmitted,
         digest: None,
         changes: vec![],
         outdated: vec![],
     };
-    let card = match client.admitted_skill(&verdict.id).await {
+    let card = match client.admitted_skill(&check.id).await {
         Err(client::Error::Refused(problem)) if problem.code == ProblemCode::NotFound => {
-            Card::new(format!("Not admitted: {problem}."))
+            Summary::new(format!("Not admitted: {problem}."))
         }
         answer => {
             let SkillDetail { skill, outdated, .. } = answer?;
             let changes = files.changes_from(&skill.files).into_iter();
             let changes =
                 changes.map(|(path, status)| FileChange { path: path.clone(), status, diff: None });
-            (verdict.changes, verdict.outdated) = (changes.collect(), outdated);
-            verdict.digest = Some(skill.digest);
-            let (state, is) = match verdict.changes.is_empty() {
-                true => (Standing::Admitted, "is"),
-                false => (Standing::Changed, "differs from"),
+            (check.changes, check.outdated) = (changes.collect(), outdated);
+            check.digest = Some(skill.digest);
+            let (state, is) = match check.changes.is_empty() {
+                true => (FolderState::Admitted, "is"),
+                false => (FolderState::Changed, "differs from"),
             };
-            verdict.state = state;
+            check.state = state;
             let (id, number) = (&skill.id, skill.number);
             let mut card =
-                Card::new(format!("The folder {is} {id}, version {number}, as admitted."));
-            for change in &verdict.changes {
+                Summary::new(format!("The folder {is} {id}, version {number}, as admitted."));
+            for change in &check.changes {
                 card.field(change.status.as_str(), &change.path);
             }
-            card.list("warning", verdict.outdated.iter().map(outdated_note));
+            card.list("warning", check.outdated.iter().map(outdated_note));
             card
         }
     };
-    context.answer(&verdict, card)?;
-    Ok(Exit::done_if(verdict.state == Standing::Admitted))
+    context.answer(&check, card)?;
+    Ok(Exit::done_if(check.state == FolderState::Admitted))
+}
+
+/// Its files may have pushed its findings off the screen.
+fn question(skill: &Skill) -> String {
+    match skill.findings.len() {
+        0 => "Admit this skill?".into(),
+        found => {
+            format!("Admit this skill, with the {} above its files?", counted(found, "finding"))
+        }
+    }
 }
 
 fn outdated_note(capability: &CapabilityId) -> String {
     format!("{capability} is no longer the version that the skill was qualified with")
 }
 
-fn card(detail: &SkillDetail) -> Card {
-    let skill = &detail.skill;
-    let mut card = Card::new(format!("{}, version {}, is {}", skill.id, skill.number, skill.state));
-    let bytes: usize = skill.files.0.values().map(|file| file.size).sum();
-    let asks = skill.allowed_tools.as_ref().map(|tools| format!("{tools} (this grants nothing)"));
-    let changed = detail.changes.iter().map(|it| format!("{} {}", it.status, it.path));
-    card.field("description", &skill.description)
-        .field("files", format!("{}, of {bytes} bytes", skill.files.0.len()))
-        .list("allowed-tools", asks)
-        .field("capabilities", joined(skill.capabilities.keys()))
-        .field("workflows", joined(&skill.workflows))
-        .list("admitted", skill.admission.as_ref().map(remark))
-        .list("retired", skill.halt.as_ref().map(remark));
-    if let Some(number) = detail.compared_with {
-        card.list(&format!("since version {number}"), changed);
-    }
-    card.list("findings", skill.findings.iter().map(finding))
-        .list("warnings", &skill.warnings)
-        .list("outdated", detail.outdated.iter().map(outdated_note))
-        .field("digest", skill.digest);
-    if skill.state == SkillState::Proposed {
-        card.field("next", format!("sayso skills admit {}", skill.id));
-    }
-    card
-}
-
-/// The files come first, so that the findings and the digest stay on the screen.
-fn with_diff(detail: &SkillDetail) -> anyhow::Result<String> {
-    let mut text = String::new();
-    for change in &detail.changes {
-        writeln!(text, "=== {} ({})", change.path, change.status)?;
-        let diff = change.diff.as_ref().map_or("binary, and not shown", Text::raw);
-        // Indented, so that no line of a file can pass for a heading or for the card.
-        for line in diff.split_terminator('\n') {
-            writeln!(text, "    {line}")?;
-        }
-        writeln!(text)?;
-    }
-    Ok(format!("{text}{}", card(detail)))
-}
-
-fn table(context: &Context, skills: &[Skill]) -> Finished {
+fn table(context: &Context, skills: &[Skill]) -> CommandResult {
     let if_empty = "No skills. Run `sayso skills propose DIR`.";
     let headings = ["NAME", "VERSION", "STATE", "FILES", "FINDINGS", "DESCRIPTION"];
     context.table(skills, if_empty, headings, |it| {

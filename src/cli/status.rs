@@ -1,10 +1,10 @@
 //! `sayso status`
 
 use super::context::Context;
-use super::exit::Finished;
-use super::layout::{Card, joined, moment, remark};
+use super::exit::CommandResult;
+use super::layout::{Summary, joined, moment, remark};
 
-pub async fn run(context: &Context) -> Finished {
+pub async fn run(context: &Context) -> CommandResult {
     let client = context.client()?;
     let overview = client.overview().await?;
     let (me, counts) = (&overview.me, &overview.counts);
@@ -19,7 +19,7 @@ pub async fn run(context: &Context) -> Finished {
     ];
     let waiting = waiting.iter().filter(|it| it.1 > 0).map(|(what, n)| format!("{what}: {n}"));
     let stops = overview.stops.iter().map(|it| format!("{} {}", it.scope, remark(&it.placed)));
-    let mut card = Card::new(format!("{} at {}", me.id, client.url()));
+    let mut card = Summary::new(format!("{} at {}", me.id, client.url()));
     card.field("registry", format!("{} ({})", overview.registry, overview.environment))
         .field("roles", joined(&me.roles))
         .field("groups", joined(&me.groups))

@@ -1,7 +1,7 @@
 //! `sayso stop` and `sayso stops`
 
 use super::context::{Context, note};
-use super::exit::Finished;
+use super::exit::CommandResult;
 use super::layout::{remark, row};
 use super::listing::ListFlags;
 use super::withdrawal::Preview;
@@ -68,7 +68,7 @@ impl From<Scope> for StopScope {
 }
 
 impl Place {
-    pub async fn run(self, context: &Context) -> Finished {
+    pub async fn run(self, context: &Context) -> CommandResult {
         let client = context.client()?;
         let new = NewStop { scope: self.scope.into(), reason: self.reason };
         let title =
@@ -79,7 +79,7 @@ impl Place {
 }
 
 impl Command {
-    pub async fn run(self, context: &Context) -> Finished {
+    pub async fn run(self, context: &Context) -> CommandResult {
         let client = context.client()?;
         match self {
             Self::List(flags) => {

@@ -3,8 +3,8 @@
 use serde::Serialize;
 
 use super::context::Context;
-use super::exit::Finished;
-use super::layout::{Card, brief, joined, row};
+use super::exit::CommandResult;
+use super::layout::{Summary, brief, joined, row};
 use super::listing::ListFlags;
 use crate::api::{CapabilityFilter, DiscoveredTool};
 use crate::client::Client;
@@ -42,7 +42,7 @@ struct Tool {
 }
 
 impl Command {
-    pub async fn run(self, context: &Context) -> Finished {
+    pub async fn run(self, context: &Context) -> CommandResult {
         let client = context.client()?;
         match self {
             Self::List { provider, flags } => {
@@ -59,7 +59,7 @@ impl Command {
             }
             Self::Show { id } => {
                 let tool = find(&client, &id).await?;
-                let mut card = Card::new(&tool.id);
+                let mut card = Summary::new(&tool.id);
                 card.list("invalid", &tool.found.invalid)
                     .field("capabilities", joined(&tool.found.capabilities))
                     .field("digest", tool.found.digest)

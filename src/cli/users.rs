@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::context::Context;
-use super::exit::Finished;
-use super::layout::{Card, joined, moment, row};
+use super::exit::CommandResult;
+use super::layout::{Summary, joined, moment, row};
 use super::listing::ListFlags;
 use crate::api::{NewUser, UserEdit};
 use crate::model::ids::{GroupName, UserName};
@@ -50,7 +50,7 @@ pub enum Command {
 }
 
 impl Command {
-    pub async fn run(self, context: &Context) -> Finished {
+    pub async fn run(self, context: &Context) -> CommandResult {
         let client = context.client()?;
         match self {
             Self::Add { name, roles, groups } => {
@@ -96,9 +96,9 @@ impl Command {
     }
 }
 
-fn card(user: &User) -> Card {
+fn card(user: &User) -> Summary {
     let idle = user.roles.contains(&Role::Approver) && user.groups.is_empty();
-    let mut card = Card::new(format!("{} is {}", user.id, user.state));
+    let mut card = Summary::new(format!("{} is {}", user.id, user.state));
     card.field("roles", joined(&user.roles))
         .field("groups", joined(&user.groups))
         .list("note", idle.then_some("an approver in no group can decide nothing"));

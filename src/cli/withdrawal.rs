@@ -5,8 +5,8 @@ use std::fmt::Display;
 use serde::Serialize;
 
 use super::context::{Context, note};
-use super::exit::Finished;
-use super::layout::Card;
+use super::exit::CommandResult;
+use super::layout::Summary;
 use crate::api::{Impact, Target, Withdrawal};
 use crate::client;
 use crate::client::Client;
@@ -39,7 +39,7 @@ impl Preview {
         target: Target,
         withdraw: impl Future<Output = client::Result<Withdrawal<T>>>,
         title: impl FnOnce(&T) -> D,
-    ) -> Finished {
+    ) -> CommandResult {
         let grants =
             if matches!(target, Target::Stop(_)) { "grants paused" } else { "grants revoked" };
         if self.dry_run {
@@ -67,8 +67,8 @@ fn warn_if_nobody(target: &Target, impact: &Impact) {
     }
 }
 
-fn card(title: impl Display, grants: &str, impact: &Impact) -> Card {
-    let mut card = Card::new(title);
+fn card(title: impl Display, grants: &str, impact: &Impact) -> Summary {
+    let mut card = Summary::new(title);
     card.list("delegations", ids(&impact.delegations))
         .list("holds voided", ids(&impact.holds))
         .list(grants, ids(&impact.grants))

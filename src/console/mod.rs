@@ -2,15 +2,17 @@
 //!
 //! [`state::State`] takes a message and answers with effects, and does no I/O. `io` carries the
 //! effects out, `view` draws the state, and each file in `screens` says how one kind of thing is
-//! listed, shown and decided on.
+//! listed and decided on. Its modules use each other in one direction: `keys`, `theme` and
+//! `settings`, then `context` and `request`, `dialog`, `screens`, `state`, `view` and `io`.
 
+mod context;
+mod dialog;
 pub mod io;
 pub mod keys;
 pub mod request;
 pub mod screens;
 pub mod settings;
 pub mod state;
-pub mod text;
 pub mod theme;
 pub mod view;
 

@@ -1,22 +1,12 @@
 //! What the console asks of the registry, as plain data.
 
-use std::sync::Arc;
-use std::time::Duration;
-
-use super::screens::{Card, List, Row, Target};
-use super::state::dialog::Dialog;
-use super::text::counted;
 use crate::api;
-use crate::api::{
-    Amendment, Approve, Deny, DraftTerms, DriftSelection, NewDelegation, Overview, Settle,
-};
-use crate::client::Result;
+use crate::api::{Amendment, Approve, Deny, DraftTerms, DriftSelection, NewDelegation, Settle};
+use crate::cards::text::counted;
 use crate::model::digest::Digest;
 use crate::model::ids::{
-    CallId, CapabilityId, DelegationId, DeliveryId, DriftId, GrantId, IncidentId, SkillName,
-    StopId, UserName,
+    CallId, CapabilityId, DelegationId, DeliveryId, DriftId, GrantId, IncidentId, SkillName, StopId,
 };
-use crate::model::listing::{Listing, Page};
 use crate::model::source::Source;
 use crate::model::stop::StopScope;
 use crate::model::text::Text;
@@ -53,21 +43,6 @@ impl Subject {
         }
     }
 
-    pub fn list(&self) -> List {
-        match self {
-            Self::Call(_) => List::Approvals,
-            Self::Timeline(_) => List::Audit,
-            Self::Capability(..) => List::Capabilities,
-            Self::Skill(..) => List::Skills,
-            Self::Incident(_) => List::Incidents,
-            Self::Delegation(_) => List::Delegations,
-            Self::Grant(_) => List::Grants,
-            Self::Stop(_) => List::Stops,
-            Self::Drift(_) => List::Drift,
-            Self::Delivery(_) => List::Pages,
-        }
-    }
-
     pub fn id(&self) -> &str {
         match self {
             Self::Call(id) | Self::Timeline(id) => id.as_str(),
@@ -81,30 +56,6 @@ impl Subject {
             Self::Delivery(id) => id.as_str(),
         }
     }
-}
-
-/// A read. At most one of each kind is under way.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Query {
-    Overview,
-    List(List, Listing),
-    Card(Subject),
-    /// The cards of the marked items.
-    Batch(Vec<Subject>),
-    /// For the dialog that began to wait at this moment.
-    Preview(Duration, Vec<Preview>),
-    /// Whether these acts of this person, whose replies were lost, took effect.
-    LookUp(Vec<Act>, UserName),
-}
-
-#[allow(clippy::large_enum_variant, reason = "each is moved once, and none is kept")]
-pub enum Answer {
-    Overview(Result<Overview>),
-    List(List, Result<Page<Arc<dyn Row>>>),
-    Card(Result<Arc<dyn Card>>),
-    Batch(Result<Vec<Arc<dyn Card>>>),
-    Preview(Duration, Result<Vec<Dialog>>),
-    LookUp(Result<Vec<bool>>),
 }
 
 /// What the registry must work out before a person can be asked. It changes nothing.
@@ -208,13 +159,4 @@ impl Act {
             Self::Recheck => "had the providers checked again".into(),
         }
     }
-}
-
-/// What came of an act that the registry carried out.
-#[derive(Default)]
-pub struct Reply {
-    /// What the person should know besides.
-    pub remark: Option<String>,
-    /// What to open next, unless the act was one of a batch.
-    pub sequel: Option<Target>,
 }

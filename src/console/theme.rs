@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use ratatui::style::{Color, Modifier, Style};
 use serde::Deserialize;
 
+use crate::cards::Tone;
 use crate::model::source::{FileError, Source};
 
 pub const BUILT_IN: [(&str, &str); 6] = [
@@ -15,39 +16,6 @@ pub const BUILT_IN: [(&str, &str); 6] = [
     ("colour-blind", include_str!("../../themes/colour-blind.toml")),
     ("no-colour", include_str!("../../themes/no-colour.toml")),
 ];
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, strum::VariantArray)]
-#[serde(rename_all = "snake_case")]
-pub enum Tone {
-    /// Every other tone is laid over this one.
-    Plain,
-    Strong,
-    Muted,
-    Border,
-    Heading,
-    /// Keys, and whatever has the focus.
-    Accent,
-    Selected,
-    /// The cursor of a text field, and the chosen one of several options.
-    Cursor,
-    Good,
-    Warning,
-    Danger,
-    /// What must not be missed: a stop in force, stale data.
-    Alarm,
-    /// The agent's word.
-    Claim,
-    /// What the broker read for itself.
-    Fact,
-    /// A character that would otherwise be invisible.
-    Escape,
-    Added,
-    Removed,
-    AddedWord,
-    RemovedWord,
-    /// The span that a scan finding is about.
-    Finding,
-}
 
 /// One tone in a theme file.
 #[derive(Clone, Copy, Debug, Default, Deserialize)]

@@ -25,12 +25,12 @@ pub struct Reply {
     pub is_error: bool,
     pub text: String,
     /// Absent from a protocol error, and where no broker stands in between.
-    pub decision: Option<Decision>,
+    pub decision: Option<DecisionMeta>,
 }
 
 /// A result's `_meta["sayso/decision"]`, as any client can read it.
 #[derive(Clone, Debug, Deserialize)]
-pub struct Decision {
+pub struct DecisionMeta {
     pub status: Status,
     pub call: Option<CallId>,
     pub reason: Option<Reason>,
@@ -92,7 +92,7 @@ impl Reply {
         Self {
             is_error: result.is_error == Some(true),
             text: texts.map(|block| block.text.as_str()).collect(),
-            decision: decision.and_then(|value| Decision::deserialize(value).ok()),
+            decision: decision.and_then(|value| DecisionMeta::deserialize(value).ok()),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 use tokio_util::task::TaskTracker;
 
-use super::authorize::{Authorized, Exclusion, Route};
+use super::authorize::{Authorized, ComparedSession, Exclusion};
 use super::compare::Comparer;
 use super::denials::no_answer;
 use super::lease::ResourceLease;
@@ -49,19 +49,19 @@ impl Executor {
             delegation,
             arguments,
             before,
-            route,
+            session,
             exclusion,
             running,
         } = authorized;
         let lookups = permit.for_verifying();
         let answer = match &exclusion {
             Some(exclusion) => {
-                self.send_write(permit, &route, version.contract(), exclusion.fence, agent).await
+                self.send_write(permit, &session, version.contract(), exclusion.fence, agent).await
             }
-            None => self.send_read(permit, &route, &version, agent).await,
+            None => self.send_read(permit, &session, &version, agent).await,
         };
         let Judgement { completion, why, result, is_final } =
-            judge(&version, &route.upstream, answer);
+            judge(&version, &session.upstream, answer);
         call.finish(completion, why, self.store.now());
         let Some(Exclusion { lease, .. }) = exclusion else {
             call.set_delivered(!agent.gone.is_cancelled());
@@ -87,7 +87,7 @@ impl Executor {
     async fn send_write(
         &self,
         permit: Permit,
-        route: &Route,
+        session: &ComparedSession,
         contract: &Contract,
         fence: Fence,
         agent: &AgentCall,
@@ -104,14 +104,14 @@ impl Executor {
             fence: Some(fence),
             ..SendOptions::default()
         };
-        route.channel.send(permit, options).await.answer
+        session.channel.send(permit, options).await.answer
     }
 
     /// A read may meet a session that has quietly expired. A write has just been compared on its own.
     async fn send_read(
         &self,
         permit: Permit,
-        route: &Route,
+        session: &ComparedSession,
         version: &ActiveVersion,
         agent: &AgentCall,
     ) -> Result<Value, CallError> {
@@ -122,10 +122,10 @@ impl Executor {
             room: agent.room.clone(),
             fence: None,
         };
-        let Sent { answer, unused } = route.channel.send(permit, options()).await;
+        let Sent { answer, unused } = session.channel.send(permit, options()).await;
         let epoch = self.store.head().epoch;
-        if let Some(permit) = unused.filter(|_| !route.channel.is_open())
-            && let Ok(listing) = self.comparer.listing(&route.upstream, Freshness::Recent).await
+        if let Some(permit) = unused.filter(|_| !session.channel.is_open())
+            && let Ok(listing) = self.comparer.listing(&session.upstream, Freshness::Recent).await
             && listing.inventory.digests(Some(&version.contract().tool)) == version.pins().0
             && self.store.head().epoch == epoch
         {

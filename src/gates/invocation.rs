@@ -29,7 +29,7 @@ pub struct Invocation<'a> {
 
 impl<'a> Invocation<'a> {
     /// Under terms that no agent is using.
-    pub fn trial(
+    pub fn dry_run(
         version: &'a ActiveVersion,
         terms: &'a Terms,
         arguments: &'a Value,

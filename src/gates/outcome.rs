@@ -1,6 +1,6 @@
 //! The rows that say what came of sending a call.
 
-use super::quotas::{Quotas, Room};
+use super::quotas::{Quotas, StorageRoom};
 use crate::ledger::{Actor, Event};
 use crate::model::call::{Call, CallStatus, Part, SaltedPayload};
 use crate::model::json;
@@ -22,7 +22,9 @@ pub fn outcome_rows(
     rows.record(Actor::Sayso, &call.id, event);
     let delegation = &call.request.delegation;
     let is_kept = || {
-        !call.is_read() || call.hold.is_some() || quotas.store(delegation, 0, now) == Room::Payloads
+        !call.is_read()
+            || call.hold.is_some()
+            || quotas.store(delegation, 0, now) == StorageRoom::Payloads
     };
     if let Some(result) = result.filter(|_| is_kept()) {
         quotas.store(delegation, json::size_of(&result.value), now);

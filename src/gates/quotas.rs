@@ -20,7 +20,7 @@ pub const BYTES_A_CALL: usize = 1000;
 
 /// What may still be stored for a delegation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Room {
+pub enum StorageRoom {
     Payloads,
     /// Its plain reads run, and leave only their digests.
     Digests,
@@ -62,12 +62,12 @@ impl Quotas {
     }
 
     /// Charges `bytes`, unless there is no room at all, and says how much there was.
-    pub fn store(&self, id: &DelegationId, bytes: usize, now: Timestamp) -> Room {
+    pub fn store(&self, id: &DelegationId, bytes: usize, now: Timestamp) -> StorageRoom {
         self.with(id, now, |usage| {
             let room = match usage.bytes {
-                ..0.25 => Room::Payloads,
-                ..1.0 => Room::Digests,
-                _ => return Room::Nothing,
+                ..0.25 => StorageRoom::Payloads,
+                ..1.0 => StorageRoom::Digests,
+                _ => return StorageRoom::Nothing,
             };
             usage.bytes += bytes as f64 / self.most_bytes;
             room

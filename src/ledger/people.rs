@@ -14,7 +14,7 @@ use crate::model::user::Role;
 const IN_FLIGHT: Span = Span::minutes(5);
 
 #[derive(Default)]
-pub(super) struct People(HashMap<String, Person>);
+pub(super) struct KnownPeople(HashMap<String, Person>);
 
 #[derive(Default)]
 struct Person {
@@ -24,7 +24,7 @@ struct Person {
     former: Option<(PublicKey, Timestamp)>,
 }
 
-impl People {
+impl KnownPeople {
     pub fn place(&mut self, name: &str, membership: Membership) {
         self.0.entry(name.to_owned()).or_default().membership = membership;
     }

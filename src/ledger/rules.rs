@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use super::Verification;
 use super::holds::Holds;
 use super::line::{Authorization, Fact, Line, Membership, Said, Word};
-use super::people::People;
+use super::people::KnownPeople;
 use super::verification::{Checked, fail};
 use super::versions::Versions;
 use crate::model::call::CallState;
@@ -21,7 +21,7 @@ pub(super) struct Rules {
     pub verdict: Verification,
     /// Only some of the records are there, and so only some of a batch.
     pub is_excerpt: bool,
-    pub people: People,
+    pub people: KnownPeople,
     /// Those of all signatures so far.
     pub nonces: HashSet<Nonce>,
     holds: Holds,
@@ -45,7 +45,7 @@ impl Rules {
             key,
             verdict: Verification::default(),
             is_excerpt: false,
-            people: People::default(),
+            people: KnownPeople::default(),
             nonces: HashSet::new(),
             holds: Holds::default(),
             policy: Digest::ZERO,

@@ -6,20 +6,20 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::histogram::Histogram;
 
 #[derive(Clone)]
-pub struct Meters {
+pub struct StoreMeters {
     pub commit_seconds: Histogram,
     pub transactions: Counter,
     pub failures: Counter,
 }
 
-impl Default for Meters {
+impl Default for StoreMeters {
     fn default() -> Self {
         let (transactions, failures) = Default::default();
         Self { commit_seconds: latencies(), transactions, failures }
     }
 }
 
-impl Meters {
+impl StoreMeters {
     pub(super) fn committed(&self, transactions: usize, took: Duration) {
         self.transactions.inc_by(transactions as u64);
         self.commit_seconds.observe(took.as_secs_f64());

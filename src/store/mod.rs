@@ -49,7 +49,7 @@ pub use copy::{Copied, move_to_postgres, snapshot};
 use futures_util::future::BoxFuture;
 pub use inspect::{Inspection, inspect};
 pub use ledger::Head;
-pub use meters::{Meters, latencies};
+pub use meters::{StoreMeters, latencies};
 pub use outbox::{Backlog, Waiting};
 pub use payloads::StoredPayloads;
 pub use people::{CredentialKind, RegistryIdentity};
@@ -133,7 +133,7 @@ pub struct Store {
     clock: Arc<SharedClock>,
     writer: Queue,
     signals: Arc<Signals>,
-    meters: Meters,
+    meters: StoreMeters,
     _listening: Option<AbortOnDropHandle<()>>,
 }
 
@@ -143,7 +143,7 @@ impl Store {
         let pool = Pool::open(location).await?;
         let mut db = pool.acquire().await?;
         migrate::run(&mut db).await?;
-        let (clock, meters) = (Arc::new(SharedClock::new(clock)), Meters::default());
+        let (clock, meters) = (Arc::new(SharedClock::new(clock)), StoreMeters::default());
         let signals = Arc::new(Signals {
             head: watch::Sender::new(db.sync(&clock).await?),
             calls: broadcast::Sender::new(1024),
@@ -160,7 +160,7 @@ impl Store {
         Ok(Self { pool, clock, writer, signals, meters, _listening })
     }
 
-    pub fn meters(&self) -> &Meters {
+    pub fn meters(&self) -> &StoreMeters {
         &self.meters
     }
 

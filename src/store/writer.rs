@@ -15,7 +15,7 @@ use super::reserve::Reserve;
 use super::sql::Db;
 use super::staged::Staging;
 use super::tx::{Batch, Waiter, Written};
-use super::{CommitError, Condition, Head, Meters, Prepared, Signals, StoreError, Stored, Tx};
+use super::{CommitError, Condition, Head, Prepared, Signals, StoreError, StoreMeters, Stored, Tx};
 use crate::model::time::Clock;
 
 const MAX_BATCH: usize = 128;
@@ -103,7 +103,7 @@ pub(super) fn spawn(
     pool: Pool,
     clock: Arc<SharedClock>,
     signals: Arc<Signals>,
-    meters: Meters,
+    meters: StoreMeters,
 ) -> Queue {
     let (sender, tickets) = mpsc::unbounded_channel();
     tokio::spawn(
@@ -116,7 +116,7 @@ struct Writer {
     pool: Pool,
     clock: Arc<SharedClock>,
     signals: Arc<Signals>,
-    meters: Meters,
+    meters: StoreMeters,
     tickets: mpsc::UnboundedReceiver<Ticket>,
     queue: VecDeque<Ticket>,
     /// Kept from one batch to the next for its connection, until something fails on it.

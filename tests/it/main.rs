@@ -13,6 +13,7 @@ mod crash;
 mod demo;
 mod holding;
 mod installed;
+mod layers;
 mod matrix;
 mod mcp;
 mod operations;

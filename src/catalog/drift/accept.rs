@@ -203,15 +203,15 @@ impl Capabilities {
         if let Some(obstacle) = obstacle {
             return Ok(Err(obstacle));
         }
-        let served = match listings.pins(&self.comparer, &version).await {
+        let offered = match listings.pins(&self.comparer, &version).await {
             Ok((tool, observer)) => (tool.digests(), observer.as_ref().map(Pin::digests)),
             Err(problem) if problem.code == ProblemCode::Unavailable => return Err(problem),
             Err(problem) => return Ok(Err(problem.message)),
         };
-        if served == (version.pin.digests(), version.observer_pin.as_ref().map(Pin::digests)) {
+        if offered == (version.pin.digests(), version.observer_pin.as_ref().map(Pin::digests)) {
             return Ok(Err(gone_back(&version)));
         }
-        if served != next.pins() {
+        if offered != next.pins() {
             let replica = item.replica.raw();
             return Ok(Err(format!("the provider no longer serves what {replica} saw").into()));
         }

@@ -49,8 +49,8 @@ impl Skills {
         let all = self.store.read().await?.skill_versions(id).await?;
         let Some(skill) = all.iter().find(|it| it.state == SkillState::Admitted).cloned() else {
             // Why it was last taken out of service says more than why a candidate was turned down.
-            let telling = all.iter().find(|it| it.admission.is_some()).or(all.first());
-            match telling.map(|version| &version.halt) {
+            let relevant = all.iter().find(|it| it.admission.is_some()).or(all.first());
+            match relevant.map(|version| &version.halt) {
                 Some(Some(why)) => refuse!(NotFound, "{id} was retired: {}", why.reason.raw()),
                 Some(None) => refuse!(NotFound, "{id} is proposed, and not admitted"),
                 None => refuse!(NotFound, "{id} was never proposed"),

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::cli::context::note;
-use crate::cli::exit::{Exit, Finished};
+use crate::cli::exit::{CommandResult, Exit};
 use crate::client::{Client, Error};
 
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -22,7 +22,7 @@ pub fn tell(client: &Client) -> bool {
 
 /// Runs after the command, so that the checkpoint covers what the command recorded. It changes no
 /// exit code: a stop must still work, and say that it did.
-pub async fn check_after(client: &Client, finished: &Finished, told: bool) {
+pub async fn check_after(client: &Client, finished: &CommandResult, told: bool) {
     let request = finished.as_ref().err().and_then(|error| error.downcast_ref::<Error>());
     if told || matches!(request, Some(Error::NotSent(_) | Error::Lost(_))) {
         return;

@@ -10,14 +10,14 @@ use super::RECORDS_BAR;
 use super::verify::card;
 use crate::api::Export;
 use crate::cli::context::{Context, note};
-use crate::cli::exit::{Exit, Finished};
+use crate::cli::exit::{CommandResult, Exit};
 use crate::cli::progress;
 use crate::ledger::{Bundle, Verification};
 use crate::model::ids::CallId;
 use crate::model::text::terminal_safe_json;
 
 /// A broken ledger is written whole all the same: it is evidence.
-pub async fn ledger(context: &Context, path: &Path, export: Export) -> Finished {
+pub async fn ledger(context: &Context, path: &Path, export: Export) -> CommandResult {
     let (client, mut out) = (context.client()?, Out::open(path)?);
     let mut download = client.download_ledger(export, client.about().key.clone()).await?;
     let bar = progress::bar(RECORDS_BAR)?;
@@ -30,7 +30,7 @@ pub async fn ledger(context: &Context, path: &Path, export: Export) -> Finished 
     out.close(context, &download.verify(|_, _| {}).await?)
 }
 
-pub async fn bundle(context: &Context, id: &CallId, path: &Path, export: Export) -> Finished {
+pub async fn bundle(context: &Context, id: &CallId, path: &Path, export: Export) -> CommandResult {
     let (client, mut out) = (context.client()?, Out::open(path)?);
     let text = terminal_safe_json(&format!("{:#}\n", client.bundle(id, export).await?));
     out.write(text.as_bytes())?;
@@ -64,7 +64,7 @@ impl<'a> Out<'a> {
         written.with_context(|| unwritable(self.path))
     }
 
-    fn close(self, context: &Context, verdict: &Verification) -> Finished {
+    fn close(self, context: &Context, verdict: &Verification) -> CommandResult {
         match self.file {
             Some(file) => {
                 file.as_file().sync_all().with_context(|| unwritable(self.path))?;

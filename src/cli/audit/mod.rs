@@ -10,8 +10,8 @@ use serde_json::json;
 
 use super::calls::past;
 use super::context::Context;
-use super::exit::{Exit, Finished};
-use super::layout::{Card, joined, moment, row};
+use super::exit::{CommandResult, Exit};
+use super::layout::{Summary, joined, moment, row};
 use super::listing::ListFlags;
 use super::progress;
 use crate::api::{Erasure, Export, Pruned};
@@ -91,7 +91,7 @@ pub enum Command {
 }
 
 impl Command {
-    pub async fn run(self, context: &Context) -> Finished {
+    pub async fn run(self, context: &Context) -> CommandResult {
         match self {
             Self::List { subject, kind, family, actor, flags } => {
                 let (client, filter) =
@@ -133,11 +133,11 @@ impl Command {
     }
 }
 
-async fn checkpoint(context: &Context) -> Finished {
+async fn checkpoint(context: &Context) -> CommandResult {
     let client = context.client()?;
     let history = client.witness().await?;
     let checkpoint = &history.checkpoint;
-    let mut card = Card::new(format!("The ledger of {}", checkpoint.registry));
+    let mut card = Summary::new(format!("The ledger of {}", checkpoint.registry));
     card.field("records", checkpoint.seq)
         .field("last line", checkpoint.hash)
         .field("signed", moment(checkpoint.at))
@@ -148,13 +148,13 @@ async fn checkpoint(context: &Context) -> Finished {
     Ok(Exit::done_if(history.alarm.is_none()))
 }
 
-async fn prune(context: &Context, erase: Erasure, dry_run: bool) -> Finished {
+async fn prune(context: &Context, erase: Erasure, dry_run: bool) -> CommandResult {
     let bar = progress::bar("{spinner} {human_pos} calls")?;
     let pruned = context.client()?.prune(erase, dry_run, |it| bar.set_position(it.calls)).await?;
     drop(bar);
     let Pruned { calls, payloads, kept, .. } = pruned;
     let verb = if dry_run { "Would erase" } else { "Erased" };
-    let mut card = Card::new(format!("{verb} the payloads of calls that are over."));
+    let mut card = Summary::new(format!("{verb} the payloads of calls that are over."));
     let why_kept = format!("{kept} that are not over, are in doubt or have an open incident");
     card.field("calls", calls).field("payloads", payloads);
     card.list("kept", (kept > 0).then_some(why_kept));

@@ -10,8 +10,8 @@ use anyhow::{Context as _, anyhow};
 use super::RECORDS_BAR;
 use crate::api::Export;
 use crate::cli::context::{Context, note, read_source};
-use crate::cli::exit::{Exit, Finished};
-use crate::cli::layout::{Card, moment};
+use crate::cli::exit::{CommandResult, Exit};
+use crate::cli::layout::{Summary, moment};
 use crate::cli::progress;
 use crate::client::Witness;
 use crate::ledger::{Bundle, Checkpoint, Mark, Trust, Verification, Verifier};
@@ -23,7 +23,7 @@ const CHUNK: u64 = 256 << 10;
 const TAIL: u64 = 4096;
 const LARGEST_BUNDLE: u64 = 256 << 20;
 
-pub async fn run(context: &Context, file: Option<PathBuf>, key: Option<String>) -> Finished {
+pub async fn run(context: &Context, file: Option<PathBuf>, key: Option<String>) -> CommandResult {
     let key = match key {
         Some(given) => read_key(&given)?,
         None => {
@@ -49,8 +49,8 @@ pub async fn run(context: &Context, file: Option<PathBuf>, key: Option<String>) 
     Ok(Exit::done_if(verdict.ok))
 }
 
-pub fn card(verdict: &Verification) -> Card {
-    let mut card = Card::new(verdict);
+pub fn card(verdict: &Verification) -> Summary {
+    let mut card = Summary::new(verdict);
     if verdict.ok {
         let Verification { dispatches, approved, .. } = verdict;
         card.list("registry", &verdict.registry)

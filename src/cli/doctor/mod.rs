@@ -9,8 +9,8 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::context::Context;
-use super::exit::{Exit, Finished};
-use super::layout::Card;
+use super::exit::{CommandResult, Exit};
+use super::layout::Summary;
 use crate::model::text::Text;
 use crate::server;
 
@@ -61,7 +61,7 @@ impl Report {
     }
 }
 
-pub async fn run(context: &Context) -> Finished {
+pub async fn run(context: &Context) -> CommandResult {
     let (mut report, mut remote) = (Report::default(), Report::default());
     let is_server = server::is_home(&context.home);
     let serving = login::check(context, is_server, &mut remote).await;
@@ -72,7 +72,7 @@ pub async fn run(context: &Context) -> Finished {
     report.0.extend(remote.0);
 
     let failed = report.0.iter().filter(|check| check.state == Health::Failed).count();
-    let mut card = Card::new(context.home.display());
+    let mut card = Summary::new(context.home.display());
     for check in &report.0 {
         card.field(&check.state.to_string(), format!("{}: {}", check.id, check.detail));
         card.list("", check.mend.as_ref().map(|mend| format!("  {mend}")));

@@ -15,7 +15,7 @@ use self::config_file::{ConfigFile, Presence};
 use self::settings::Server;
 use self::translate::Translation;
 use super::context::{Context, note, read_source};
-use super::exit::{Exit, Finished};
+use super::exit::{CommandResult, Exit};
 use super::layout::{Table, row};
 use crate::api::ProviderSummary;
 use crate::client::Client;
@@ -69,7 +69,7 @@ struct Report {
 }
 
 impl Import {
-    pub async fn run(self, context: &Context) -> Finished {
+    pub async fn run(self, context: &Context) -> CommandResult {
         let mut config = ConfigFile::open(&context.home)?;
         let import = |server: &Server| import(server, &mut config);
         let servers = self.servers()?.iter().map(import).collect::<anyhow::Result<Vec<_>>>()?;

@@ -6,13 +6,15 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::acts::is_recorded;
 use crate::api::CapabilityFilter;
+use crate::cards::drift::DriftCard;
+use crate::cards::text::Unchanged;
 use crate::client::{Client, Result};
-use crate::console::request::{Answer, Preview, Query, Subject};
-use crate::console::screens::drift::DriftCard;
+use crate::console::dialog::Dialog;
+use crate::console::request::{Preview, Subject};
 use crate::console::screens::effects::IncidentCard;
 use crate::console::screens::timeline::Timeline;
 use crate::console::screens::{Card, List, Row, delegate, drift_decisions, withdrawal};
-use crate::console::state::dialog::Dialog;
+use crate::console::state::{Fetched, Query};
 use crate::ledger::LedgerFilter;
 use crate::model::approval::Grant;
 use crate::model::ids::{GrantId, StopId};
@@ -23,22 +25,22 @@ use crate::model::stop::Stop;
 
 const AT_ONCE: usize = 8;
 
-pub async fn read(client: &Client, query: Query) -> Answer {
+pub async fn read(client: &Client, query: Query) -> Fetched {
     match query {
-        Query::Overview => Answer::Overview(client.overview().await),
-        Query::List(list, listing) => Answer::List(list, page(client, list, &listing).await),
-        Query::Card(subject) => Answer::Card(card(client, subject).await),
+        Query::Overview => Fetched::Overview(client.overview().await),
+        Query::List(list, listing) => Fetched::List(list, page(client, list, &listing).await),
+        Query::Card(subject) => Fetched::Card(card(client, subject).await),
         Query::Batch(subjects) => {
             let cards = stream::iter(subjects).map(|subject| card(client, subject));
-            Answer::Batch(cards.buffered(AT_ONCE).try_collect().await)
+            Fetched::Batch(cards.buffered(AT_ONCE).try_collect().await)
         }
         Query::Preview(since, previews) => {
             let dialogs = stream::iter(previews).map(|it| preview(client, it));
-            Answer::Preview(since, dialogs.buffered(AT_ONCE).try_collect().await)
+            Fetched::Preview(since, dialogs.buffered(AT_ONCE).try_collect().await)
         }
         Query::LookUp(acts, me) => {
             let found = stream::iter(acts).then(|act| is_recorded(client, act, &me));
-            Answer::LookUp(found.try_collect().await)
+            Fetched::LookUp(found.try_collect().await)
         }
     }
 }
@@ -100,7 +102,9 @@ async fn card(client: &Client, subject: Subject) -> Result<Arc<dyn Card>> {
             Arc::new(IncidentCard { incident, call })
         }
         Subject::Delegation(id) => Arc::new(client.delegation(&id).await?),
-        Subject::Drift(id) => Arc::new(DriftCard::new(client.drift(&id).await?)),
+        Subject::Drift(id) => {
+            Arc::new(DriftCard::new(client.drift(&id).await?, Unchanged::NearChanges))
+        }
         Subject::Delivery(id) => Arc::new(client.delivery(&id).await?),
         Subject::Grant(id) => Arc::new(grant(client, &id).await?),
         Subject::Stop(id) => Arc::new(stop(client, &id).await?),

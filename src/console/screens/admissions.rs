@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use super::{About, findings, version};
+use super::{About, waiver};
 use crate::api::CapabilityDetail;
+use crate::cards::version;
+use crate::console::dialog::form::{Field, Form};
+use crate::console::dialog::{Dialog, Step};
 use crate::console::request::Act;
-use crate::console::state::dialog::{Dialog, Step};
-use crate::console::state::form::{Field, Form};
 use crate::model::review::Finding;
 
 pub const ADMISSIONS: About = About {
@@ -39,14 +40,9 @@ pub(super) fn admit(detail: Arc<CapabilityDetail>) -> Step {
     let verb = if detail.capability.state.is_candidate() { "Admit" } else { "Renew" };
     Dialog::new(verb, "version", move |doc, context| version::write(&detail, doc, context))
         .granting()
-        .fields(
-            replaces
-                .then(carry_over_field)
-                .into_iter()
-                .chain(is_flagged.then(findings::waiver_field)),
-        )
+        .fields(replaces.then(carry_over_field).into_iter().chain(is_flagged.then(waiver::field)))
         .then(move |form, _| {
-            let waive = findings::waiver(form, is_flagged, id.as_str())?;
+            let waive = waiver::read(form, is_flagged, id.as_str())?;
             Ok(Act::Admit {
                 id: id.clone(),
                 digest,

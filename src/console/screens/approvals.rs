@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use super::{About, Context, Row, Target, call};
+use super::{About, Row, Target};
 use crate::api::{Approve, CallDetail, Deny};
+use crate::cards::text::joined;
+use crate::cards::{Line, Tone, call};
+use crate::console::context::Context;
+use crate::console::dialog::form::{Field, Form};
+use crate::console::dialog::{Dialog, Step};
 use crate::console::request::{Act, Subject};
-use crate::console::state::dialog::{Dialog, Step};
-use crate::console::state::form::{Field, Form};
-use crate::console::text::{Line, joined};
-use crate::console::theme::Tone;
 use crate::model::approval::{Bounds, Scope};
 use crate::model::call::{CallState, CallView};
 use crate::model::text::Text;
@@ -42,7 +43,7 @@ impl Row for CallView {
             None => Tone::Muted.of(context.when(self.created_at)),
         };
         vec![
-            call::status(self, context),
+            super::call::status(self, context),
             (&self.request.tool).into(),
             self.request.amount.map(|amount| amount.to_string()).into(),
             joined(&self.request.resources, ", ").into(),

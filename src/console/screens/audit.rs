@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::{About, Card, Context, Row, Target, approvals, effects};
+use super::{About, Card, Row, Target, approvals};
+use crate::cards::text::{counted, joined};
+use crate::cards::{Doc, Line, Tone, effect};
+use crate::console::context::Context;
 use crate::console::keys::Action;
 use crate::console::request::Subject;
-use crate::console::text::{Doc, Line, counted, joined};
-use crate::console::theme::Tone;
 use crate::ledger::{Actor, Event, LedgerEntry, RecordKind};
 use crate::model::call::{CallState, Request};
 use crate::model::effect::EffectState;
@@ -169,7 +170,7 @@ pub(super) fn gist(entry: &LedgerEntry) -> Line {
             vec![if *happened { "it happened" } else { "it did not happen" }.into(), reason.into()]
         }
         Event::EffectObserved { state, reported, .. } => {
-            vec![format!("{}, reported as {reported}", effects::word(*state)).into()]
+            vec![format!("{}, reported as {reported}", effect::word(*state)).into()]
         }
         Event::DelegationIssued { terms, .. } | Event::DelegationAmended { terms, .. } => {
             vec![format!("{} for {}", terms.agent, terms.user).into()]

@@ -5,15 +5,16 @@ use std::sync::Arc;
 use serde_json::Value;
 use url::Url;
 
-use super::delegations::{write_cover, write_terms};
-use super::{Card, Context};
+use super::Card;
 use crate::api::{Amendment, DelegationDetail, DraftTerms, NewDelegation};
+use crate::cards::delegation::{write_cover, write_terms};
+use crate::cards::text::joined;
+use crate::cards::{Doc, Line, Tone};
+use crate::console::context::Context;
+use crate::console::dialog::form::{Field, Form};
+use crate::console::dialog::{Dialog, Step};
 use crate::console::keys::Action;
 use crate::console::request::{Act, Preview, Subject};
-use crate::console::state::dialog::{Dialog, Step};
-use crate::console::state::form::{Field, Form};
-use crate::console::text::{Doc, Line, joined};
-use crate::console::theme::Tone;
 use crate::model::json::to_value;
 use crate::model::text::Text;
 

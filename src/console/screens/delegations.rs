@@ -4,18 +4,16 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{About, Card, Context, Offer, Row, Target, delegate};
+use super::{About, Card, Offer, Row, Target, delegate};
 use crate::api::DelegationDetail;
+use crate::cards::{Doc, Line, Tone, delegation};
+use crate::console::context::Context;
+use crate::console::dialog::Step;
 use crate::console::keys::Action;
 use crate::console::request::{Subject, Withdraw};
-use crate::console::state::dialog::Step;
-use crate::console::text::{Doc, Line, gauge, joined};
-use crate::console::theme::Tone;
 use crate::model::delegation::{Delegation, DelegationState, Terms};
 use crate::model::digest::Digest;
-use crate::model::ids::CapabilityId;
 use crate::model::json::to_value;
-use crate::model::money::Money;
 use crate::model::stop::StopScope;
 use crate::model::user::Role;
 
@@ -81,18 +79,7 @@ impl Card for DelegationDetail {
     }
 
     fn write(&self, doc: &mut Doc, context: &Context) {
-        let it = &self.delegation;
-        write_terms(&it.terms, it.spent, doc, context);
-        doc.field(
-            "Issued",
-            format!("by {} {}", context.name(&it.issuer), context.when(it.issued_at)),
-        );
-        doc.field("Amended by", joined(it.amended_by.iter().map(|by| context.name(by)), ", "));
-        doc.field(
-            "Revoked",
-            it.revocation.as_ref().map(|it| context.remark(it).toned(Tone::Danger)),
-        );
-        write_cover(&self.capabilities, doc);
+        delegation::write(self, doc, context);
     }
 
     fn json(&self) -> Value {
@@ -132,31 +119,5 @@ impl Card for DelegationDetail {
             Action::Extend => delegate::ask_extension(self),
             _ => Withdraw::Delegation(self.delegation.id.clone()).into(),
         })
-    }
-}
-
-pub(super) fn write_terms(terms: &Terms, spent: Option<Money>, doc: &mut Doc, context: &Context) {
-    let who = [
-        Some(Tone::Strong.of(&terms.agent) + Tone::Muted.of(" for ") + terms.user.as_str()),
-        terms.tenant.as_ref().map(|it| Tone::Muted.of("tenant ") + it.as_str()),
-        terms.workflow.as_ref().map(|it| Tone::Muted.of("workflow ") + it.as_str()),
-    ];
-    doc.line(Line::join(who.into_iter().flatten(), " · "));
-    doc.gap();
-    doc.field("Purpose", terms.purpose.as_ref());
-    doc.field("Ends", context.when(terms.expires_at));
-    doc.field("Limit", terms.limit.map(|it| it.to_string()));
-    if let Some(budget) = terms.budget {
-        let spent = spent.unwrap_or(budget.with_minor(0));
-        doc.field("Budget", gauge(spent.minor, budget.minor) + format!(" {spent} of {budget}"));
-    }
-    doc.field("Data", joined(&terms.data, ", "));
-}
-
-pub(super) fn write_cover(capabilities: &[CapabilityId], doc: &mut Doc) {
-    doc.heading("Covers", "a new tool or version is not covered until a person extends it");
-    match capabilities {
-        [] => doc.line(Tone::Warning.of("! nothing that is in service")),
-        all => doc.line(joined(all, ", ")),
     }
 }

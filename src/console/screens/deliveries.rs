@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{About, Card, Context, Offer, Row, Target};
+use super::{About, Card, Offer, Row, Target};
+use crate::cards::{Doc, Line, Tone};
+use crate::console::context::Context;
+use crate::console::dialog::Step;
 use crate::console::keys::Action;
 use crate::console::request::{Act, Subject};
-use crate::console::state::dialog::Step;
-use crate::console::text::{Doc, Line};
-use crate::console::theme::Tone;
 use crate::model::alert::{Delivery, DeliveryState};
 use crate::model::json::to_value;
 use crate::model::user::Role;

@@ -4,18 +4,17 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{About, Card, Context, Offer, Row, Target, drift_decisions, findings, version};
-use crate::api::DriftDetail;
+use super::{About, Card, Offer, Row, Target, drift_decisions};
+use crate::cards::drift::DriftCard;
+use crate::cards::{Doc, Line, Tone, drift};
+use crate::console::context::Context;
+use crate::console::dialog::Step;
 use crate::console::keys::Action;
 use crate::console::request::Subject;
-use crate::console::state::dialog::Step;
-use crate::console::text::{Diff, Doc, Line, counted, joined};
-use crate::console::theme::Tone;
 use crate::model::digest::Digest;
-use crate::model::drift::{ChangeClass, Drift, DriftCause, DriftState};
+use crate::model::drift::{Drift, DriftState};
 use crate::model::json::to_value;
 use crate::model::problem::ProblemCode;
-use crate::model::review::Change;
 use crate::model::stop::StopScope;
 use crate::model::user::Role;
 
@@ -36,7 +35,7 @@ impl Row for Drift {
 
     fn cells(&self, context: &Context) -> Vec<Line> {
         let seen = Tone::Muted.of(context.when(self.seen_at));
-        vec![status(self), self.capability.as_str().into(), (&self.summary).into(), seen]
+        vec![drift::status(self), self.capability.as_str().into(), (&self.summary).into(), seen]
     }
 
     fn number(&self, column: usize) -> Option<i64> {
@@ -52,85 +51,6 @@ impl Row for Drift {
     }
 }
 
-pub(super) fn status(drift: &Drift) -> Line {
-    match (drift.state, drift.cause) {
-        (DriftState::Open, DriftCause::Missing | DriftCause::Identity) => {
-            Tone::Danger.of(format!("! {}", drift.cause))
-        }
-        (DriftState::Open, _) => class(drift.class),
-        (DriftState::Accepted, _) => Tone::Good.of("✓ accepted"),
-        (DriftState::Rejected, _) => Tone::Plain.of("✗ rejected"),
-        (DriftState::Closed, _) => Tone::Muted.of("- closed"),
-    }
-}
-
-fn class(class: ChangeClass) -> Line {
-    let (mark, tone) = match class {
-        ChangeClass::Equivalent => ('=', Tone::Muted),
-        ChangeClass::Wording => ('~', Tone::Warning),
-        ChangeClass::Narrows => ('▼', Tone::Good),
-        ChangeClass::Reshapes => ('◆', Tone::Warning),
-        ChangeClass::Widens => ('▲', Tone::Danger),
-    };
-    tone.of(format!("{mark} {class}"))
-}
-
-pub struct DriftCard {
-    pub(super) detail: DriftDetail,
-    /// Each with whose it is, the gravest first.
-    changes: Vec<(&'static str, Change, Diff)>,
-}
-
-impl DriftCard {
-    pub fn new(detail: DriftDetail) -> Self {
-        let all = [
-            ("identity ", &detail.identity_changes),
-            ("", &detail.changes),
-            ("observer ", &detail.observer_changes),
-        ];
-        let all = all.into_iter().flat_map(|(whose, changes)| {
-            changes
-                .iter()
-                .map(move |it| (whose, it.clone(), Diff::of(it.before.as_ref(), it.after.as_ref())))
-        });
-        let mut changes: Vec<_> = all.collect();
-        changes.sort_by_key(|it| std::cmp::Reverse(it.1.class));
-        Self { detail, changes }
-    }
-
-    fn authority(&self, doc: &mut Doc) {
-        let DriftDetail { drift, readers, recent_calls: recent, impact, .. } = &self.detail;
-        doc.heading("What it does to authority", "");
-        for (at, reader) in readers.iter().enumerate() {
-            let who = Tone::Warning.of(format!("{} {}", reader.kind, reader.name));
-            let label = if at == 0 { "Read by" } else { "" };
-            doc.field(label, who + format!(" reads {}", joined(&reader.reads, ", ")));
-        }
-        if readers.is_empty() {
-            doc.field("Read by", "no contract expression or policy reads a changed field");
-        }
-        if recent.checked > 0 {
-            let tone = if recent.refused > 0 { Tone::Warning } else { Tone::Plain };
-            let of = counted(recent.checked, "recent call");
-            doc.field("Refuses", tone.of(format!("{} of {of}", recent.refused)));
-            doc.field("", Tone::Muted.of(joined(&recent.examples, ", ")));
-        }
-        let both = |holds: &[_], grants: &[_]| {
-            let ids = Line::join([joined(holds, ", ").into(), joined(grants, ", ").into()], ", ");
-            let counts = [counted(holds.len(), "hold"), counted(grants.len(), "grant")];
-            let counts = Tone::Warning.of(counts.join(" and ") + "  ");
-            (!ids.is_empty()).then(|| counts + ids.toned(Tone::Muted))
-        };
-        doc.field("Voided", both(&drift.voided_holds, &drift.voided_grants));
-        if drift.state == DriftState::Open {
-            doc.field("Will void", both(&impact.holds, &impact.grants));
-            let delegations = counted(impact.delegations.len(), "delegation");
-            let fate = format!("{delegations}, extended only if you choose so on accepting");
-            doc.field("Covered by", (!impact.delegations.is_empty()).then_some(fate));
-        }
-    }
-}
-
 impl Card for DriftCard {
     fn id(&self) -> String {
         self.detail.drift.id.to_string()
@@ -141,38 +61,11 @@ impl Card for DriftCard {
     }
 
     fn status(&self, _: &Context) -> Line {
-        status(&self.detail.drift)
+        drift::status(&self.detail.drift)
     }
 
     fn write(&self, doc: &mut Doc, context: &Context) {
-        let DriftDetail { drift, standing, obstacles, .. } = &self.detail;
-        let on = Tone::Muted.of(" on ") + drift.provider.as_str();
-        let parts = [
-            Tone::Strong.of(&drift.capability) + on,
-            version::status(standing.state),
-            counted(self.changes.len(), "change").into(),
-        ];
-        doc.line(Line::join(parts, " · "));
-        doc.field("Decided", drift.decision.as_ref().map(|it| context.remark(it)));
-        if self.changes.is_empty() {
-            doc.line(&drift.summary);
-        }
-        for why in obstacles.iter().filter(|_| drift.state == DriftState::Open) {
-            doc.hanging(Tone::Danger.of("✗ Cannot be accepted: "), why);
-        }
-        findings::write(&self.detail.findings, doc);
-        for (whose, change, diff) in &self.changes {
-            doc.section();
-            let path = Tone::Muted.of(format!("{whose}{}", change.path.raw()));
-            let said = Line::join([Tone::Strong.of(change.summary.raw()), path], "  ");
-            doc.hanging(class(change.class) + "  ", said);
-            diff.write(doc, context.display.unified);
-        }
-        self.authority(doc);
-        doc.must_be_read();
-        // Only an identity can differ from one replica to the next.
-        let by = (drift.cause == DriftCause::Identity).then(|| format!(" by {}", drift.replica));
-        doc.field("Seen", Line::from(context.when(drift.seen_at)) + by);
+        DriftCard::write(self, doc, context);
     }
 
     fn json(&self) -> Value {

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use super::admissions::{carries_over, carry_over_field};
-use super::drift::{DriftCard, status};
-use super::{Card, findings};
+use super::waiver;
 use crate::api::{DriftBatch, DriftSelection};
+use crate::cards::drift::DriftCard;
+use crate::cards::text::counted;
+use crate::cards::{Line, Tone, drift};
+use crate::console::dialog::form::Field;
+use crate::console::dialog::{Dialog, Step};
 use crate::console::request::{Act, Preview};
-use crate::console::state::dialog::{Dialog, Step};
-use crate::console::state::form::Field;
-use crate::console::text::{Line, counted};
-use crate::console::theme::Tone;
 use crate::model::drift::ChangeClass;
 use crate::model::ids::ProviderName;
 use crate::model::review::Finding;
@@ -18,10 +18,10 @@ use crate::model::review::Finding;
 pub(super) fn accept(card: Arc<DriftCard>) -> Step {
     let (id, digest) = (card.detail.drift.id.clone(), card.detail.drift.digest);
     let is_flagged = card.detail.findings.iter().any(Finding::is_high);
-    let fields = [carry_over_field()].into_iter().chain(is_flagged.then(findings::waiver_field));
+    let fields = [carry_over_field()].into_iter().chain(is_flagged.then(waiver::field));
     let dialog = Dialog::new("Accept", "change", move |doc, context| card.write(doc, context));
     dialog.granting().fields(fields).then(move |form, _| {
-        let waive = findings::waiver(form, is_flagged, id.as_str())?;
+        let waive = waiver::read(form, is_flagged, id.as_str())?;
         Ok(Act::Accept { id: id.clone(), digest, carry_over: carries_over(form), waive })
     })
 }
@@ -54,7 +54,7 @@ pub fn accept_batch(selection: DriftSelection, batch: DriftBatch) -> Dialog {
     let mut dialog = Dialog::new("Accept", "change", move |doc, _| {
         for item in &batch.items {
             let said = Tone::Strong.of(&item.capability) + "  " + &item.summary;
-            doc.hanging(status(item).fitted(13), said);
+            doc.hanging(drift::status(item).fitted(13), said);
         }
         doc.gap();
         doc.line(format!("Covered by {}.", counted(batch.delegations, "delegation")));

@@ -1,20 +1,20 @@
 //! Effects: what providers reported beside what was observed, with incidents first.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::{About, Card, Context, Offer, Row, Target, call};
+use super::{About, Card, Offer, Row, Target};
 use crate::api::{CallDetail, EffectSummary, Settle};
+use crate::cards::text::joined;
+use crate::cards::{Doc, Line, Tone, call, effect, incident};
+use crate::console::context::Context;
+use crate::console::dialog::form::Field;
+use crate::console::dialog::{Dialog, Step};
 use crate::console::keys::Action;
 use crate::console::request::{Act, Subject};
-use crate::console::state::dialog::{Dialog, Step};
-use crate::console::state::form::Field;
-use crate::console::text::{Doc, Line, compact, joined};
-use crate::console::theme::Tone;
-use crate::model::call::{CallState, CallStatus, Observation};
-use crate::model::effect::{EffectState, Reported, Settlement};
+use crate::model::call::CallState;
+use crate::model::effect::EffectState;
 use crate::model::incident::{Incident, IncidentState};
 use crate::model::stop::StopScope;
 
@@ -39,63 +39,6 @@ pub const INCIDENTS: About = About {
 const HAPPENED: &str = "it happened";
 const DID_NOT: &str = "it did not happen";
 
-/// One word for a call that was sent.
-pub(super) fn verdict(
-    call: CallState,
-    state: Option<EffectState>,
-    settlement: Option<&Settlement>,
-) -> Line {
-    match (call, state.filter(|it| *it != EffectState::NoVerifier), settlement) {
-        (.., Some(Settlement { happened: true, .. })) => Tone::Good.of("✓ happened"),
-        (.., Some(_)) => Tone::Plain.of("- did not happen"),
-        (CallState::Unknown, ..) => Tone::Danger.of("? unknown"),
-        (_, Some(state), _) => effect(state),
-        (CallState::Succeeded, ..) => Tone::Good.of("✓ succeeded"),
-        (CallState::Failed, ..) => Tone::Danger.of("✗ failed"),
-        (other, ..) => Tone::Plain.of(other),
-    }
-}
-
-/// A failure that nothing has confirmed yet.
-pub(super) fn in_doubt() -> Line {
-    Tone::Warning.of("? in doubt")
-}
-
-pub(super) fn word(state: EffectState) -> &'static str {
-    match state {
-        EffectState::None => "no effect",
-        EffectState::NoVerifier => "unverified",
-        other => other.as_str(),
-    }
-}
-
-pub(super) fn effect(state: EffectState) -> Line {
-    let (mark, tone) = match state {
-        EffectState::Verified => ('✓', Tone::Good),
-        EffectState::None => ('-', Tone::Plain),
-        EffectState::Mismatch => ('✗', Tone::Danger),
-        EffectState::Pending => ('…', Tone::Warning),
-        EffectState::Unreadable => ('?', Tone::Warning),
-        EffectState::NoVerifier => ('-', Tone::Muted),
-    };
-    tone.of(format!("{mark} {}", word(state)))
-}
-
-fn reported(reported: Reported) -> Line {
-    match reported {
-        Reported::Nothing => Tone::Warning.of("no reply"),
-        other => Tone::Plain.of(other),
-    }
-}
-
-fn observed(held: Option<bool>) -> Line {
-    match held {
-        Some(true) => "done".into(),
-        Some(false) => "not done".into(),
-        None => Tone::Muted.of("not read"),
-    }
-}
-
 impl Row for EffectSummary {
     fn key(&self) -> String {
         self.id.to_string()
@@ -104,16 +47,20 @@ impl Row for EffectSummary {
     fn cells(&self, context: &Context) -> Vec<Line> {
         vec![
             match (self.effect.state, self.call_state, &self.settlement) {
-                (EffectState::NoVerifier, CallState::Succeeded, None) => effect(self.effect.state),
+                (EffectState::NoVerifier, CallState::Succeeded, None) => {
+                    effect::status(self.effect.state)
+                }
                 (EffectState::Pending | EffectState::NoVerifier, _, None)
                     if self.effect.unconfirmed =>
                 {
-                    in_doubt()
+                    effect::in_doubt()
                 }
-                (state, call, settlement) => verdict(call, Some(state), settlement.as_ref()),
+                (state, call, settlement) => {
+                    effect::outcome(call, Some(state), settlement.as_ref())
+                }
             },
-            reported(self.effect.reported),
-            observed(self.effect.observed),
+            effect::reported(self.effect.reported),
+            effect::observed(self.effect.observed),
             self.capability.as_ref().map(|id| id.as_str()).into(),
             joined(&self.resources, ", ").into(),
             Tone::Muted.of(context.when(self.effect.at)),
@@ -188,27 +135,7 @@ impl Card for IncidentCard {
     }
 
     fn write(&self, doc: &mut Doc, context: &Context) {
-        let incident = &self.incident;
-        doc.line(Tone::Strong.of(incident.summary.raw()));
-        if incident.state == IncidentState::Open && incident.kind.guards_resource() {
-            doc.line("Until it is resolved, each write to this resource needs its own approval.");
-        }
-        doc.field("Resolved", incident.resolution.as_ref().map(|it| context.remark(it)));
-        if let Some(detail) = &self.call {
-            reported_and_observed(detail, doc, context);
-            doc.heading("The call", detail.call.id.as_str());
-            call::headline(&detail.call, doc);
-        }
-        doc.gap();
-        doc.field("Outcome", self.call.as_ref().map(|detail| detail.status(context)));
-        doc.field("Detail", self.call.as_ref().and_then(|detail| detail.call.detail.as_ref()));
-        doc.field("Approved", joined(incident.approvers.iter().map(|it| context.name(it)), ", "));
-        doc.field("Revoked", incident.revocation.as_ref().map(|it| context.remark(it)));
-        doc.field("Repeat", incident.repeat.as_ref().map(|id| id.as_str()));
-        let times =
-            (incident.occurrences > 1).then(|| format!(", met {} times", incident.occurrences));
-        doc.field("Opened", Line::from(context.when(incident.opened_at)) + times);
-        doc.field("Owner", incident.owner.as_str());
+        incident::write(&self.incident, self.call.as_ref(), doc, context);
     }
 
     fn json(&self) -> Value {
@@ -265,7 +192,7 @@ pub(super) fn settle(detail: Arc<CallDetail>) -> Step {
         call::headline(&detail.call, doc);
         doc.gap();
         doc.line("Check the provider's own records first. If you say that it did not happen, its budget is released and the agent may send it again.");
-        reported_and_observed(&detail, doc, context);
+        effect::reported_and_observed(&detail, doc, context);
     });
     let fields =
         [Field::open_choice("Outcome", &[HAPPENED, DID_NOT]), Field::reason("how you know")];
@@ -273,84 +200,4 @@ pub(super) fn settle(detail: Arc<CallDetail>) -> Step {
         let happened = form.required::<String>("Outcome")? == HAPPENED;
         Ok(Act::Settle(id.clone(), Settle { happened, reason: form.reason()? }))
     })
-}
-
-pub(super) fn reported_and_observed(detail: &CallDetail, doc: &mut Doc, context: &Context) {
-    let Some(effect) = &detail.call.effect else {
-        if let Some(result) = &detail.result {
-            doc.heading("The provider reported", "");
-            write_result(result, doc);
-        }
-        return;
-    };
-    let said = |doc: &mut Doc| {
-        doc.line(Tone::Heading.of("Reported  ") + reported(effect.reported));
-        detail.result.iter().for_each(|result| write_result(result, doc));
-    };
-    let seen = |doc: &mut Doc| {
-        let tone = if effect.state == EffectState::Mismatch { Tone::Danger } else { Tone::Plain };
-        doc.line(Tone::Heading.of("Observed  ") + observed(effect.observed).toned(tone));
-        for after in &detail.after {
-            doc.line(Tone::Muted.of(format!("{} · {}", after.source, context.when(after.at))));
-            changes(detail.before.iter().find(|it| it.resource == after.resource), after, doc);
-        }
-        if effect.state == EffectState::NoVerifier {
-            doc.line(Tone::Muted.of("The contract has no [verify]."));
-        } else if effect.self_reported {
-            doc.line(Tone::Warning.of("! self-reported: read from the provider that acted"));
-        }
-    };
-    doc.gap();
-    if doc.width() >= 72 {
-        doc.columns(said, seen);
-    } else {
-        seen(doc);
-        said(doc);
-    }
-    doc.field("Expected", effect.expect.as_ref());
-    if detail.call.is_unconfirmed_failure() {
-        let until = effect.watch_until.map_or("an owner settles it".into(), |until| {
-            format!("its watch ends {}", context.when(until))
-        });
-        doc.field(
-            "In doubt",
-            Tone::Warning
-                .of(format!("it may yet take effect, so its repeat needs a person until {until}")),
-        );
-    }
-}
-
-/// The members of a resource that differ between two readings.
-fn changes(before: Option<&Observation>, after: &Observation, doc: &mut Doc) {
-    let old = before.map_or(&Value::Null, |it| &it.value);
-    if *old == after.value {
-        return doc.line(format!("{} did not change", after.resource));
-    }
-    let change = |old, new| compact(old, Tone::Muted) + " → " + compact(new, Tone::Fact);
-    let Some((was, is)) = old.as_object().zip(after.value.as_object()) else {
-        return doc.hanging(Line::blank(1), change(old, &after.value));
-    };
-    for key in was.keys().chain(is.keys()).collect::<BTreeSet<_>>() {
-        if old[key] != after.value[key] {
-            doc.hanging(Line::from(key.as_str()) + "  ", change(&old[key], &after.value[key]));
-        }
-    }
-}
-
-/// A result's substance. The whole of it is in the card's JSON.
-fn write_result(result: &Value, doc: &mut Doc) {
-    match (result.get("structuredContent"), result["content"].as_array()) {
-        (Some(structured), _) => doc.value(structured, Tone::Claim),
-        (None, Some(blocks)) => {
-            for block in blocks {
-                match block["text"].as_str() {
-                    Some(text) => doc.quote(text, Tone::Claim),
-                    None => {
-                        doc.line(Tone::Muted.of(format!("[a block of type {}]", block["type"])))
-                    }
-                }
-            }
-        }
-        (None, None) => doc.value(result, Tone::Claim),
-    }
 }

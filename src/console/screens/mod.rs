@@ -5,35 +5,32 @@ pub mod approvals;
 mod audit;
 mod call;
 mod capabilities;
-mod context;
 pub mod contracts;
-mod definition;
 pub mod delegate;
 mod delegations;
 mod deliveries;
 pub mod drift;
 pub mod drift_decisions;
 pub mod effects;
-mod findings;
 mod grants;
-mod grounds;
 mod providers;
 mod skills;
 pub mod stops;
 pub mod timeline;
 mod version;
+mod waiver;
 pub mod withdrawal;
 
 use std::sync::Arc;
 
-pub use context::{Context, largest_unit};
 use serde_json::Value;
 
+use super::context::Context;
+use super::dialog::Step;
 use super::keys::Action;
 use super::request::Subject;
-use super::state::dialog::Step;
-use super::text::{Doc, Line};
 use crate::api::Counts;
+use crate::cards::{Doc, Line};
 use crate::model::digest::Digest;
 use crate::model::problem::Outcome;
 use crate::model::stop::StopScope;
@@ -117,6 +114,21 @@ pub struct About {
 }
 
 impl List {
+    pub fn of(subject: &Subject) -> Self {
+        match subject {
+            Subject::Call(_) => Self::Approvals,
+            Subject::Timeline(_) => Self::Audit,
+            Subject::Capability(..) => Self::Capabilities,
+            Subject::Skill(..) => Self::Skills,
+            Subject::Incident(_) => Self::Incidents,
+            Subject::Delegation(_) => Self::Delegations,
+            Subject::Grant(_) => Self::Grants,
+            Subject::Stop(_) => Self::Stops,
+            Subject::Drift(_) => Self::Drift,
+            Subject::Delivery(_) => Self::Pages,
+        }
+    }
+
     /// Its name after `:`.
     pub fn name(self) -> &'static str {
         self.into()

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{About, Card, Context, Offer, Row, Target};
+use super::{About, Card, Offer, Row, Target};
 use crate::api::{ProviderState, ProviderSummary};
+use crate::cards::text::counted;
+use crate::cards::{Doc, Line, Tone, version};
+use crate::console::context::Context;
+use crate::console::dialog::Step;
 use crate::console::keys::Action;
 use crate::console::request::Act;
-use crate::console::state::dialog::Step;
-use crate::console::text::{Doc, Line, counted};
-use crate::console::theme::Tone;
-use crate::model::capability::Identity;
 use crate::model::json::to_value;
 use crate::model::stop::StopScope;
 use crate::model::user::Role;
@@ -77,7 +77,7 @@ impl Card for ProviderSummary {
             false => "neither TLS nor a pinned file vouches for it",
         };
         doc.heading("Identity", proof);
-        identity(&self.identity, doc);
+        version::identity(&self.identity, doc);
     }
 
     fn json(&self) -> Value {
@@ -94,11 +94,5 @@ impl Card for ProviderSummary {
 
     fn begin(self: Arc<Self>, _: Action, _: &Context) -> Option<Step> {
         Some(Act::Recheck.into())
-    }
-}
-
-pub(super) fn identity(identity: &Identity, doc: &mut Doc) {
-    for (part, value) in &identity.0 {
-        doc.field(part.raw(), value);
     }
 }

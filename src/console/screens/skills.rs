@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{About, Card, Context, Offer, Row, Target, findings};
-use crate::api::{FileChange, SkillDetail};
+use super::{About, Card, Offer, Row, Target, waiver};
+use crate::api::SkillDetail;
+use crate::cards::{Doc, Line, Tone, skill};
+use crate::console::context::Context;
+use crate::console::dialog::form::Field;
+use crate::console::dialog::{Dialog, Step};
 use crate::console::keys::Action;
 use crate::console::request::{Act, Subject};
-use crate::console::state::dialog::{Dialog, Step};
-use crate::console::state::form::Field;
-use crate::console::text::{Doc, Line, counted, joined};
-use crate::console::theme::Tone;
 use crate::model::digest::Digest;
 use crate::model::json::to_value;
 use crate::model::review::Finding;
@@ -70,28 +70,7 @@ impl Card for SkillDetail {
     }
 
     fn write(&self, doc: &mut Doc, context: &Context) {
-        let skill = &self.skill;
-        let version = Tone::Muted.of(format!(" version {}", skill.number));
-        doc.line(
-            Tone::Strong.of(&skill.id) + version + " · " + counted(skill.files.0.len(), "file"),
-        );
-        doc.quote(skill.description.raw(), Tone::Claim);
-        doc.gap();
-        doc.field("Retired", skill.halt.as_ref().map(|it| context.remark(it)));
-        doc.field("Admitted", skill.admission.as_ref().map(|it| context.remark(it)));
-        doc.field("Uses", joined(skill.capabilities.keys(), ", "));
-        doc.field("Outdated", Tone::Warning.of(joined(&self.outdated, ", ")));
-        doc.field("Workflows", joined(&skill.workflows, ", "));
-        let asks = skill.allowed_tools.as_ref().map(|it| Tone::Claim.of(it.raw()));
-        doc.field("Asks for", asks.map(|it| it + Tone::Muted.of("  which grants nothing")));
-        skill.warnings.iter().for_each(|warning| doc.hanging(Tone::Warning.of("! "), warning));
-        findings::write(&skill.findings, doc);
-        doc.must_be_read();
-        for change in &self.changes {
-            let since = self.compared_with.map(|number| format!(" since version {number}"));
-            doc.heading(change.path.raw(), Line::from(change.status.as_str()) + since);
-            write_hunks(change, doc);
-        }
+        skill::write(self, doc, context);
     }
 
     fn json(&self) -> Value {
@@ -127,10 +106,9 @@ impl Card for SkillDetail {
         let reason = [Field::reason("for the record")];
         Some(match action {
             Action::Admit => {
-                let dialog =
-                    dialog("Admit").granting().fields(is_flagged.then(findings::waiver_field));
+                let dialog = dialog("Admit").granting().fields(is_flagged.then(waiver::field));
                 dialog.then(move |form, _| {
-                    let waive = findings::waiver(form, is_flagged, id.as_str())?;
+                    let waive = waiver::read(form, is_flagged, id.as_str())?;
                     Ok(Act::AdmitSkill(id.clone(), digest, waive))
                 })
             }
@@ -141,21 +119,5 @@ impl Card for SkillDetail {
                 .fields(reason)
                 .then(move |form, _| Ok(Act::RevokeSkill(id.clone(), digest, form.reason()?))),
         })
-    }
-}
-
-fn write_hunks(change: &FileChange, doc: &mut Doc) {
-    let Some(diff) = &change.diff else {
-        return doc
-            .line(Tone::Warning.of("! A binary file: pinned, but neither scanned nor shown."));
-    };
-    for line in diff.raw().split_terminator('\n') {
-        let mut chars = line.chars();
-        match chars.next() {
-            Some('+') => doc.barred(Tone::Added.of("+ "), Tone::Added.of(chars.as_str())),
-            Some('-') => doc.barred(Tone::Removed.of("- "), Tone::Removed.of(chars.as_str())),
-            Some(' ') => doc.barred(Line::blank(2), chars.as_str()),
-            _ => doc.line(Tone::Muted.of(line)),
-        }
     }
 }

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{About, Card, Context, Offer, Row, Target};
+use super::{About, Card, Offer, Row, Target};
+use crate::cards::{Doc, Line, Tone};
+use crate::console::context::Context;
+use crate::console::dialog::form::Field;
+use crate::console::dialog::{Dialog, Step};
 use crate::console::keys::Action;
 use crate::console::request::{Act, Subject, Withdraw};
-use crate::console::state::dialog::{Dialog, Step};
-use crate::console::state::form::Field;
-use crate::console::text::{Doc, Line};
-use crate::console::theme::Tone;
 use crate::model::json::to_value;
 use crate::model::stop::{Stop, StopScope, StopState};
 use crate::model::user::Role;

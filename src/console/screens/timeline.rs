@@ -2,12 +2,13 @@
 
 use serde_json::Value;
 
-use super::{Card, Context, audit, call};
+use super::{Card, audit};
 use crate::api::CallDetail;
+use crate::cards::text::{counted, joined};
+use crate::cards::{Doc, Line, Tone, call};
+use crate::console::context::Context;
 use crate::console::keys::Action;
 use crate::console::request::Subject;
-use crate::console::text::{Doc, Line, counted, joined};
-use crate::console::theme::Tone;
 use crate::ledger::{Event, LedgerEntry, RecordKind};
 use crate::model::json::to_value;
 use crate::model::stop::StopScope;

@@ -2,14 +2,15 @@
 
 use serde_json::Value;
 
-use super::{Card, Context};
+use super::Card;
 use crate::api::Impact;
+use crate::cards::text::{counted, joined};
+use crate::cards::{Doc, Line, Tone};
+use crate::console::context::Context;
+use crate::console::dialog::form::Field;
+use crate::console::dialog::{Dialog, Step};
 use crate::console::keys::Action;
 use crate::console::request::{Act, Preview, Subject, Withdraw};
-use crate::console::state::dialog::{Dialog, Step};
-use crate::console::state::form::Field;
-use crate::console::text::{Doc, Line, counted, joined};
-use crate::console::theme::Tone;
 use crate::model::json::to_value;
 
 const NAMED: usize = 12;

@@ -1,11 +1,11 @@
 //! From a dialog to the registry, and what came of it.
 
-use super::dialog::{Origin, Phase};
-use super::{Effect, State};
+use super::{Effect, Query, Reply, State};
+use crate::cards::Tone;
+use crate::cards::text::{joined, sentence};
 use crate::client::Result;
-use crate::console::request::{Act, Query, Reply};
-use crate::console::text::{joined, sentence};
-use crate::console::theme::Tone;
+use crate::console::dialog::{OpenedOn, Phase};
+use crate::console::request::Act;
 
 const TOKEN_LOST: &str = " Its token was in that reply: revoke it and issue another.";
 
@@ -54,15 +54,15 @@ impl State {
         else {
             return;
         };
-        let void = match &dialog.origin {
-            Origin::Nothing => None,
-            Origin::Card { action, id, digest } => match self.card() {
+        let void = match &dialog.opened_on {
+            OpenedOn::Nothing => None,
+            OpenedOn::Card { action, id, digest } => match self.card() {
                 Some(card) if card.id() == *id && card.digest() == *digest => {
                     self.refusal(&*card, *action)
                 }
                 _ => Some(format!("{id} changed while you were reading. Look at it again.")),
             },
-            Origin::Marks(keys) => {
+            OpenedOn::Marks(keys) => {
                 let gone =
                     keys.iter().find(|key| self.pane().is_none_or(|it| !it.marks.contains(*key)));
                 gone.map(|key| format!("{key} has left the list. Look at the batch again."))
@@ -77,16 +77,16 @@ impl State {
         self.recheck_dialog();
         let (uptime, now) = (self.uptime, self.now());
         let unread = || (!self.card_is_fresh()).then(|| "Still catching up. Try again.".to_owned());
-        let on_card = self.dialog().is_some_and(|it| !matches!(it.origin, Origin::Nothing));
+        let on_card = self.dialog().is_some_and(|it| !matches!(it.opened_on, OpenedOn::Nothing));
         let obstacle =
             self.obstacle().or_else(|| self.busy()).or_else(|| unread().filter(|_| on_card));
         let Some(dialog) = self.dialog_mut() else { return };
         if !dialog.tick(uptime) || dialog.void.is_some() {
             return;
         }
-        let origin = dialog.origin.clone();
+        let opened_on = dialog.opened_on.clone();
         match obstacle.map_or_else(|| dialog.build(now), Err) {
-            Ok(step) => self.take(step, origin),
+            Ok(step) => self.take(step, opened_on),
             Err(why) => dialog.complaint = Some(why),
         }
     }

@@ -4,10 +4,11 @@ use strum::IntoEnumIterator;
 
 use super::input::scrolled;
 use super::{Connection, Effect, Overlay, Session, State};
+use crate::cards::Tone;
 use crate::console::keys::{Action, BINDINGS, Group};
 use crate::console::request::Subject;
 use crate::console::screens::{List, Screen, Target};
-use crate::console::theme::{Theme, Tone};
+use crate::console::theme::Theme;
 use crate::model::source::near_match;
 use crate::model::text::terminal_safe_json;
 
@@ -28,9 +29,9 @@ impl State {
             Action::NextPart | Action::PreviousPart => {
                 self.scroll = self.measures.landmark(self.scroll, action == Action::NextPart);
             }
-            Action::Raw => self.display.raw ^= true,
-            Action::Unified => self.display.unified ^= true,
-            Action::Times => self.display.exact_times ^= true,
+            Action::Raw => self.preferences.raw ^= true,
+            Action::Unified => self.preferences.unified ^= true,
+            Action::Times => self.preferences.exact_times ^= true,
             Action::Switch => self.switch((self.login + 1) % self.logins.len().max(1)),
             Action::Refresh => self.effects.push(Effect::Repaint),
             Action::Background => self.effects.push(Effect::Background),
@@ -192,7 +193,7 @@ impl State {
     pub fn open(&mut self, place: &str) {
         self.command(place);
         if let Some(Target::Remote(subject)) = self.session.trail.last() {
-            self.list = subject.list();
+            self.list = List::of(&subject);
         }
     }
 

@@ -5,11 +5,10 @@ use crossterm::event::{
 };
 use ratatui::layout::Position;
 
-use super::dialog::Phase;
-use super::{Effect, Overlay, State, form};
+use super::{Effect, Overlay, Spot, State};
+use crate::cards::Tone;
+use crate::console::dialog::{Phase, form};
 use crate::console::keys::Action;
-use crate::console::theme::Tone;
-use crate::console::view::Spot;
 
 impl State {
     pub(super) fn input(&mut self, event: Event) {

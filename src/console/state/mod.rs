@@ -2,10 +2,10 @@
 
 mod acts;
 mod commands;
-pub mod dialog;
-pub mod form;
 mod input;
+mod measures;
 pub mod pane;
+mod queries;
 mod remote;
 mod steps;
 mod sync;
@@ -15,19 +15,22 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crossterm::event::Event;
-pub use sync::Connection;
 
-use self::dialog::Dialog;
+pub use self::measures::{Measures, Spot};
 use self::pane::Pane;
+pub use self::queries::{Fetched, Query, Reply};
 use self::remote::Remote;
+pub use self::sync::Connection;
+use super::context::Context;
+use super::dialog::Dialog;
 use super::keys::Action;
-use super::request::{Act, Answer, Query, Reply, Subject};
-use super::screens::{Card, Context, List, Target};
+use super::request::{Act, Subject};
+use super::screens::{Card, List, Target};
 use super::settings::Settings;
-use super::text::{Line, sentence};
-use super::theme::Tone;
-use super::view::Measures;
 use crate::api::{Overview, Pulse};
+use crate::cards::reader::{Preferences, Reader};
+use crate::cards::text::{Medium, sentence};
+use crate::cards::{Line, Tone};
 use crate::client::{Error, Result};
 use crate::model::source::Source;
 use crate::model::text::Text;
@@ -41,7 +44,7 @@ pub enum Message {
     Disconnected(Error),
     /// What is wrong with the ledger's history, if anything is.
     Witnessed(Option<String>),
-    Answered(Box<Answer>),
+    Answered(Box<Fetched>),
     /// One result for each act that was sent, up to the first that failed.
     Acted(Vec<Result<Reply>>),
     /// The terminal is ours again.
@@ -74,20 +77,12 @@ pub enum Overlay {
     Command(tui_input::Input),
 }
 
-/// How cards and times are shown.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Display {
-    pub exact_times: bool,
-    pub raw: bool,
-    pub unified: bool,
-}
-
 pub struct State {
     pub settings: Settings,
     pub logins: Vec<String>,
     pub login: usize,
     pub list: List,
-    pub display: Display,
+    pub preferences: Preferences,
     pub overlay: Option<Overlay>,
     /// Stays until the next key.
     pub notice: Option<Line>,
@@ -129,7 +124,7 @@ impl State {
             logins,
             login: 0,
             list: List::Approvals,
-            display: Display::default(),
+            preferences: Preferences::default(),
             overlay: None,
             notice: None,
             scroll: 0,
@@ -195,13 +190,15 @@ impl State {
     }
 
     pub fn context(&self) -> Option<Context<'_>> {
-        Some(Context {
-            me: &self.overview()?.me,
+        let me = &self.overview()?.me;
+        let reader = Reader {
+            user: Some(&me.id),
             now: self.time_at(Duration::from_secs(self.uptime.as_secs())),
             zone: self.settings.zone,
-            display: self.display,
-            keys: &self.settings.keys,
-        })
+            preferences: self.preferences,
+            medium: Medium::Screen,
+        };
+        Some(Context { reader, me, keys: &self.settings.keys })
     }
 
     pub fn pane(&self) -> Option<&Pane> {

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use super::remote::{Remote, Round};
 use crate::client::{Error, Result};
-use crate::console::screens::{Context, List, Row};
+use crate::console::context::Context;
+use crate::console::screens::{List, Row};
 use crate::model::listing::{Listing, Page};
 
 const PAGE: usize = 100;

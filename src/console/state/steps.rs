@@ -3,14 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::dialog::{Dialog, Origin, Phase, Step};
-use super::{Effect, Overlay, State};
+use super::{Effect, Overlay, Query, State};
+use crate::cards::Tone;
+use crate::cards::text::sentence;
 use crate::client;
+use crate::console::dialog::{Dialog, OpenedOn, Phase, Step};
 use crate::console::keys::Action;
-use crate::console::request::Query;
 use crate::console::screens::{Card, Target, contracts, delegate, stops};
-use crate::console::text::sentence;
-use crate::console::theme::Tone;
 use crate::model::source::Source;
 use crate::model::user::Role;
 
@@ -58,7 +57,7 @@ impl State {
             Action::Delegate => delegate::ask_terms(),
             _ => stops::ask_scope(&self.card().map(|card| card.parties()).unwrap_or_default()),
         };
-        self.take(step, Origin::Nothing);
+        self.take(step, OpenedOn::Nothing);
     }
 
     /// Starts whichever of a key's actions the card offers.
@@ -80,9 +79,9 @@ impl State {
         if let Some(why) = self.refusal(&*card, action) {
             return self.say(Tone::Warning, why);
         }
-        let origin = Origin::Card { action, id: card.id(), digest: card.digest() };
+        let opened_on = OpenedOn::Card { action, id: card.id(), digest: card.digest() };
         if let Some(step) = self.begin(card, action) {
-            self.take(step, origin);
+            self.take(step, opened_on);
         }
     }
 
@@ -113,7 +112,7 @@ impl State {
         let Some(action) = self.session.gathering.take() else { return };
         let keys = self.pane().into_iter().flat_map(|pane| pane.marks.clone()).collect();
         match cards.map_err(|error| error.to_string()).and_then(|it| self.batch(it, action)) {
-            Ok(step) => self.take(step, Origin::Marks(keys)),
+            Ok(step) => self.take(step, OpenedOn::Marks(keys)),
             Err(why) => self.say(Tone::Warning, why),
         }
     }
@@ -147,10 +146,10 @@ impl State {
         })
     }
 
-    pub(super) fn take(&mut self, step: Step, origin: Origin) {
+    pub(super) fn take(&mut self, step: Step, opened_on: OpenedOn) {
         match step {
             Step::Ask(mut dialog) => {
-                dialog.origin = origin;
+                dialog.opened_on = opened_on;
                 if let Some(Overlay::Dialog(before)) = self.overlay.take() {
                     dialog.follow(before);
                 }
@@ -159,7 +158,7 @@ impl State {
             Step::Preview(previews) => {
                 // It takes the keys at once, so that a reason typed ahead does not act as commands.
                 if self.dialog().is_none() {
-                    self.take(Dialog::placeholder().into(), origin);
+                    self.take(Dialog::placeholder().into(), opened_on);
                 }
                 let since = self.uptime;
                 self.dialog_mut().into_iter().for_each(|it| it.phase = Phase::Waiting { since });
@@ -176,12 +175,12 @@ impl State {
     pub(super) fn previewed(&mut self, since: Duration, dialogs: client::Result<Vec<Dialog>>) {
         let waiting = self.dialog_mut().filter(|it| it.phase == Phase::Waiting { since });
         let Some(waiting) = waiting else { return };
-        let origin = waiting.origin.clone();
+        let opened_on = waiting.opened_on.clone();
         match dialogs {
             Ok(mut all) => {
-                let is_batch = matches!(origin, Origin::Marks(_));
+                let is_batch = matches!(opened_on, OpenedOn::Marks(_));
                 let dialog = if is_batch { Dialog::batch(all) } else { all.pop() };
-                self.take(dialog.map_or(Step::Send(Vec::new()), Step::from), origin);
+                self.take(dialog.map_or(Step::Send(Vec::new()), Step::from), opened_on);
             }
             Err(error) if waiting.leads_on => {
                 (waiting.phase, waiting.complaint) = (Phase::Armed, Some(sentence(error)));
@@ -206,7 +205,7 @@ impl State {
             }
             (Ok(draft), _) => {
                 self.drafts.insert(draft.file.clone(), draft.clone());
-                self.take(contracts::propose(draft), Origin::Nothing);
+                self.take(contracts::propose(draft), OpenedOn::Nothing);
             }
         }
     }

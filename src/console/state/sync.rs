@@ -2,14 +2,13 @@
 
 use std::time::Duration;
 
-use super::dialog::Phase;
 use super::remote::Round;
-use super::{Effect, State};
+use super::{Effect, Fetched, Query, State};
 use crate::api::{Overview, Pulse};
+use crate::cards::Tone;
 use crate::client::Error;
-use crate::console::request::{Answer, Query};
+use crate::console::dialog::Phase;
 use crate::console::screens::Target;
-use crate::console::theme::Tone;
 
 /// A busy registry is read no more often than this.
 const PACE: Duration = Duration::from_millis(50);
@@ -156,20 +155,20 @@ impl State {
         }
     }
 
-    pub(super) fn answered(&mut self, answer: Answer) {
+    pub(super) fn answered(&mut self, answer: Fetched) {
         match answer {
-            Answer::Overview(overview) => {
+            Fetched::Overview(overview) => {
                 if let Ok(overview) = &overview {
                     self.announce_holds(overview);
                     self.session.overview_at = self.uptime;
                 }
                 self.session.overview.answer(overview);
             }
-            Answer::List(list, page) => self.session.panes.entry(list).or_default().answer(page),
-            Answer::Card(card) => self.session.card.answer(card),
-            Answer::Batch(cards) => self.gathered(cards),
-            Answer::Preview(since, dialogs) => self.previewed(since, dialogs),
-            Answer::LookUp(found) => self.looked_up(found),
+            Fetched::List(list, page) => self.session.panes.entry(list).or_default().answer(page),
+            Fetched::Card(card) => self.session.card.answer(card),
+            Fetched::Batch(cards) => self.gathered(cards),
+            Fetched::Preview(since, dialogs) => self.previewed(since, dialogs),
+            Fetched::LookUp(found) => self.looked_up(found),
         }
         self.refilter();
     }

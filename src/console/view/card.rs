@@ -1,57 +1,12 @@
 //! The card of the selected item.
 
-use std::sync::Arc;
-
 use ratatui::layout::Rect;
 
 use super::{Canvas, above, behead, padded};
+use crate::cards::text::sentence;
+use crate::cards::{Doc, Line, Tone};
 use crate::console::keys::Action;
-use crate::console::screens::Context;
-use crate::console::state::{Display, State};
-use crate::console::text::{Doc, Line, sentence};
-use crate::console::theme::Tone;
-use crate::model::time::Timestamp;
-
-/// A longer text is laid out for its clocks less often than each second, so that it idles cheaply.
-const LINES_A_SECOND: usize = 2000;
-
-/// A text as it was last laid out, so that scrolling a huge one costs no more than a small one.
-#[derive(Default)]
-pub(super) struct Cache {
-    /// Holding the source keeps its address from being used for another.
-    key: Option<(Arc<dyn Send + Sync>, Timestamp, Display)>,
-    pub doc: Arc<Doc>,
-}
-
-impl Cache {
-    pub fn doc(
-        &mut self,
-        source: Arc<dyn Send + Sync>,
-        context: &Context,
-        width: u16,
-        scroll: usize,
-        write: impl Fn(&mut Doc),
-    ) -> Arc<Doc> {
-        let is_current = self.key.as_ref().is_some_and(|(held, now, display)| {
-            let may_lag = u64::try_from(self.doc.height() / LINES_A_SECOND).unwrap_or(0);
-            let lag = context.now.millis().abs_diff(now.millis());
-            Arc::ptr_eq(held, &source) && *display == context.display && lag <= may_lag * 1000
-        });
-        if !is_current || self.doc.width() != usize::from(width) || !self.doc.is_around(scroll) {
-            let written = |line| {
-                let mut doc = Doc::around(width.into(), line);
-                write(&mut doc);
-                doc
-            };
-            let mut doc = written(scroll.min(self.doc.height()));
-            if !doc.is_around(scroll) {
-                doc = written(scroll.min(doc.height()));
-            }
-            *self = Self { key: Some((source, context.now, context.display)), doc: doc.into() };
-        }
-        self.doc.clone()
-    }
-}
+use crate::console::state::State;
 
 pub(super) fn draw(state: &mut State, canvas: &mut Canvas, area: Rect) {
     let (top, body) = behead(area);
@@ -68,7 +23,7 @@ pub(super) fn draw(state: &mut State, canvas: &mut Canvas, area: Rect) {
         return canvas.lines(body, doc.lines());
     };
     let doc = cache.doc(card.clone(), &context, body.width, state.scroll, |doc| {
-        if context.display.raw {
+        if context.preferences.raw {
             format!("{:#}", card.json()).lines().for_each(|line| {
                 let text = line.trim_start_matches(' ');
                 doc.barred_text(

@@ -3,12 +3,13 @@
 use ratatui::layout::Rect;
 use strum::IntoEnumIterator;
 
-use super::{Canvas, Spot, cells, entry};
+use super::{Canvas, cells, entry};
+use crate::cards::reader::largest_unit;
+use crate::cards::text::{counted, sentence};
+use crate::cards::{Line, Tone};
 use crate::console::keys::Action;
 use crate::console::screens::Screen;
-use crate::console::state::{Connection, Overlay, State};
-use crate::console::text::{Line, counted, sentence};
-use crate::console::theme::Tone;
+use crate::console::state::{Connection, Overlay, Spot, State};
 use crate::model::time::Span;
 
 const STATUS_LINES: usize = 3;
@@ -46,7 +47,7 @@ pub(super) fn header(state: &State, canvas: &mut Canvas, area: Rect) {
         _ if state.overview().is_none() => Tone::Alarm.of(" OFFLINE "),
         _ => {
             let age = Span::seconds(state.silence().as_secs().try_into().unwrap_or(0));
-            Tone::Alarm.of(format!(" STALE {} ", crate::console::screens::largest_unit(age)))
+            Tone::Alarm.of(format!(" STALE {} ", largest_unit(age)))
         }
     });
     canvas.ends(area, Line::join(left, " · "), Line::join(right, "  "));

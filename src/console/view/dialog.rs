@@ -4,12 +4,11 @@ use ratatui::layout::{Constraint, Layout, Rect};
 
 use super::chrome::hint;
 use super::{Canvas, above, cells, entry, padded};
+use crate::cards::{Doc, Line, Tone};
+use crate::console::dialog::form::{Entry, Field};
+use crate::console::dialog::{Dialog, Phase};
 use crate::console::keys::Action;
 use crate::console::state::State;
-use crate::console::state::dialog::{Dialog, Phase};
-use crate::console::state::form::{Entry, Field};
-use crate::console::text::{Doc, Line};
-use crate::console::theme::Tone;
 
 const WIDEST: u16 = 110;
 const LEAST_BODY: u16 = 4;

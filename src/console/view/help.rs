@@ -3,10 +3,10 @@
 use ratatui::layout::Rect;
 
 use super::{Canvas, above, behead, padded};
+use crate::cards::text::joined;
+use crate::cards::{Doc, Tone};
 use crate::console::keys::{Action, BINDINGS, Binding, Keymap};
 use crate::console::state::{Overlay, State};
-use crate::console::text::{Doc, joined};
-use crate::console::theme::Tone;
 
 const TWO_COLUMNS_FROM: u16 = 140;
 

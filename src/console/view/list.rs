@@ -2,13 +2,13 @@
 
 use ratatui::layout::{Margin, Rect};
 
-use super::{Canvas, Spot, behead, cells};
+use super::{Canvas, behead, cells};
+use crate::cards::text::sentence;
+use crate::cards::{Doc, Line, Tone};
+use crate::console::context::Context;
 use crate::console::keys::Action;
-use crate::console::screens::Context;
-use crate::console::state::State;
 use crate::console::state::pane::Pane;
-use crate::console::text::{Doc, Line, sentence};
-use crate::console::theme::Tone;
+use crate::console::state::{Spot, State};
 
 const GAP: usize = 2;
 const LEAD: usize = 3;

@@ -11,35 +11,11 @@ use ratatui::layout::{Constraint, Layout, Margin, Rect};
 
 use super::screens::List;
 use super::state::{Overlay, State};
-use super::text::{Doc, Line};
-use super::theme::{Theme, Tone};
+use super::theme::Theme;
+use crate::cards::{Doc, Line, Tone};
 
 const SMALLEST: (u16, u16) = (48, 14);
 const SIDE_BY_SIDE_FROM: u16 = 150;
-
-/// What the last frame measured.
-#[derive(Default)]
-pub struct Measures {
-    /// How far a page key scrolls.
-    pub page: usize,
-    pub spots: Vec<(Rect, Spot)>,
-    card: card::Cache,
-    dialog: card::Cache,
-}
-
-impl Measures {
-    /// Where the card's next or previous section begins.
-    pub fn landmark(&self, line: usize, below: bool) -> usize {
-        self.card.doc.landmark(line, below)
-    }
-}
-
-/// Something that the mouse can point at.
-#[derive(Clone, Debug)]
-pub enum Spot {
-    Tab(List),
-    Row(String),
-}
 
 pub fn draw(state: &mut State, buffer: &mut Buffer) {
     let area = buffer.area;

@@ -1,6 +1,6 @@
 //! Approvals: count people's signatures on a call, draw on a standing grant, or ask them.
 
-use super::facts::{Basis, Earlier, Records};
+use super::facts::{Basis, OpenRequest, StoredFacts};
 use super::{Disposition, Facts};
 use crate::model::approval::{Grant, Hold, Scope};
 use crate::model::call::{Call, CallState, CallStatus, Rule};
@@ -20,7 +20,7 @@ pub struct Consent {
 
 /// `wanted` is how many approvals policy asks for.
 pub fn count(facts: &Facts<'_>, wanted: u8) -> Result<Disposition, Denial> {
-    let Records { earlier, incident, doubt, people, .. } = facts.records;
+    let StoredFacts { earlier, incident, doubt, people, .. } = facts.records;
     let now = facts.context.now;
     let doubt = doubt.as_ref().map(|doubt| doubt.call.clone());
     let replaces = replaced_approval(earlier);
@@ -94,13 +94,15 @@ pub fn count(facts: &Facts<'_>, wanted: u8) -> Result<Disposition, Denial> {
 }
 
 /// The request that somebody approved on facts that have since changed.
-fn replaced_approval(earlier: &Earlier) -> Option<CallId> {
+fn replaced_approval(earlier: &OpenRequest) -> Option<CallId> {
     match earlier {
-        Earlier::None => None,
-        Earlier::Outdated(Call { id, hold: Some(hold), .. }) if !hold.approvals.is_empty() => {
+        OpenRequest::None => None,
+        OpenRequest::Outdated(Call { id, hold: Some(hold), .. }) if !hold.approvals.is_empty() => {
             Some(id.clone())
         }
-        Earlier::Open(call) | Earlier::Outdated(call) => call.hold.as_ref()?.replaces.clone(),
+        OpenRequest::Open(call) | OpenRequest::Outdated(call) => {
+            call.hold.as_ref()?.replaces.clone()
+        }
     }
 }
 

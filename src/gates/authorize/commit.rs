@@ -4,13 +4,13 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use super::approvals::Consent;
-use super::facts::{Earlier, Records};
+use super::facts::{OpenRequest, StoredFacts};
 use super::gather::Gathered;
 use super::pass::Pass;
 use super::{Authorized, Decision, Disposition, Exclusion, Interruption, why_held};
 use crate::authority::ActiveVersion;
 use crate::gates::intent::Attachment;
-use crate::gates::quotas::Room;
+use crate::gates::quotas::StorageRoom;
 use crate::gates::verdict::Verdict;
 use crate::ledger::Event;
 use crate::model::approval::{Grant, Hold};
@@ -33,14 +33,14 @@ impl Pass<'_> {
         commit: Commit<'_>,
         decision: Decision,
         gathered: Gathered,
-        records: Records,
+        records: StoredFacts,
     ) -> Result<Authorized, Interruption> {
         self.draft.rules = decision.rules;
         let mut rows = Prepared::default();
         let open = match records.earlier {
-            Earlier::None => None,
-            Earlier::Open(call) => Some(call),
-            Earlier::Outdated(mut call) => {
+            OpenRequest::None => None,
+            OpenRequest::Open(call) => Some(call),
+            OpenRequest::Outdated(mut call) => {
                 let why =
                     Reason::FactsChanged.because("The facts are no longer those that were shown.");
                 rows.end_call(self.actor(), &mut call, Ending::Voided, why, commit.now());
@@ -111,7 +111,7 @@ impl Pass<'_> {
         open: Option<Call>,
         gathered: Gathered,
     ) -> Result<Authorized, Interruption> {
-        let Gathered { version, route, resources, resumed, is_plain_read, room, fence, .. } =
+        let Gathered { version, session, resources, resumed, is_plain_read, room, fence, .. } =
             gathered;
         if self.submission.is_abandoned() && !self.submission.is_unattended() && !is_plain_read {
             return Err(match resumed {
@@ -141,7 +141,7 @@ impl Pass<'_> {
         }
 
         let reading = self.reading();
-        if !is_plain_read || room == Room::Payloads {
+        if !is_plain_read || room == StorageRoom::Payloads {
             if is_new {
                 self.put_payload(&mut rows, &call.id, Part::Arguments, &self.arguments);
             }
@@ -173,7 +173,7 @@ impl Pass<'_> {
             delegation: self.delegation.clone(),
             arguments,
             before: resources,
-            route,
+            session,
             exclusion: self.lease.take().map(|lease| Exclusion { lease, fence }),
             running,
         })

@@ -24,7 +24,7 @@ use crate::store::{Commit, CommitError, Condition};
 
 /// What a call that is not denied would come to.
 #[derive(Clone, Copy, Debug)]
-pub struct Trial {
+pub struct DryRunOutcome {
     pub quorum: u8,
     pub amount: Option<Money>,
 }
@@ -36,20 +36,18 @@ impl Authorizer {
         version: &'a ActiveVersion,
         terms: &'a Terms,
         arguments: &'a Value,
-    ) -> BoxFuture<'a, Result<Trial, Denial>> {
-        Box::pin(
-            self.try_out(
-                policies,
-                Invocation::trial(version, terms, arguments, &self.instance.limits),
-            ),
-        )
+    ) -> BoxFuture<'a, Result<DryRunOutcome, Denial>> {
+        Box::pin(self.try_out(
+            policies,
+            Invocation::dry_run(version, terms, arguments, &self.instance.limits),
+        ))
     }
 
     async fn try_out(
         &self,
         policies: &Policies,
         invocation: Invocation<'_>,
-    ) -> Result<Trial, Denial> {
+    ) -> Result<DryRunOutcome, Denial> {
         let Invocation { version, terms, .. } = invocation;
         // A contract for another environment is tried as it would run there.
         let ours = &self.instance.environment;
@@ -75,15 +73,15 @@ impl Authorizer {
         };
         let limit = limits::against_limit(terms, amount, &[]);
         let aliases: Vec<_> = findings.canonical.into_keys().collect();
-        let facts = Facts::of_trial(
+        let facts = Facts::of_dry_run(
             invocation,
             PolicyContext { policies, environment, now },
             &request,
             limit.as_ref(),
         );
         match decide(&Facts { aliases: &aliases, ..facts }).disposition {
-            Disposition::Allow(_) => Ok(Trial { quorum: 0, amount }),
-            Disposition::Hold(hold) => Ok(Trial { quorum: hold.quorum, amount }),
+            Disposition::Allow(_) => Ok(DryRunOutcome { quorum: 0, amount }),
+            Disposition::Hold(hold) => Ok(DryRunOutcome { quorum: hold.quorum, amount }),
             Disposition::Deny(denial) => Err(denial),
         }
     }

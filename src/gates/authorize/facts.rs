@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use super::PolicyContext;
-use super::policy::Ruling;
+use super::policy::PolicyOutcome;
 use crate::gates::doubts::Doubt;
 use crate::gates::invocation::Invocation;
 use crate::model::approval::Grant;
@@ -26,8 +26,8 @@ pub struct Facts<'a> {
     /// Absent if the call has no amount.
     pub limit: Option<&'a LimitCheck>,
     /// Policy's answer, if it was asked ahead so as not to hold the store's writer up.
-    pub forecast: Option<&'a Ruling>,
-    pub records: &'a Records,
+    pub forecast: Option<&'a PolicyOutcome>,
+    pub records: &'a StoredFacts,
 }
 
 /// Where the call's authority comes from.
@@ -45,12 +45,12 @@ pub enum Basis<'a> {
 
 /// What the store says that bears on the call.
 #[derive(Default)]
-pub struct Records {
+pub struct StoredFacts {
     /// Calls of the capability within the window of its `max_calls`.
     pub sent_in_window: u64,
     /// Of the delegation's budget, in minor units.
     pub spent: i64,
-    pub earlier: Earlier,
+    pub earlier: OpenRequest,
     /// An open incident on the call's resources.
     pub incident: Option<IncidentId>,
     pub doubt: Option<Doubt>,
@@ -60,7 +60,7 @@ pub struct Records {
 
 /// The open call that a request resumes.
 #[derive(Default)]
-pub enum Earlier {
+pub enum OpenRequest {
     #[default]
     None,
     /// Its facts are still those that approvers were shown.
@@ -81,11 +81,11 @@ pub struct Signers {
     pub open_holds: u64,
 }
 
-static NO_RECORDS: LazyLock<Records> = LazyLock::new(Records::default);
+static NO_RECORDS: LazyLock<StoredFacts> = LazyLock::new(StoredFacts::default);
 
 impl<'a> Facts<'a> {
     /// As if nothing had been sent or signed before: a trial must not depend on today's traffic.
-    pub fn of_trial(
+    pub fn of_dry_run(
         invocation: Invocation<'a>,
         context: PolicyContext<'a>,
         request: &'a Request,
@@ -104,7 +104,7 @@ impl<'a> Facts<'a> {
     }
 }
 
-impl Earlier {
+impl OpenRequest {
     pub fn open(&self) -> Option<&Call> {
         match self {
             Self::Open(call) => Some(call),

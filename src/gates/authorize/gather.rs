@@ -5,18 +5,19 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use super::facts::{Basis, Earlier, Records, Signers};
+use super::facts::{Basis, OpenRequest, Signers, StoredFacts};
 use super::pass::Pass;
-use super::policy::Ruling;
+use super::policy::PolicyOutcome;
 use super::{
-    Authorizer, Facts, Interruption, Route, arguments, eligibility, limits, policy, resources,
+    Authorizer, ComparedSession, Facts, Interruption, arguments, eligibility, limits, policy,
+    resources,
 };
 use crate::authority::ActiveVersion;
 use crate::gates::denials::{observer_down, provider_down};
 use crate::gates::doubts;
 use crate::gates::intent::Attachment;
 use crate::gates::lease::{SEND_WITHIN, lease_keys};
-use crate::gates::quotas::{BYTES_A_CALL, Room};
+use crate::gates::quotas::{BYTES_A_CALL, StorageRoom};
 use crate::mcp::provider::Fence;
 use crate::model::approval::FactChange;
 use crate::model::call::{Call, CallStatus, NewCall, Observation, Part, Request, Stage};
@@ -36,15 +37,15 @@ const LEASE_PATIENCE: Duration = Duration::from_secs(45);
 /// What is known of a call before the store's writer is taken.
 pub struct Gathered {
     pub version: Arc<ActiveVersion>,
-    pub route: Route,
+    pub session: ComparedSession,
     pub resources: Vec<Resource>,
     pub aliases: Vec<Text>,
     /// The open call that this pass tries to run.
     pub resumed: Option<CallId>,
-    pub forecast: Ruling,
+    pub forecast: PolicyOutcome,
     /// A read that needs nobody's approval, and that no earlier call bears on.
     pub is_plain_read: bool,
-    pub room: Room,
+    pub room: StorageRoom,
     /// Counted from before the decision, which extends the lease.
     pub fence: Fence,
 }
@@ -68,7 +69,7 @@ impl<'a> Pass<'a> {
         if is_write {
             Box::pin(self.lease_resources(&version, resumed.as_ref())).await?;
         }
-        let route = self.compare(&version).await?;
+        let session = self.compare(&version).await?;
         let permit = self.permit_lookup(&version, &ids).await?;
         let findings =
             resources::inspect(&self.gate.reader, &permit, self.invocation(&version), ids).await?;
@@ -92,7 +93,7 @@ impl<'a> Pass<'a> {
         let is_plain_read = !looks_back && !matches!(forecast.quorum, Ok(1..));
         Ok(Gathered {
             version,
-            route,
+            session,
             resources: findings.seen,
             aliases,
             resumed,
@@ -108,12 +109,12 @@ impl<'a> Pass<'a> {
     pub(super) async fn gather_from_store(
         &mut self,
         gathered: &mut Gathered,
-    ) -> Result<(Commit<'a>, Records), Interruption> {
+    ) -> Result<(Commit<'a>, StoredFacts), Interruption> {
         let version = &gathered.version;
         let contract = version.contract();
         let is_charged = contract.amount.is_some() || contract.max_calls.is_some();
         if gathered.is_plain_read && !is_charged && version.has_served.load(Ordering::Relaxed) {
-            return Ok((self.conditional_commit(version), Records::default()));
+            return Ok((self.conditional_commit(version), StoredFacts::default()));
         }
         let mut tx = self.transaction().await?;
         let records = Box::pin(self.read_records(&mut tx, gathered)).await?;
@@ -123,7 +124,7 @@ impl<'a> Pass<'a> {
     pub(super) fn facts<'b>(
         &'b self,
         gathered: &'b Gathered,
-        records: &'b Records,
+        records: &'b StoredFacts,
         now: Timestamp,
     ) -> Facts<'b> {
         Facts {
@@ -159,14 +160,14 @@ impl<'a> Pass<'a> {
         Ok(version)
     }
 
-    fn check_room(&self) -> Result<Room, Denial> {
+    fn check_room(&self) -> Result<StorageRoom, Denial> {
         let Authorizer { store, quotas, instance, .. } = self.gate;
         if !store.has_room() {
             return Err(Reason::StoreUnavailable
                 .because("Sayso's disk is full, and no call runs without a record."));
         }
         match quotas.store(&self.delegation.id, BYTES_A_CALL, store.now()) {
-            Room::Nothing => Err(Reason::RateExceeded.because(format!(
+            StorageRoom::Nothing => Err(Reason::RateExceeded.because(format!(
                 "The delegation has stored its limit of {} bytes a day (limits.stored_per_delegation).",
                 instance.limits.stored_per_delegation
             ))),
@@ -196,7 +197,7 @@ impl<'a> Pass<'a> {
     pub(super) async fn compare(
         &self,
         version: &Arc<ActiveVersion>,
-    ) -> Result<Route, Interruption> {
+    ) -> Result<ComparedSession, Interruption> {
         let Authorizer { store, providers, comparer, .. } = self.gate;
         let contract = version.contract();
         let freshness = if contract.is_read() { Freshness::Recent } else { Freshness::Now };
@@ -224,7 +225,7 @@ impl<'a> Pass<'a> {
         }
         let listing = listing.map_err(|error| error.into_denial(provider_down))?;
         observer?;
-        Ok(Route { upstream, channel: listing.channel.clone() })
+        Ok(ComparedSession { upstream, channel: listing.channel.clone() })
     }
 
     pub(super) async fn permit_lookup(
@@ -248,10 +249,10 @@ impl<'a> Pass<'a> {
         &mut self,
         tx: &mut Tx,
         gathered: &mut Gathered,
-    ) -> Result<Records, Interruption> {
+    ) -> Result<StoredFacts, Interruption> {
         let contract = gathered.version.contract();
         let now = tx.now();
-        let mut records = Records::default();
+        let mut records = StoredFacts::default();
         if let Some(rate) = contract.max_calls {
             records.sent_in_window = tx.count_sent_since(&contract.id, now - rate.per).await?;
         }
@@ -289,10 +290,12 @@ impl<'a> Pass<'a> {
         {
             let has_changed = self.has_changed_since(tx, &call).await?;
             records.earlier =
-                if has_changed { Earlier::Outdated(call) } else { Earlier::Open(call) };
+                if has_changed { OpenRequest::Outdated(call) } else { OpenRequest::Open(call) };
         }
-        let is_routine =
-            matches!(records, Records { earlier: Earlier::None, incident: None, doubt: None, .. });
+        let is_routine = matches!(
+            records,
+            StoredFacts { earlier: OpenRequest::None, incident: None, doubt: None, .. }
+        );
         if !is_routine || matches!(gathered.forecast.quorum, Ok(1..)) {
             records.people = self.read_signers(tx, contract, &records.earlier).await?;
         }
@@ -320,7 +323,7 @@ impl<'a> Pass<'a> {
         &self,
         tx: &mut Tx,
         contract: &Contract,
-        earlier: &Earlier,
+        earlier: &OpenRequest,
     ) -> Stored<Signers> {
         let now = tx.now();
         let mut people = Signers {
@@ -328,7 +331,7 @@ impl<'a> Pass<'a> {
             open_holds: tx.count_holds_of(&self.delegation.id).await?,
             ..Signers::default()
         };
-        if matches!(earlier, Earlier::Outdated(Call { stage: Stage::Held { .. }, .. })) {
+        if matches!(earlier, OpenRequest::Outdated(Call { stage: Stage::Held { .. }, .. })) {
             people.open_holds = people.open_holds.saturating_sub(1);
         }
         if !contract.allows_self_approval() {

@@ -47,7 +47,7 @@ use serde_json::Value;
 
 pub use self::approvals::why_held;
 pub use self::decide::{Decision, Disposition, decide};
-pub use self::dry_run::Trial;
+pub use self::dry_run::DryRunOutcome;
 pub use self::facts::Facts;
 pub use self::gather::{guarding_incident, requesters};
 use self::pass::Pass;
@@ -95,14 +95,14 @@ pub struct Authorized {
     pub delegation: Arc<Delegation>,
     pub arguments: Arc<Value>,
     pub before: Vec<Resource>,
-    pub route: Route,
+    pub session: ComparedSession,
     /// Absent for a read.
     pub exclusion: Option<Exclusion>,
     pub running: PresenceGuard,
 }
 
 /// The connection that was compared, which is the one that is called.
-pub struct Route {
+pub struct ComparedSession {
     pub upstream: Arc<Upstream>,
     pub channel: Channel,
 }

@@ -80,7 +80,7 @@ impl<'a> Pass<'a> {
         Invocation {
             delegation: Some(&self.delegation.id),
             traceparent: self.submission.intent.call.traceparent.as_deref(),
-            ..Invocation::trial(
+            ..Invocation::dry_run(
                 version,
                 &self.delegation.terms,
                 &self.arguments.value,

@@ -17,13 +17,13 @@ pub struct PolicyContext<'a> {
 }
 
 #[derive(Clone)]
-pub struct Ruling {
+pub struct PolicyOutcome {
     pub rules: Vec<Rule>,
     pub quorum: Result<u8, Denial>,
     within_limit: bool,
 }
 
-impl Ruling {
+impl PolicyOutcome {
     /// Of all that policy is asked, only this can change while a call waits for the store.
     pub fn holds_for(&self, limit: Option<&LimitCheck>) -> bool {
         self.within_limit == is_within(limit)
@@ -40,7 +40,7 @@ pub fn ask(
     request: &Request,
     aliases: &[Text],
     limit: Option<&LimitCheck>,
-) -> Ruling {
+) -> PolicyOutcome {
     let within_limit = is_within(limit);
     let question = Question {
         terms: invocation.terms,
@@ -59,7 +59,7 @@ pub fn ask(
                 let reasons = Rule::stated_reasons(&answer.rules);
                 Reason::PolicyForbids.because(format!("Policy does not allow it.{reasons}"))
             };
-            Ruling {
+            PolicyOutcome {
                 quorum: answer.quorum.ok_or_else(forbidden),
                 rules: answer.rules,
                 within_limit,
@@ -68,7 +68,7 @@ pub fn ask(
         Err(error) => {
             let denial =
                 Reason::PolicyError.because("Policy could not be evaluated for this call.");
-            Ruling { rules: vec![], quorum: Err(denial.detailed(error)), within_limit }
+            PolicyOutcome { rules: vec![], quorum: Err(denial.detailed(error)), within_limit }
         }
     }
 }

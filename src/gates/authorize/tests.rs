@@ -3,7 +3,7 @@
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::facts::{Basis, Earlier, Records};
+use super::facts::{Basis, OpenRequest, StoredFacts};
 use super::{Disposition, Facts, PolicyContext, decide, limits, why_held};
 use crate::authority::ActiveVersion;
 use crate::gates::doubts::Doubt;
@@ -43,7 +43,7 @@ struct Refund {
     stops: Vec<Stop>,
     amount: Money,
     recent: Vec<Money>,
-    records: Records,
+    records: StoredFacts,
 }
 
 impl Refund {
@@ -67,7 +67,7 @@ impl Refund {
             stops: vec![],
             amount: money("40.00 USD"),
             recent: vec![],
-            records: Records::default(),
+            records: StoredFacts::default(),
         }
     }
 
@@ -164,17 +164,17 @@ impl Refund {
             limit: None,
         };
         let stage = Stage::Held { why: why_held(&hold, &[]), until: hold.decide_by };
-        self.records.earlier = Earlier::Open(Call { hold: Some(*hold), ..draft.at(stage) });
+        self.records.earlier = OpenRequest::Open(Call { hold: Some(*hold), ..draft.at(stage) });
         self
     }
 
     fn hold(&mut self) -> &mut Hold {
-        let Earlier::Open(call) = &mut self.records.earlier else { panic!("it is not open") };
+        let OpenRequest::Open(call) = &mut self.records.earlier else { panic!("it is not open") };
         call.hold.as_mut().unwrap()
     }
 
     fn facts_changed(&mut self) -> &mut Self {
-        self.records.earlier = Earlier::Outdated(self.records.earlier.open().unwrap().clone());
+        self.records.earlier = OpenRequest::Outdated(self.records.earlier.open().unwrap().clone());
         self
     }
 

@@ -11,7 +11,7 @@ use serde_json::json;
 use self::boundaries::{Boundary, Probe, STRANGER, Seed};
 pub use self::fields::missing_field;
 pub use self::observers::used_as_observer;
-use super::authorize::{Authorizer, Trial};
+use super::authorize::{Authorizer, DryRunOutcome};
 use crate::authority::{ActiveVersion, Authority, Snapshot};
 use crate::model::capability::{Capability, CaseResult, Check, EvidenceGap, Receipt};
 use crate::model::contract::{Case, Contract, Expectation, Observer};
@@ -77,7 +77,7 @@ impl Qualifier {
                     .authorizer
                     .dry_run(policies, &active, &probe.terms, &probe.arguments)
                     .await;
-                if let Ok(Trial { amount, .. }) = ran {
+                if let Ok(DryRunOutcome { amount, .. }) = ran {
                     seed.get_or_insert(Seed { probe, amount });
                 }
                 judge(ran, None)
@@ -202,10 +202,15 @@ fn probe_for(case: &Case, blank: &Probe) -> Probe {
 
 /// An outage, a stop, or a denial by a gate other than the `wanted` one, shows nothing about a boundary,
 /// so such a case did not run.
-fn judge(ran: Result<Trial, Denial>, wanted: Option<Reason>) -> (Option<Expectation>, Text) {
+fn judge(
+    ran: Result<DryRunOutcome, Denial>,
+    wanted: Option<Reason>,
+) -> (Option<Expectation>, Text) {
     match ran {
-        Ok(Trial { quorum: 0, .. }) => (Some(Expectation::Allowed), Text::default()),
-        Ok(Trial { quorum, .. }) => (Some(Expectation::Held), format!("quorum {quorum}").into()),
+        Ok(DryRunOutcome { quorum: 0, .. }) => (Some(Expectation::Allowed), Text::default()),
+        Ok(DryRunOutcome { quorum, .. }) => {
+            (Some(Expectation::Held), format!("quorum {quorum}").into())
+        }
         Err(Denial { reason, message, detail }) => {
             let is_outage = reason.is_transient() || reason == Reason::Stopped;
             let shows = !is_outage && wanted.is_none_or(|wanted| wanted == reason);

@@ -40,7 +40,7 @@ impl SentCall {
         Invocation {
             delegation: Some(&self.delegation.id),
             traceparent: self.traceparent.as_deref(),
-            ..Invocation::trial(&self.version, &self.delegation.terms, &self.arguments, limits)
+            ..Invocation::dry_run(&self.version, &self.delegation.terms, &self.arguments, limits)
         }
     }
 

@@ -114,13 +114,13 @@ struct Endpoint<G> {
     limits: Limits,
     shutdown: CancellationToken,
     cancellable: Arc<calls::Cancellable>,
-    shares: Arc<RequestQuota>,
+    quota: Arc<RequestQuota>,
 }
 
 /// Serves `/mcp`. `shutdown` ends the listening streams; calls under way still get their replies.
 pub fn router<G: Gateway>(gateway: Arc<G>, limits: Limits, shutdown: CancellationToken) -> Router {
-    let shares = RequestQuota::new(&limits);
-    let endpoint = Endpoint { gateway, limits, shutdown, cancellable: Arc::default(), shares };
+    let quota = RequestQuota::new(&limits);
+    let endpoint = Endpoint { gateway, limits, shutdown, cancellable: Arc::default(), quota };
     // A session holds nothing and so cannot be ended: DELETE gets 405, as the protocol asks.
     Router::new()
         .route("/mcp", post(routes::post::<G>).get(routes::get::<G>))

@@ -47,7 +47,7 @@ pub async fn get<G: Gateway>(
         (_, Ok(revision)) if revision.is_modern() || !reply::accepts_events(&sent) => {
             return (StatusCode::METHOD_NOT_ALLOWED, [(header::ALLOW, "POST")]).into_response();
         }
-        (Ok(caller), _) => match endpoint.shares.take(G::caller_id(&caller)) {
+        (Ok(caller), _) => match endpoint.quota.take(G::caller_id(&caller)) {
             Ok(share) => {
                 return reply::events(notices::legacy(&endpoint, bearer(&sent), share));
             }
@@ -125,7 +125,7 @@ async fn read<G: Gateway>(
             let cause = format!("Content-Type must be {}", headers::JSON);
             return Err(invalid(StatusCode::UNSUPPORTED_MEDIA_TYPE, cause));
         }
-        let share = endpoint.shares.take(G::caller_id(caller))?;
+        let share = endpoint.quota.take(G::caller_id(caller))?;
         let bytes = collect(&mut chunks, endpoint.limits.request_bytes, &share);
         let bytes = timeout(BODY_TIMEOUT, bytes).await.map_err(|_| {
             let cause = format!("the body took more than {}s", BODY_TIMEOUT.as_secs());

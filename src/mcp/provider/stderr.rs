@@ -18,17 +18,17 @@ const PAUSE: Duration = Duration::from_millis(5);
 /// Reads to the end and returns the line most likely to explain an exit.
 pub async fn drain(mut stderr: impl AsyncRead + Unpin, context: Arc<Context>) -> Option<String> {
     let mut chunk = vec![0; CHUNK];
-    let mut log = Log { context, line: Vec::new(), skipping: false, logged: 0, telling: None };
+    let mut log = Log { context, line: Vec::new(), skipping: false, logged: 0, best_line: None };
     let mut second = Instant::now();
     while let Ok(read @ 1..) = stderr.read(&mut chunk).await {
         if second.elapsed() >= Duration::from_secs(1) {
-            (second, log.logged, log.telling) = (Instant::now(), 0, None);
+            (second, log.logged, log.best_line) = (Instant::now(), 0, None);
         }
         log.take(&chunk[..read]);
         sleep(PAUSE).await;
     }
     log.end_line();
-    log.telling
+    log.best_line
 }
 
 struct Log {
@@ -37,7 +37,7 @@ struct Log {
     /// Whether part of the current line was dropped.
     skipping: bool,
     logged: usize,
-    telling: Option<String>,
+    best_line: Option<String>,
 }
 
 impl Log {
@@ -72,8 +72,8 @@ impl Log {
         }
         // A stack trace or a version banner often follows the line that matters.
         let names_error = |line: &str| line.to_ascii_lowercase().contains("error");
-        if names_error(&line) || !self.telling.as_deref().is_some_and(names_error) {
-            self.telling = Some(line);
+        if names_error(&line) || !self.best_line.as_deref().is_some_and(names_error) {
+            self.best_line = Some(line);
         }
     }
 }

@@ -42,34 +42,34 @@ fn pattern(text: &str) -> Regex {
 impl ProviderSettings {
     /// Values count as written, so a secret behind `${…}` can rotate. Pinned files are read anew.
     pub async fn identity(&self, salt: &str, server_name: &str) -> Result<Identity, Unreachable> {
-        let (table, veil) = (&self.written, Redactor { salt });
+        let (table, redactor) = (&self.written, Redactor { salt });
         let mut parts = BTreeMap::<Text, Text>::new();
         let mut add = |key: &str, value: String| parts.insert(key.into(), value.into());
         add("name", server_name.to_owned());
         if let Some(command) = &table.command {
-            add("command", veil.secrets_in(command.written()));
-            add("args", json::to_string(&veil.arguments(&table.args)));
+            add("command", redactor.secrets_in(command.written()));
+            add("args", json::to_string(&redactor.arguments(&table.args)));
         }
         if let Some(cwd) = &table.cwd {
-            add("cwd", veil.secrets_in(cwd.written()));
+            add("cwd", redactor.secrets_in(cwd.written()));
         }
         if let Some((url, origin)) = table.url.as_ref().zip(self.origins.last()) {
-            add("url", veil.secrets_in(url.written()));
+            add("url", redactor.secrets_in(url.written()));
             if url.written().contains("${") {
                 // A variable may rotate a secret, but not point somewhere else unnoticed.
-                add("origin", veil.whole(&origin.ascii_serialization()));
+                add("origin", redactor.whole(&origin.ascii_serialization()));
             }
         }
         for (group, values) in [("env", &table.env), ("headers", &table.headers)] {
             for (name, value) in values {
-                add(&format!("{group}.{name}"), veil.whole(value.written()));
+                add(&format!("{group}.{name}"), redactor.whole(value.written()));
             }
         }
         if self.audience.is_some() {
             add("credential", "per-call".into());
         }
         if let Some(audience) = &table.audience {
-            add("audience", veil.secrets_in(audience));
+            add("audience", redactor.secrets_in(audience));
         }
         if let Trust::Only(certificates) = &self.trust {
             add("ca", certificates.digest().to_string());
@@ -77,14 +77,14 @@ impl ProviderSettings {
         if let Some((written, oauth)) = table.oauth.as_ref().zip(self.oauth.as_ref()) {
             // Not the secret, even as written: these say whose authority the provider is sent.
             let origin = oauth.request.url.origin().ascii_serialization();
-            add("oauth.token_url", veil.secrets_in(written.token_url.written()));
-            add("oauth.origin", veil.whole(&origin));
-            add("oauth.client_id", veil.secrets_in(written.client_id.written()));
+            add("oauth.token_url", redactor.secrets_in(written.token_url.written()));
+            add("oauth.origin", redactor.whole(&origin));
+            add("oauth.client_id", redactor.secrets_in(written.client_id.written()));
             if let Trust::Only(certificates) = &oauth.request.trust {
                 add("oauth.ca", certificates.digest().to_string());
             }
             let asked = json!([written.scopes, written.resource, written.params]);
-            add("oauth.asks", veil.secrets_in(&asked.to_string()));
+            add("oauth.asks", redactor.secrets_in(&asked.to_string()));
         }
         if !table.observer_origins.is_empty() {
             add("observer_origins", json::to_string(&table.observer_origins));

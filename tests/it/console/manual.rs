@@ -1,8 +1,9 @@
 //! `docs/console.md` and `console.toml`.
 
+use sayso::cards::Tone;
 use sayso::console::keys::{BINDINGS, Keymap};
 use sayso::console::settings::Settings;
-use sayso::console::theme::{Theme, Tone};
+use sayso::console::theme::Theme;
 
 use super::{Office, Seat};
 use crate::support::Home;

@@ -16,14 +16,14 @@ use crate::review::diff::told::Told;
 
 /// What is proved of a change.
 #[derive(Clone, Copy)]
-pub struct Verdict {
+pub struct Assessment {
     /// It lets in nothing new.
     pub no_more: bool,
     /// It shuts out nothing that was let in.
     pub no_less: bool,
 }
 
-impl Verdict {
+impl Assessment {
     pub fn class(self) -> ChangeClass {
         match (self.no_more, self.no_less) {
             (true, true) => Equivalent,
@@ -37,7 +37,7 @@ impl Verdict {
 impl<'a> Walk<'a> {
     /// A subschema that is reported as one change.
     pub(super) fn whole_schema(&mut self, subject: &Subject, old: &Spot<'a>, new: &Spot<'a>) {
-        let verdict = Verdict {
+        let verdict = Assessment {
             no_more: self.prover.within(new.node, old.node),
             no_less: self.prover.within(old.node, new.node),
         };
@@ -75,11 +75,14 @@ impl<'a> Walk<'a> {
         }
     }
 
-    pub(super) fn verdict(&mut self, site: &Site<'_, 'a>) -> Verdict {
+    pub(super) fn verdict(&mut self, site: &Site<'_, 'a>) -> Assessment {
         let mut keeps = |inner, entry: &Option<Entry<'a>>| {
             entry.as_ref().is_none_or(|it| self.prover.keeps(inner, it.holder, site.keyword))
         };
-        Verdict { no_more: keeps(site.nodes.1, &site.old), no_less: keeps(site.nodes.0, &site.new) }
+        Assessment {
+            no_more: keeps(site.nodes.1, &site.old),
+            no_less: keeps(site.nodes.0, &site.new),
+        }
     }
 
     pub(super) fn told(&self, site: &Site<'_, 'a>) -> ChangeClass {

@@ -6,7 +6,7 @@ use std::ops::Add;
 use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::UnicodeWidthStr;
 
-use crate::console::theme::Tone;
+use crate::cards::Tone;
 use crate::model::text::is_hidden;
 
 /// More marks than this on one letter are drawn over the lines around it, or dropped.

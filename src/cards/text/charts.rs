@@ -1,7 +1,7 @@
 //! Figures as small pictures. Their shapes carry the meaning, so they need no colour.
 
 use super::Line;
-use crate::console::theme::Tone;
+use crate::cards::Tone;
 
 const GAUGE: i128 = 12;
 const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];

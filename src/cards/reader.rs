@@ -2,26 +2,40 @@
 
 use chrono::{FixedOffset, Local, Offset, TimeZone};
 
-use crate::console::keys::{Action, Keymap};
-use crate::console::state::Display;
-use crate::console::text::Line;
-use crate::console::theme::Tone;
+use super::text::Medium;
+use super::{Line, Tone};
 use crate::model::ids::UserName;
 use crate::model::time::{Span, Timestamp};
-use crate::model::user::{Remark, User};
+use crate::model::user::Remark;
 
-pub struct Context<'a> {
-    pub me: &'a User,
+pub struct Reader<'a> {
+    pub user: Option<&'a UserName>,
     pub now: Timestamp,
     pub zone: Option<FixedOffset>,
-    pub display: Display,
-    pub keys: &'a Keymap,
+    pub preferences: Preferences,
+    pub medium: Medium,
 }
 
-impl Context<'_> {
+/// How cards and times are shown.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Preferences {
+    pub exact_times: bool,
+    pub raw: bool,
+    pub unified: bool,
+}
+
+impl Reader<'_> {
+    /// Like [`when`](Self::when), with the exact time too in print, which may be read much later.
+    pub fn moment(&self, at: Timestamp) -> String {
+        match self.medium {
+            Medium::Screen => self.when(at),
+            Medium::Print => format!("{} ({at})", self.when(at)),
+        }
+    }
+
     /// "3m ago" or "in 2h", or the exact time if the person asked for those.
     pub fn when(&self, at: Timestamp) -> String {
-        if self.display.exact_times {
+        if self.preferences.exact_times {
             self.local(at, "%Y-%m-%d %H:%M:%S %:z")
         } else if at > self.now + Span::seconds(1) {
             format!("in {}", largest_unit(at.since(self.now)))
@@ -36,7 +50,7 @@ impl Context<'_> {
     pub fn countdown(&self, until: Timestamp) -> Line {
         let left = until.since(self.now);
         match left {
-            _ if self.display.exact_times => self.when(until).into(),
+            _ if self.preferences.exact_times => self.when(until).into(),
             Span::ZERO => Tone::Danger.of("time is up"),
             _ if left < Span::minutes(5) => Tone::Warning.of(format!("{} left", left.rough())),
             _ => format!("{} left", largest_unit(left)).into(),
@@ -46,14 +60,14 @@ impl Context<'_> {
     /// The local time of day, with the date unless it is today's.
     pub fn clock(&self, at: Timestamp) -> String {
         match self.local(at, "%F") == self.local(self.now, "%F") {
-            _ if self.display.exact_times => self.local(at, "%F %T%.3f %:z"),
+            _ if self.preferences.exact_times => self.local(at, "%F %T%.3f %:z"),
             true => self.local(at, "%T"),
             false => self.local(at, "%b %d %H:%M"),
         }
     }
 
     pub fn name(&self, user: &UserName) -> String {
-        if *user == self.me.id { format!("{user} (you)") } else { user.to_string() }
+        if Some(user) == self.user { format!("{user} (you)") } else { user.to_string() }
     }
 
     /// "by ana 3m ago: the reason".
@@ -61,10 +75,6 @@ impl Context<'_> {
         let by = remark.by.as_ref().map_or("Sayso".into(), |user| self.name(user));
         let who = format!("by {by} {}", self.when(remark.at));
         Line::join([who.into(), (&remark.reason).into()], ": ")
-    }
-
-    pub fn key(&self, action: Action) -> Line {
-        Tone::Accent.of(self.keys.label(action))
     }
 
     fn local(&self, at: Timestamp, format: &str) -> String {

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::doc::PIECE;
 use super::{Doc, Line};
-use crate::console::theme::Tone;
+use crate::cards::Tone;
 
 const WIDEST_KEY: usize = 22;
 

@@ -6,7 +6,8 @@
 use std::ops::Range;
 
 use super::Line;
-use crate::console::theme::Tone;
+use crate::cards::Tone;
+use crate::model::digest::Digest;
 
 const LABEL_WIDTH: usize = 12;
 const GUTTER: &str = " │ ";
@@ -15,8 +16,22 @@ const NEARBY: usize = 5000;
 /// Longer text is laid out in pieces of this many bytes, each from a new line.
 pub(super) const PIECE: usize = 64 * 1024;
 
+const COLUMNS_FROM: usize = 72;
+/// The width of print that goes to a pipe or a file, where nothing is wrapped.
+const UNBOUNDED: usize = usize::MAX / 4;
+
+/// Where a text ends up.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Medium {
+    #[default]
+    Screen,
+    /// A command's output. It has no colour, and things are copied from it.
+    Print,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Doc {
+    medium: Medium,
     width: usize,
     /// Those of `kept` that have been written.
     lines: Vec<Line>,
@@ -40,6 +55,20 @@ impl Doc {
             kept: line.saturating_sub(NEARBY)..line.saturating_add(NEARBY),
             ..Self::default()
         }
+    }
+
+    /// A text that is to be printed whole.
+    pub fn for_print(width: Option<usize>) -> Self {
+        let width = width.unwrap_or(UNBOUNDED);
+        Self { medium: Medium::Print, width, kept: 0..usize::MAX, ..Self::default() }
+    }
+
+    pub fn medium(&self) -> Medium {
+        self.medium
+    }
+
+    pub fn fits_columns(&self) -> bool {
+        (COLUMNS_FROM..UNBOUNDED).contains(&self.width)
     }
 
     pub fn width(&self) -> usize {
@@ -120,7 +149,20 @@ impl Doc {
     pub fn field(&mut self, label: &str, value: impl Into<Line>) {
         let value = value.into();
         if !value.is_empty() {
-            self.hanging(Tone::Muted.of(format!("{label:<0$} ", LABEL_WIDTH - 1)), value);
+            self.hanging(lead(label), value);
+        }
+    }
+
+    /// A field of Sayso's own that is there to be copied, and so stays on one line.
+    pub fn unbroken_field(&mut self, label: &str, value: impl Into<Line>) {
+        self.push(lead(label) + value);
+    }
+
+    /// Print has the whole of it, which is what `--digest` takes.
+    pub fn digest(&mut self, digest: Digest) {
+        match self.medium {
+            Medium::Screen => self.field("Digest", digest.short()),
+            Medium::Print => self.unbroken_field("Digest", digest.to_string()),
         }
     }
 
@@ -157,7 +199,8 @@ impl Doc {
         let half = self.width.saturating_sub(GUTTER.chars().count()) / 2;
         let kept =
             self.kept.start.saturating_sub(self.height)..self.kept.end.saturating_sub(self.height);
-        let mut one = Self { width: half, kept: kept.clone(), ..Self::default() };
+        let mut one =
+            Self { medium: self.medium, width: half, kept: kept.clone(), ..Self::default() };
         let mut other = one.clone();
         left(&mut one);
         right(&mut other);
@@ -181,4 +224,8 @@ impl Doc {
             self.push(first.take().unwrap_or_else(|| rest.clone()) + line);
         }
     }
+}
+
+fn lead(label: &str) -> Line {
+    Tone::Muted.of(format!("{label:<0$} ", LABEL_WIDTH - 1))
 }

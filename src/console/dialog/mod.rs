@@ -4,15 +4,17 @@
 //! authority away, the keyboard must also have been still, the chord must come alone, and the
 //! essential lines must have been shown. So no held key, type-ahead or paste gets through.
 
+pub mod form;
+
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::form::{Field, Form};
+use self::form::{Field, Form};
+use super::context::Context;
+use crate::cards::text::counted;
+use crate::cards::{Doc, Line, Tone};
 use crate::console::keys::Action;
 use crate::console::request::{Act, Preview};
-use crate::console::screens::Context;
-use crate::console::text::{Doc, Line, counted};
-use crate::console::theme::Tone;
 use crate::model::digest::Digest;
 use crate::model::source::Source;
 use crate::model::time::Timestamp;
@@ -68,7 +70,7 @@ pub enum Phase {
 
 /// What a dialog was opened on.
 #[derive(Clone)]
-pub(super) enum Origin {
+pub enum OpenedOn {
     Nothing,
     Card { action: Action, id: String, digest: Option<Digest> },
     Marks(Vec<String>),
@@ -107,7 +109,7 @@ pub struct Dialog {
     build: Build,
     /// The form that it came from, with what was typed there.
     before: Option<Box<Self>>,
-    pub(super) origin: Origin,
+    pub opened_on: OpenedOn,
 }
 
 impl Dialog {
@@ -138,12 +140,12 @@ impl Dialog {
             shown: (0, 0),
             last_key: Duration::ZERO,
             build: Box::new(|_, _| Ok(Step::Send(Vec::new()))),
-            origin: Origin::Nothing,
+            opened_on: OpenedOn::Nothing,
         }
     }
 
     /// Holds the screen and the keys until a preview has come.
-    pub(super) fn placeholder() -> Self {
+    pub fn placeholder() -> Self {
         Self::new("Preview", "", |doc, _| doc.line(Tone::Muted.of("Finding what this touches…")))
     }
 
@@ -152,7 +154,7 @@ impl Dialog {
     }
 
     /// Takes over from the dialog that was on screen.
-    pub(super) fn follow(&mut self, mut before: Box<Self>) {
+    pub fn follow(&mut self, mut before: Box<Self>) {
         if before.leads_on {
             before.phase = Phase::Unseen;
             self.arming = if self.grants { REARMING } else { ARMING };
@@ -160,7 +162,7 @@ impl Dialog {
         }
     }
 
-    pub(super) fn back(&mut self) -> Option<Box<Self>> {
+    pub fn back(&mut self) -> Option<Box<Self>> {
         self.before.take().filter(|_| self.phase != Phase::Sending)
     }
 
@@ -192,7 +194,7 @@ impl Dialog {
     }
 
     /// One dialog for many. It shows each of them, and keeps the fields that they share.
-    pub(super) fn batch(mut all: Vec<Self>) -> Option<Self> {
+    pub fn batch(mut all: Vec<Self>) -> Option<Self> {
         let first = all.first_mut()?;
         let (verb, noun, grants) = (first.verb, first.noun, first.grants);
         let fields = std::mem::take(&mut first.form.fields).into_iter().filter(|it| it.shared);
@@ -259,7 +261,7 @@ impl Dialog {
         }
     }
 
-    pub(super) fn next_tick(&self) -> Option<Duration> {
+    pub fn next_tick(&self) -> Option<Duration> {
         match self.phase {
             Phase::Arming { since } => Some(since + self.arming),
             Phase::Confirming { since } => Some(since + BURST),
@@ -268,7 +270,7 @@ impl Dialog {
     }
 
     /// Whether it is time to act. Only a tick arms, and a tick comes only when no input waits.
-    pub(super) fn tick(&mut self, now: Duration) -> bool {
+    pub fn tick(&mut self, now: Duration) -> bool {
         if self.next_tick().is_none_or(|due| now < due) {
             return false;
         }
@@ -276,7 +278,7 @@ impl Dialog {
     }
 
     /// Notes a key or a paste, and whether it asks to confirm.
-    pub(super) fn touched(&mut self, confirms: bool, now: Duration) {
+    pub fn touched(&mut self, confirms: bool, now: Duration) {
         let crowded = now < std::mem::replace(&mut self.last_key, now) + BURST;
         let rushed = "That came in a burst of keys, so nothing was signed.";
         self.complaint = None;
@@ -300,7 +302,7 @@ impl Dialog {
         }
     }
 
-    pub(super) fn build(&self, now: Timestamp) -> Result<Step, String> {
+    pub fn build(&self, now: Timestamp) -> Result<Step, String> {
         (self.build)(&self.form, now)
     }
 }

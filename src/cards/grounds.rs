@@ -2,18 +2,16 @@
 
 use serde_json::Value;
 
-use super::Context;
+use super::reader::Reader;
+use super::text::{compact, gauge, is_small, joined};
+use super::{Doc, Line, Tone};
 use crate::api::CallDetail;
-use crate::console::text::{Doc, Line, compact, gauge, is_small, joined};
-use crate::console::theme::Tone;
 use crate::model::approval::Hold;
 use crate::model::call::{CallState, CallStatus};
 use crate::model::money::Money;
 
-const TWO_COLUMNS_FROM: usize = 72;
-
 /// Why it was held, and where the hold stands.
-pub(super) fn grounds(detail: &CallDetail, doc: &mut Doc, context: &Context) {
+pub fn grounds(detail: &CallDetail, doc: &mut Doc, reader: &Reader) {
     let call = &detail.call;
     // Such a call is held whatever policy says, so the rules do not explain it.
     let doubt = call.hold.as_ref().and_then(|hold| hold.doubt.as_ref());
@@ -27,7 +25,7 @@ pub(super) fn grounds(detail: &CallDetail, doc: &mut Doc, context: &Context) {
         doc.field("Limit", against_limit(amount, check.recent, check.limit));
     }
     if let Some(hold) = &call.hold {
-        wait(detail, hold, doc, context);
+        wait(detail, hold, doc, reader);
     }
     if let Some(budget) = detail.budget {
         doc.field(
@@ -37,19 +35,19 @@ pub(super) fn grounds(detail: &CallDetail, doc: &mut Doc, context: &Context) {
     }
 }
 
-fn wait(detail: &CallDetail, hold: &Hold, doc: &mut Doc, context: &Context) {
+fn wait(detail: &CallDetail, hold: &Hold, doc: &mut Doc, reader: &Reader) {
     let call = &detail.call;
     if let Some(incident) = &hold.incident {
         doc.field("Incident", Tone::Danger.of(format!("{incident} is open on this resource")));
     }
-    signatures(detail, hold, doc, context);
+    signatures(detail, hold, doc, reader);
     if call.state == CallState::Held {
-        let agent = match call.is_awaited(context.now) {
+        let agent = match call.is_awaited(reader.now) {
             true => Tone::Good.of("the agent is waiting"),
             false if hold.run_on_approval => "the agent has left; it runs on approval".into(),
             false => "the agent has left; it runs if the agent asks again".into(),
         };
-        doc.field("Time", Line::join([context.countdown(hold.decide_by), agent], " · "));
+        doc.field("Time", Line::join([reader.countdown(hold.decide_by), agent], " · "));
     }
 }
 
@@ -69,17 +67,17 @@ fn against_limit(amount: Money, recent: Money, limit: Option<Money>) -> Line {
     gauge(sum, limit.minor) + " " + words + format!(" the {limit} limit") + recent
 }
 
-fn signatures(detail: &CallDetail, hold: &Hold, doc: &mut Doc, context: &Context) {
+fn signatures(detail: &CallDetail, hold: &Hold, doc: &mut Doc, reader: &Reader) {
     let is_open = detail.call.state.is_open();
     for approval in &hold.approvals {
-        let lapsed = is_open && approval.expires_at <= context.now;
+        let lapsed = is_open && approval.expires_at <= reader.now;
         let mark = if lapsed { Tone::Muted.of("- ") } else { Tone::Good.of("✓ ") };
         let expiry = match lapsed {
             true => Some(Tone::Warning.of("expired")),
-            false => is_open.then(|| format!("ends {}", context.when(approval.expires_at)).into()),
+            false => is_open.then(|| format!("ends {}", reader.when(approval.expires_at)).into()),
         };
         let parts = [
-            mark + format!("{} {}", context.name(&approval.by), context.when(approval.at)),
+            mark + format!("{} {}", reader.name(&approval.by), reader.when(approval.at)),
             approval.scope.to_string().into(),
             expiry.into(),
             approval.reason.as_ref().into(),
@@ -87,8 +85,8 @@ fn signatures(detail: &CallDetail, hold: &Hold, doc: &mut Doc, context: &Context
         doc.field("Signed", Line::join(parts, " · "));
     }
     if detail.call.state == CallState::Held {
-        let missing = usize::from(hold.quorum).saturating_sub(hold.unexpired(context.now).count());
-        let names = joined(detail.may_sign.iter().map(|user| context.name(user)), ", ");
+        let missing = usize::from(hold.quorum).saturating_sub(hold.unexpired(reader.now).count());
+        let names = joined(detail.may_sign.iter().map(|user| reader.name(user)), ", ");
         let owner = detail.call.owner.as_ref().map_or("", |group| group.as_str());
         let more = if hold.approvals.is_empty() { "" } else { " more" };
         let needs = Tone::Strong.of(format!("{missing}{more}")) + format!(" of {owner}: ") + names;
@@ -98,7 +96,7 @@ fn signatures(detail: &CallDetail, hold: &Hold, doc: &mut Doc, context: &Context
 }
 
 /// The agent's word, set apart from what the broker read.
-pub(super) fn evidence(detail: &CallDetail, doc: &mut Doc, context: &Context) {
+pub fn evidence(detail: &CallDetail, doc: &mut Doc, reader: &Reader) {
     if !detail.changes.is_empty() {
         doc.heading("Changed since it was approved", "that approval is void");
         for change in &detail.changes {
@@ -113,7 +111,7 @@ pub(super) fn evidence(detail: &CallDetail, doc: &mut Doc, context: &Context) {
             if earlier.is_repeated { "Tried before" } else { "An earlier write is in doubt" };
         doc.heading(what, "reported as failed, and it may yet take effect");
         let amount = earlier.amount.map(|amount| Tone::Strong.of(amount));
-        let sent = earlier.sent_at.map(|at| format!("sent {}", context.when(at)));
+        let sent = earlier.sent_at.map(|at| format!("sent {}", reader.when(at)));
         let parts = [
             Line::from(earlier.id.as_str()),
             earlier.tool.raw().into(),
@@ -126,7 +124,7 @@ pub(super) fn evidence(detail: &CallDetail, doc: &mut Doc, context: &Context) {
             "Risk",
             earlier.is_repeated.then(|| Tone::Danger.of("if you approve, it may happen twice")),
         );
-        doc.field("Since", Tone::Warning.of(earlier.standing(|at| context.when(at))));
+        doc.field("Since", Tone::Warning.of(earlier.progress(|at| reader.when(at))));
     }
     let claims = |doc: &mut Doc| {
         doc.heading("The agent asks", "its own word");
@@ -137,7 +135,7 @@ pub(super) fn evidence(detail: &CallDetail, doc: &mut Doc, context: &Context) {
     };
     let facts = |doc: &mut Doc| {
         for seen in &detail.before {
-            doc.heading("Sayso read", format!("{} {}", seen.source, context.when(seen.at)));
+            doc.heading("Sayso read", format!("{} {}", seen.source, reader.when(seen.at)));
             let resource =
                 (detail.before.len() > 1).then(|| ("id", Value::from(seen.resource.raw())));
             let tenant = seen.tenant.as_ref().map(|tenant| ("tenant", Value::from(tenant.raw())));
@@ -151,7 +149,7 @@ pub(super) fn evidence(detail: &CallDetail, doc: &mut Doc, context: &Context) {
     };
     let small = detail.arguments.as_ref().is_none_or(is_small)
         && matches!(detail.before.as_slice(), [one] if !one.facts.is_empty() && one.facts.values().all(is_small));
-    if small && doc.width() >= TWO_COLUMNS_FROM {
+    if small && doc.fits_columns() {
         doc.gap();
         doc.columns(claims, facts);
         return doc.must_be_read();

@@ -2,11 +2,10 @@
 
 use serde_json::Value;
 
-use super::{Doc, Line};
-use crate::console::theme::Tone;
+use super::{Doc, Line, Medium, Span};
+use crate::cards::Tone;
 use crate::review::{Piece, Side, words};
 
-const SIDE_BY_SIDE_FROM: usize = 72;
 /// How many unchanged characters stay on each side of a change.
 const CONTEXT: usize = 160;
 const LONGEST_ON_ONE_LINE: usize = 60;
@@ -17,8 +16,15 @@ pub struct Diff {
     after: Vec<Line>,
 }
 
+/// How much of a text's unchanged part is shown.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Unchanged {
+    NearChanges,
+    Whole,
+}
+
 impl Diff {
-    pub fn of(before: Option<&Value>, after: Option<&Value>) -> Self {
+    pub fn of(before: Option<&Value>, after: Option<&Value>, unchanged: Unchanged) -> Self {
         let is_prose = before.iter().chain(&after).all(|value| value.is_string());
         let text = |value: &Value| match (value, value.to_string()) {
             (Value::String(text), _) if is_prose && !text.is_empty() => text.clone(),
@@ -31,8 +37,8 @@ impl Diff {
         match (before.map(text), after.map(text)) {
             (Some(before), Some(after)) => {
                 let pieces = words(&before, &after);
-                let before = side(&pieces, Side::Before, Tone::RemovedWord);
-                Self { before, after: side(&pieces, Side::After, Tone::AddedWord) }
+                let before = side(&pieces, Side::Before, Tone::RemovedWord, unchanged);
+                Self { before, after: side(&pieces, Side::After, Tone::AddedWord, unchanged) }
             }
             (before, after) => {
                 Self { before: whole(before, Tone::Removed), after: whole(after, Tone::Added) }
@@ -42,12 +48,16 @@ impl Diff {
 
     pub fn write(&self, doc: &mut Doc, unified: bool) {
         let write = |doc: &mut Doc, lines: &[Line], sign: Line| {
-            lines.iter().for_each(|line| doc.barred(sign.clone(), line.clone()));
+            for line in lines {
+                let line =
+                    if doc.medium() == Medium::Print { bracketed(line) } else { line.clone() };
+                doc.barred(sign.clone(), line);
+            }
         };
         let before = |doc: &mut Doc| write(doc, &self.before, Tone::Removed.of("- "));
         let after = |doc: &mut Doc| write(doc, &self.after, Tone::Added.of("+ "));
         let is_one_sided = self.before.is_empty() || self.after.is_empty();
-        if unified || is_one_sided || doc.width() < SIDE_BY_SIDE_FROM {
+        if unified || is_one_sided || !doc.fits_columns() {
             before(doc);
             after(doc);
         } else {
@@ -56,11 +66,22 @@ impl Diff {
     }
 }
 
-fn side(pieces: &[Piece], side: Side, changed: Tone) -> Vec<Line> {
+/// `[-gone-]` and `{+new+}`, for where there is no colour to pick them out.
+fn bracketed(line: &Line) -> Line {
+    let spans = line.spans().iter().map(|Span { text, tone }| match tone {
+        Tone::RemovedWord => tone.of(format_args!("[-{text}-]")),
+        Tone::AddedWord => tone.of(format_args!("{{+{text}+}}")),
+        _ => tone.of(text),
+    });
+    Line::join(spans, "")
+}
+
+fn side(pieces: &[Piece], side: Side, changed: Tone, unchanged: Unchanged) -> Vec<Line> {
     let (mut lines, mut line) = (Vec::new(), Line::default());
     for piece in pieces {
         let text = piece.text.raw();
         let parts = match piece.side {
+            Side::Both if unchanged == Unchanged::Whole => vec![(text.to_owned(), Tone::Plain)],
             Side::Both => folded(text),
             it if it == side => vec![(text.replace('\n', "↵\n"), changed)],
             _ => continue,

@@ -114,14 +114,14 @@ impl Form {
         self.required::<String>("Reason").map(Text::from)
     }
 
-    pub(super) fn move_focus(&mut self, forward: bool) {
+    pub fn move_focus(&mut self, forward: bool) {
         let count = self.fields.len();
         let mut order = (1..=count).map(|by| self.focus + if forward { by } else { count - by });
         let next = order.find(|at| self.applies(&self.fields[at % count]));
         self.focus = next.map_or(0, |at| at % count);
     }
 
-    pub(super) fn press(&mut self, key: KeyEvent) {
+    pub fn press(&mut self, key: KeyEvent) {
         match self.fields.get_mut(self.focus).map(|field| &mut field.entry) {
             Some(Entry::Text(input)) => edit(input, key),
             Some(Entry::Choice { options, chosen }) => {
@@ -136,7 +136,7 @@ impl Form {
         }
     }
 
-    pub(super) fn paste(&mut self, text: &str) -> Result<(), String> {
+    pub fn paste(&mut self, text: &str) -> Result<(), String> {
         match self.fields.get_mut(self.focus).map(|field| &mut field.entry) {
             Some(Entry::Text(input)) => paste(input, text),
             _ => Err("Pasted text goes only into a text field.".into()),
@@ -148,7 +148,7 @@ impl Form {
     }
 }
 
-pub(super) fn edit(input: &mut Input, key: KeyEvent) {
+pub fn edit(input: &mut Input, key: KeyEvent) {
     match to_input_request(&Event::Key(key)) {
         Some(InputRequest::InsertChar(_)) if input.value().len() >= LONGEST_ENTRY => {}
         Some(request) => drop(input.handle(request)),
@@ -157,7 +157,7 @@ pub(super) fn edit(input: &mut Input, key: KeyEvent) {
 }
 
 /// Pasted lines become one line of text, and never keys.
-pub(super) fn paste(input: &mut Input, text: &str) -> Result<(), String> {
+pub fn paste(input: &mut Input, text: &str) -> Result<(), String> {
     if input.value().len() + text.len() > LONGEST_ENTRY {
         return Err(format!("Nothing was pasted: a field takes at most {LONGEST_ENTRY} bytes."));
     }

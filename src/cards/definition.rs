@@ -2,12 +2,12 @@
 
 use serde_json::{Map, Value};
 
-use crate::console::text::{Doc, Line, compact, key_of};
-use crate::console::theme::Tone;
+use super::text::{compact, key_of};
+use super::{Doc, Line, Tone};
 
 const WIDEST_NAME: usize = 24;
 
-pub(super) fn write(tool: &Value, doc: &mut Doc) {
+pub fn write(tool: &Value, doc: &mut Doc) {
     doc.heading("What the model is told", "the provider's word");
     let mut rest = tool.as_object().cloned().unwrap_or_default();
     if let Some(Value::String(description)) = take_if(&mut rest, "description", Value::is_string) {

@@ -1,4 +1,4 @@
-//! Text on its way to the screen. A [`Line`] can hold only what a terminal shows as itself.
+//! Text on its way to a person. A [`Line`] can hold only what a terminal shows as itself.
 
 mod charts;
 mod diff;
@@ -7,8 +7,8 @@ mod line;
 mod values;
 
 pub use charts::{gauge, sparkline};
-pub use diff::Diff;
-pub use doc::Doc;
+pub use diff::{Diff, Unchanged};
+pub use doc::{Doc, Medium};
 pub use line::{Line, Span};
 pub use values::{compact, is_small, key_of};
 

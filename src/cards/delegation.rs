@@ -1,0 +1,49 @@
+//! A delegation: which agent may do what, for whom, and until when.
+
+use super::reader::Reader;
+use super::text::{gauge, joined};
+use super::{Doc, Line, Tone};
+use crate::api::DelegationDetail;
+use crate::model::delegation::Terms;
+use crate::model::ids::CapabilityId;
+use crate::model::money::Money;
+
+pub fn write(detail: &DelegationDetail, doc: &mut Doc, reader: &Reader) {
+    let it = &detail.delegation;
+    write_terms(&it.terms, it.spent, doc, reader);
+    doc.field("Issued", format!("by {} {}", reader.name(&it.issuer), reader.when(it.issued_at)));
+    doc.field("Amended by", joined(it.amended_by.iter().map(|by| reader.name(by)), ", "));
+    doc.field("Revoked", it.revocation.as_ref().map(|it| reader.remark(it).toned(Tone::Danger)));
+    doc.field(
+        "Restored",
+        it.awaits_renewal.then(|| Tone::Warning.of("it spends nothing until it is renewed")),
+    );
+    write_cover(&detail.capabilities, doc);
+}
+
+pub fn write_terms(terms: &Terms, spent: Option<Money>, doc: &mut Doc, reader: &Reader) {
+    let who = [
+        Some(Tone::Strong.of(&terms.agent) + Tone::Muted.of(" for ") + terms.user.as_str()),
+        terms.tenant.as_ref().map(|it| Tone::Muted.of("tenant ") + it.as_str()),
+        terms.workflow.as_ref().map(|it| Tone::Muted.of("workflow ") + it.as_str()),
+    ];
+    doc.line(Line::join(who.into_iter().flatten(), " · "));
+    doc.gap();
+    doc.field("Subject", terms.subject.as_ref());
+    doc.field("Purpose", terms.purpose.as_ref());
+    doc.field("Ends", reader.moment(terms.expires_at));
+    doc.field("Limit", terms.limit.map(|it| it.to_string()));
+    if let Some(budget) = terms.budget {
+        let spent = spent.unwrap_or(budget.with_minor(0));
+        doc.field("Budget", gauge(spent.minor, budget.minor) + format!(" {spent} of {budget}"));
+    }
+    doc.field("Data", joined(&terms.data, ", "));
+}
+
+pub fn write_cover(capabilities: &[CapabilityId], doc: &mut Doc) {
+    doc.heading("Covers", "a new tool or version is not covered until a person extends it");
+    match capabilities {
+        [] => doc.line(Tone::Warning.of("! nothing that is in service")),
+        all => doc.line(joined(all, ", ")),
+    }
+}

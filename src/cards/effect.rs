@@ -1,0 +1,149 @@
+//! An effect: what the provider reported, beside what was observed.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use super::reader::Reader;
+use super::text::compact;
+use super::{Doc, Line, Tone};
+use crate::api::CallDetail;
+use crate::model::call::{CallState, CallStatus, Observation};
+use crate::model::effect::{EffectState, Reported, Settlement};
+
+/// One word for a call that was sent.
+pub fn outcome(
+    call: CallState,
+    state: Option<EffectState>,
+    settlement: Option<&Settlement>,
+) -> Line {
+    match (call, state.filter(|it| *it != EffectState::NoVerifier), settlement) {
+        (.., Some(Settlement { happened: true, .. })) => Tone::Good.of("✓ happened"),
+        (.., Some(_)) => Tone::Plain.of("- did not happen"),
+        (CallState::Unknown, ..) => Tone::Danger.of("? unknown"),
+        (_, Some(state), _) => status(state),
+        (CallState::Succeeded, ..) => Tone::Good.of("✓ succeeded"),
+        (CallState::Failed, ..) => Tone::Danger.of("✗ failed"),
+        (other, ..) => Tone::Plain.of(other),
+    }
+}
+
+/// A failure that nothing has confirmed yet.
+pub fn in_doubt() -> Line {
+    Tone::Warning.of("? in doubt")
+}
+
+pub fn word(state: EffectState) -> &'static str {
+    match state {
+        EffectState::None => "no effect",
+        EffectState::NoVerifier => "unverified",
+        other => other.as_str(),
+    }
+}
+
+pub fn status(state: EffectState) -> Line {
+    let (mark, tone) = match state {
+        EffectState::Verified => ('✓', Tone::Good),
+        EffectState::None => ('-', Tone::Plain),
+        EffectState::Mismatch => ('✗', Tone::Danger),
+        EffectState::Pending => ('…', Tone::Warning),
+        EffectState::Unreadable => ('?', Tone::Warning),
+        EffectState::NoVerifier => ('-', Tone::Muted),
+    };
+    tone.of(format!("{mark} {}", word(state)))
+}
+
+pub fn reported(reported: Reported) -> Line {
+    match reported {
+        Reported::Nothing => Tone::Warning.of("no reply"),
+        other => Tone::Plain.of(other),
+    }
+}
+
+pub fn observed(held: Option<bool>) -> Line {
+    match held {
+        Some(true) => "done".into(),
+        Some(false) => "not done".into(),
+        None => Tone::Muted.of("not read"),
+    }
+}
+
+pub fn reported_and_observed(detail: &CallDetail, doc: &mut Doc, reader: &Reader) {
+    let Some(effect) = &detail.call.effect else {
+        if let Some(result) = &detail.result {
+            doc.heading("The provider reported", "");
+            write_result(result, doc);
+        }
+        return;
+    };
+    let said = |doc: &mut Doc| {
+        doc.line(Tone::Heading.of("Reported  ") + reported(effect.reported));
+        detail.result.iter().for_each(|result| write_result(result, doc));
+    };
+    let seen = |doc: &mut Doc| {
+        let tone = if effect.state == EffectState::Mismatch { Tone::Danger } else { Tone::Plain };
+        doc.line(Tone::Heading.of("Observed  ") + observed(effect.observed).toned(tone));
+        for after in &detail.after {
+            doc.line(Tone::Muted.of(format!("{} · {}", after.source, reader.when(after.at))));
+            changes(detail.before.iter().find(|it| it.resource == after.resource), after, doc);
+        }
+        if effect.state == EffectState::NoVerifier {
+            doc.line(Tone::Muted.of("The contract has no [verify]."));
+        } else if effect.self_reported {
+            doc.line(Tone::Warning.of("! self-reported: read from the provider that acted"));
+        }
+    };
+    doc.gap();
+    if doc.fits_columns() {
+        doc.columns(said, seen);
+    } else {
+        seen(doc);
+        said(doc);
+    }
+    doc.field("Expected", effect.expect.as_ref());
+    if detail.call.is_unconfirmed_failure() {
+        let until = effect.watch_until.map_or("an owner settles it".into(), |until| {
+            format!("its watch ends {}", reader.when(until))
+        });
+        doc.field(
+            "In doubt",
+            Tone::Warning
+                .of(format!("it may yet take effect, so its repeat needs a person until {until}")),
+        );
+    }
+}
+
+/// The members of a resource that differ between two readings.
+fn changes(before: Option<&Observation>, after: &Observation, doc: &mut Doc) {
+    let old = before.map_or(&Value::Null, |it| &it.value);
+    if *old == after.value {
+        return doc.line(format!("{} did not change", after.resource));
+    }
+    let change = |old, new| compact(old, Tone::Muted) + " → " + compact(new, Tone::Fact);
+    let Some((was, is)) = old.as_object().zip(after.value.as_object()) else {
+        return doc.hanging(Line::blank(1), change(old, &after.value));
+    };
+    for key in was.keys().chain(is.keys()).collect::<BTreeSet<_>>() {
+        if old[key] != after.value[key] {
+            doc.hanging(Line::from(key.as_str()) + "  ", change(&old[key], &after.value[key]));
+        }
+    }
+}
+
+/// A result's substance. The whole of it is in the card's JSON.
+fn write_result(result: &Value, doc: &mut Doc) {
+    match (result.get("structuredContent"), result["content"].as_array()) {
+        (Some(structured), _) => doc.value(structured, Tone::Claim),
+        (None, Some(blocks)) => {
+            for block in blocks {
+                match block["text"].as_str() {
+                    Some(text) => doc.quote(text, Tone::Claim),
+                    None => {
+                        doc.line(Tone::Muted.of(format!("[a block of type {}]", block["type"])))
+                    }
+                }
+            }
+        }
+        (None, None) => doc.value(result, Tone::Claim),
+    }
+}

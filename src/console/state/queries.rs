@@ -1,0 +1,45 @@
+//! What the state asks to have read, and what comes back from a read or an act.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::api::Overview;
+use crate::client::Result;
+use crate::console::dialog::Dialog;
+use crate::console::request::{Act, Preview, Subject};
+use crate::console::screens::{Card, List, Row, Target};
+use crate::model::ids::UserName;
+use crate::model::listing::{Listing, Page};
+
+/// A read. At most one of each kind is under way.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Query {
+    Overview,
+    List(List, Listing),
+    Card(Subject),
+    /// The cards of the marked items.
+    Batch(Vec<Subject>),
+    /// For the dialog that began to wait at this moment.
+    Preview(Duration, Vec<Preview>),
+    /// Whether these acts of this person, whose replies were lost, took effect.
+    LookUp(Vec<Act>, UserName),
+}
+
+#[allow(clippy::large_enum_variant, reason = "each is moved once, and none is kept")]
+pub enum Fetched {
+    Overview(Result<Overview>),
+    List(List, Result<Page<Arc<dyn Row>>>),
+    Card(Result<Arc<dyn Card>>),
+    Batch(Result<Vec<Arc<dyn Card>>>),
+    Preview(Duration, Result<Vec<Dialog>>),
+    LookUp(Result<Vec<bool>>),
+}
+
+/// What came of an act that the registry carried out.
+#[derive(Default)]
+pub struct Reply {
+    /// What the person should know besides.
+    pub remark: Option<String>,
+    /// What to open next, unless the act was one of a batch.
+    pub sequel: Option<Target>,
+}
