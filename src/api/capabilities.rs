@@ -1,8 +1,11 @@
 //! Providers, their tools, and the capabilities made of them.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use utoipa::{IntoParams, ToSchema};
+use utoipa::openapi::{AllOfBuilder, ObjectBuilder, Ref, RefOr, Schema};
+use utoipa::{IntoParams, PartialSchema, ToSchema};
 
 use crate::model::capability::{Capability, EvidenceGap, Identity, Lifecycle};
 use crate::model::contract::EffectClass;
@@ -173,11 +176,33 @@ pub struct Impact {
 }
 
 /// The thing that was suspended, revoked or stopped, and what that touched.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Withdrawal<T> {
     #[serde(flatten)]
     pub item: T,
     pub impact: Impact,
+}
+
+// By hand, for the same reason as a page's.
+impl<T: ToSchema> ToSchema for Withdrawal<T> {
+    fn name() -> Cow<'static, str> {
+        format!("Withdrawal_{}", T::name()).into()
+    }
+
+    fn schemas(all: &mut Vec<(String, RefOr<Schema>)>) {
+        all.push((T::name().into(), T::schema()));
+        T::schemas(all);
+    }
+}
+
+impl<T: ToSchema> PartialSchema for Withdrawal<T> {
+    fn schema() -> RefOr<Schema> {
+        let rest = ObjectBuilder::new().property("impact", Ref::from_schema_name(Impact::name()));
+        AllOfBuilder::new()
+            .item(Ref::from_schema_name(T::name()))
+            .item(rest.required("impact"))
+            .into()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

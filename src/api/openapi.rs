@@ -92,7 +92,7 @@ impl Schemas {
     /// Gives a reference to the shape, or the shape itself if its name is not its own.
     fn add(&mut self, Shape { name, schema, parts }: Shape) -> Value {
         self.0.extend(parts.into_iter().map(|(name, schema)| (name, json::to_value(&schema))));
-        if matches!(&*name, "Page" | "Withdrawal" | "String" | "Value") {
+        if matches!(&*name, "String" | "Value") {
             return json::to_value(&schema);
         }
         self.0.insert(name.to_string(), json::to_value(&schema));

@@ -1,13 +1,15 @@
 //! `sayso backup` and `sayso migrate`
 
-use std::path::PathBuf;
+use std::path::{Component, Path, PathBuf};
 
 use serde_json::json;
 
 use super::context::Context;
 use super::exit::{CommandResult, Exit};
+use crate::client::Logins;
 use crate::providers::settings::Template;
-use crate::server::relocate::{self, MOVED_FILE};
+use crate::server::relocate;
+use crate::server::relocate::MOVED_FILE;
 use crate::store::Copied;
 
 #[derive(clap::Args)]
@@ -28,7 +30,7 @@ pub struct Migrate {
 impl Backup {
     pub async fn run(self, context: &Context) -> CommandResult {
         let folder = self.folder.display().to_string();
-        match relocate::backup(&context.home, &self.folder).await? {
+        match relocate::backup(&context.home, &self.folder, keep_own_logins).await? {
             Ok(Copied { records, head }) => context.answer(
                 &json!({"folder": folder, "records": records, "head": head}),
                 format!(
@@ -55,4 +57,17 @@ impl Migrate {
         );
         context.answer(&copied, text)
     }
+}
+
+/// Saves the logins to this registry, and none to others. Gives their keys that lie in the home.
+fn keep_own_logins(home: &Path, to: &Path) -> anyhow::Result<Vec<String>> {
+    let mut logins = Logins::load(home)?;
+    logins.registries.retain(|_, login| login.local);
+    if !logins.registries.contains_key(&logins.current) {
+        logins.current = logins.registries.keys().next().cloned().unwrap_or_default();
+    }
+    logins.save(to)?;
+    let keys = logins.registries.values().map(|login| &login.signing_key);
+    let inside = keys.filter(|key| key.components().all(|it| matches!(it, Component::Normal(_))));
+    Ok(inside.map(|key| key.to_string_lossy().into_owned()).collect())
 }

@@ -44,12 +44,14 @@ mod tools;
 mod users;
 mod withdrawal;
 
+use std::future::ready;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use context::Context;
 use exit::CommandResult;
+use futures_util::future::LocalBoxFuture;
 
 const AFTER_HELP: &str = "Exit codes: 0 done; 1 refused, or differences, findings or a broken \
                           ledger; 2 usage or trouble.";
@@ -186,7 +188,7 @@ fn execute(Cli { command, console, global }: Cli) -> CommandResult {
     let context = Context::new(global)?;
     let runtime = tokio::runtime::Runtime::new()?;
     let finished = match command {
-        Some(command) => runtime.block_on(command.run(&context)),
+        Some(command) => runtime.block_on(command.start(&context)),
         None => runtime.block_on(console.run(&context)),
     };
     if let Some((client, told)) = context.connected.get() {
@@ -198,42 +200,43 @@ fn execute(Cli { command, console, global }: Cli) -> CommandResult {
 }
 
 impl Command {
-    async fn run(self, context: &Context) -> CommandResult {
+    /// Each future is boxed, or this one would be as large as the largest, with code to match.
+    fn start(self, context: &Context) -> LocalBoxFuture<'_, CommandResult> {
         match self {
-            Self::Demo(command) => command.run(context).await,
-            Self::Matrix(command) => command.run(context).await,
-            Self::Init(command) => command.run(context).await,
-            Self::Serve(command) => command.run(context).await,
-            Self::Doctor => doctor::run(context).await,
-            Self::Backup(command) => command.run(context).await,
-            Self::Migrate(command) => command.run(context).await,
-            Self::Connect(command) => command.run(context).await,
-            Self::Login(command) => command.run(context).await,
-            Self::Logins(command) => command.run(context).await,
-            Self::Keys(command) => command.run(context).await,
-            Self::Status => status::run(context).await,
-            Self::Open(command) => command.run(context).await,
-            Self::Approvals(command) => command.run(context).await,
-            Self::Calls(command) => command.run(context).await,
-            Self::Effects(command) => command.run(context).await,
-            Self::Incidents(command) => command.run(context).await,
-            Self::Audit(command) => command.run(context).await,
-            Self::Deliveries(command) => command.run(context).await,
-            Self::Providers(command) => command.run(context).await,
-            Self::Tools(command) => command.run(context).await,
-            Self::Capabilities(command) => command.run(context).await,
-            Self::Skills(command) => command.run(context).await,
-            Self::Drift(command) => command.run(context).await,
-            Self::Diff(command) => command.run(context),
-            Self::Scan(command) => command.run(context),
-            Self::Delegations(command) => command.run(context).await,
-            Self::Grants(command) => command.run(context).await,
-            Self::Stop(command) => command.run(context).await,
-            Self::Stops(command) => command.run(context).await,
-            Self::Policy(command) => command.run(context).await,
-            Self::Users(command) => command.run(context).await,
-            Self::Completions(command) => command.run(context),
-            Self::Man(command) => command.run(context),
+            Self::Demo(command) => Box::pin(command.run(context)),
+            Self::Matrix(command) => Box::pin(command.run(context)),
+            Self::Init(command) => Box::pin(command.run(context)),
+            Self::Serve(command) => Box::pin(command.run(context)),
+            Self::Doctor => Box::pin(doctor::run(context)),
+            Self::Backup(command) => Box::pin(command.run(context)),
+            Self::Migrate(command) => Box::pin(command.run(context)),
+            Self::Connect(command) => Box::pin(command.run(context)),
+            Self::Login(command) => Box::pin(command.run(context)),
+            Self::Logins(command) => Box::pin(command.run(context)),
+            Self::Keys(command) => Box::pin(command.run(context)),
+            Self::Status => Box::pin(status::run(context)),
+            Self::Open(command) => Box::pin(command.run(context)),
+            Self::Approvals(command) => Box::pin(command.run(context)),
+            Self::Calls(command) => Box::pin(command.run(context)),
+            Self::Effects(command) => Box::pin(command.run(context)),
+            Self::Incidents(command) => Box::pin(command.run(context)),
+            Self::Audit(command) => Box::pin(command.run(context)),
+            Self::Deliveries(command) => Box::pin(command.run(context)),
+            Self::Providers(command) => Box::pin(command.run(context)),
+            Self::Tools(command) => Box::pin(command.run(context)),
+            Self::Capabilities(command) => Box::pin(command.run(context)),
+            Self::Skills(command) => Box::pin(command.run(context)),
+            Self::Drift(command) => Box::pin(command.run(context)),
+            Self::Diff(command) => Box::pin(ready(command.run(context))),
+            Self::Scan(command) => Box::pin(ready(command.run(context))),
+            Self::Delegations(command) => Box::pin(command.run(context)),
+            Self::Grants(command) => Box::pin(command.run(context)),
+            Self::Stop(command) => Box::pin(command.run(context)),
+            Self::Stops(command) => Box::pin(command.run(context)),
+            Self::Policy(command) => Box::pin(command.run(context)),
+            Self::Users(command) => Box::pin(command.run(context)),
+            Self::Completions(command) => Box::pin(ready(command.run(context))),
+            Self::Man(command) => Box::pin(ready(command.run(context))),
         }
     }
 }

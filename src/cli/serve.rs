@@ -2,16 +2,20 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context as _, anyhow, bail};
+use anyhow::{Context as _, bail};
 use serde_json::json;
-use tracing_subscriber::EnvFilter;
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::MakeWriter;
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::util::SubscriberInitExt;
 
 use super::context::Context;
 use super::exit::{CommandResult, Exit};
 use super::signals::{Signal, Signals};
 use crate::model::time::SystemClock;
-use crate::server::{self, Running};
+use crate::server;
+use crate::server::Running;
 
 const LOG_VARIABLE: &str = "SAYSO_LOG";
 const DEFAULT_LOG: &str = "warn,sayso=info";
@@ -65,9 +69,13 @@ where
     W: for<'a> MakeWriter<'a> + Send + Sync + 'static,
 {
     let filter = std::env::var(LOG_VARIABLE).unwrap_or_else(|_| DEFAULT_LOG.into());
-    let filter = EnvFilter::try_new(filter).with_context(|| format!("{LOG_VARIABLE} is wrong"))?;
-    let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(writer);
+    let filter: Targets = filter.parse().with_context(|| format!("{LOG_VARIABLE} is wrong"))?;
+    let log = tracing_subscriber::fmt().with_max_level(LevelFilter::TRACE).with_writer(writer);
     // A log that cannot be written must not take a call down with it.
     let log = log.log_internal_errors(false).with_target(false);
-    if json { log.json().try_init() } else { log.try_init() }.map_err(|error| anyhow!(error))
+    match json {
+        true => log.json().finish().with(filter).try_init()?,
+        false => log.finish().with(filter).try_init()?,
+    }
+    Ok(())
 }

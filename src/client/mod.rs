@@ -20,13 +20,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub use access::Door;
-pub use audit::Download;
 pub use error::{Error, Result};
 pub use logins::{Logins, SavedLogin};
 pub use signer::Signer;
 pub use skills::read_folder;
 use url::Url;
-pub use witness::{Alarm, History, Witness};
+pub use witness::Witness;
 
 use self::transport::{Address, Transport};
 use crate::api::{About, Enrolment, Session};

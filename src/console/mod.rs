@@ -10,7 +10,7 @@ mod dialog;
 pub mod io;
 pub mod keys;
 pub mod request;
-pub mod screens;
+pub(crate) mod screens;
 pub mod settings;
 pub mod state;
 pub mod theme;

@@ -1,7 +1,7 @@
 //! A sample shop, and what can be shown with it.
 
 pub mod agent;
-pub mod matrix;
+pub(crate) mod matrix;
 pub mod samples;
 mod script;
 pub mod shop;

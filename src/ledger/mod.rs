@@ -18,7 +18,7 @@ use std::collections::BTreeSet;
 
 pub use bundle::Bundle;
 pub use chain::Trust;
-pub use checkpoint::{Attestation, Checkpoint, Mark};
+pub use checkpoint::{Checkpoint, Mark};
 pub use entry::{LedgerEntry, LedgerFilter};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;

@@ -1,18 +1,42 @@
 //! Asking for a list, and one page of it.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
-use utoipa::{IntoParams, ToSchema};
+use utoipa::openapi::{ArrayBuilder, ObjectBuilder, Ref, RefOr, Schema};
+use utoipa::{IntoParams, PartialSchema, ToSchema};
 
 use super::call::CallState;
 use super::ids::{AgentName, CapabilityId, DelegationId, Tenant};
 use super::time::Timestamp;
 
 /// One page of a list.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Page<T> {
     pub items: Vec<T>,
     /// Pass it as `cursor` for the next page. Absent on the last.
     pub next: Option<String>,
+}
+
+// Derived, every page would have one name, and none would describe its items.
+impl<T: ToSchema> ToSchema for Page<T> {
+    fn name() -> Cow<'static, str> {
+        format!("Page_{}", T::name()).into()
+    }
+
+    fn schemas(all: &mut Vec<(String, RefOr<Schema>)>) {
+        all.push((T::name().into(), T::schema()));
+        T::schemas(all);
+    }
+}
+
+impl<T: ToSchema> PartialSchema for Page<T> {
+    fn schema() -> RefOr<Schema> {
+        let items = ArrayBuilder::new().items(Ref::from_schema_name(T::name()));
+        let page = ObjectBuilder::new().property("items", items).required("items");
+        let about = "Pass `next` as `cursor` for the next page. It is null on the last.";
+        page.property("next", Option::<String>::schema()).description(Some(about)).into()
+    }
 }
 
 /// What every paged list takes.

@@ -1,9 +1,9 @@
 //! Cedar decisions, and the CEL expressions of contracts. Nothing here does I/O.
 
 pub mod cedar;
-pub mod cel;
-pub mod rules;
-pub mod schema;
+pub(crate) mod cel;
+pub(crate) mod rules;
+pub(crate) mod schema;
 
 use rust_decimal::Decimal;
 

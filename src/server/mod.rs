@@ -8,7 +8,7 @@ mod door;
 pub mod home;
 mod listener;
 mod maintenance;
-pub mod relocate;
+pub(crate) mod relocate;
 mod services;
 mod stall;
 mod status;

@@ -1,13 +1,12 @@
 //! Copying a SQLite home: to a backup, or for good into PostgreSQL.
 
 use std::io::ErrorKind;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, bail, ensure};
 
 use super::config::{Config, is_postgres};
 use super::home::{CONFIG_FILE, DATABASE_FILE, KEY_FILE, Lock, is_home};
-use crate::client::Logins;
 use crate::model::source::Source;
 use crate::net::write_private;
 use crate::providers::settings::Template;
@@ -18,7 +17,13 @@ pub const MOVED_FILE: &str = "sayso.db.moved";
 
 /// Makes `to` a home as of one commit. It appears whole or not at all. The inner error says that
 /// its ledger is broken: the backup is kept, since it may be the evidence.
-pub async fn backup(home: &Path, to: &Path) -> anyhow::Result<Result<Copied, String>> {
+///
+/// `keep_logins` saves the home's logins in the copy, and names their key files.
+pub async fn backup(
+    home: &Path,
+    to: &Path,
+    keep_logins: fn(&Path, &Path) -> anyhow::Result<Vec<String>>,
+) -> anyhow::Result<Result<Copied, String>> {
     let Location::Sqlite(file) = store_of(home)? else {
         bail!("this home's store is PostgreSQL: back it up with pg_dump, and keep {KEY_FILE}");
     };
@@ -35,7 +40,7 @@ pub async fn backup(home: &Path, to: &Path) -> anyhow::Result<Result<Copied, Str
     let made = scratch.path().join("home");
     write_private(&made.join(DATABASE_FILE), "")?;
     // With these beside the store, a backup can be served and logged in to.
-    let keys = keep_own_logins(home, &made)?;
+    let keys = keep_logins(home, &made)?;
     for name in [CONFIG_FILE, KEY_FILE].into_iter().chain(keys.iter().map(String::as_str)) {
         match std::fs::read(home.join(name)) {
             Ok(bytes) => write_private(&made.join(name), &Source::decode(name, &bytes)?.text)?,
@@ -49,19 +54,6 @@ pub async fn backup(home: &Path, to: &Path) -> anyhow::Result<Result<Copied, Str
     }
     std::fs::rename(&made, &to).with_context(failed)?;
     Ok(copied)
-}
-
-/// Saves the logins to this registry, and none to others. Gives their keys that lie in the home.
-fn keep_own_logins(home: &Path, to: &Path) -> anyhow::Result<Vec<String>> {
-    let mut logins = Logins::load(home)?;
-    logins.registries.retain(|_, login| login.local);
-    if !logins.registries.contains_key(&logins.current) {
-        logins.current = logins.registries.keys().next().cloned().unwrap_or_default();
-    }
-    logins.save(to)?;
-    let keys = logins.registries.values().map(|login| &login.signing_key);
-    let inside = keys.filter(|key| key.components().all(|it| matches!(it, Component::Normal(_))));
-    Ok(inside.map(|key| key.to_string_lossy().into_owned()).collect())
 }
 
 /// Copies the store, points `sayso.toml` at the copy, and sets the old file aside so that the

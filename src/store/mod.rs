@@ -50,7 +50,7 @@ use futures_util::future::BoxFuture;
 pub use inspect::{Inspection, inspect};
 pub use ledger::Head;
 pub use meters::{StoreMeters, latencies};
-pub use outbox::{Backlog, Waiting};
+pub use outbox::Waiting;
 pub use payloads::StoredPayloads;
 pub use people::{CredentialKind, RegistryIdentity};
 pub use prepared::{Commit, CommitError, Condition, Prepared};

@@ -46,7 +46,7 @@ async fn the_main_job_with_commands_alone() {
     let waiting = ana.json(&["approvals", "list"]).await;
     let (id, digest) = (waiting[0]["id"].as_str().unwrap(), waiting[0]["digest"].as_str().unwrap());
     assert_eq!(id, held.id().as_str());
-    ana.sayso(&["approvals", "show", id]).await.ok().shows(&["bot", "ana", "\"path\": \"a\""]);
+    ana.sayso(&["approvals", "show", id]).await.ok().shows(&["bot", "ana", "path  \"a\""]);
     let approved = ana.json(&["approvals", "approve", id, "--digest", digest]).await;
     assert_eq!(approved["state"], "approved");
     assert!(mock.calls("write").is_empty());

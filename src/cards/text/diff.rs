@@ -14,6 +14,8 @@ const LONGEST_ON_ONE_LINE: usize = 60;
 pub struct Diff {
     before: Vec<Line>,
     after: Vec<Line>,
+    /// Both in one text. Empty if either is absent.
+    merged: Vec<Line>,
 }
 
 /// How much of a text's unchanged part is shown.
@@ -37,12 +39,18 @@ impl Diff {
         match (before.map(text), after.map(text)) {
             (Some(before), Some(after)) => {
                 let pieces = words(&before, &after);
-                let before = side(&pieces, Side::Before, Tone::RemovedWord, unchanged);
-                Self { before, after: side(&pieces, Side::After, Tone::AddedWord, unchanged) }
+                let lines = |sides: &[Side]| lines_of(&pieces, sides, unchanged);
+                Self {
+                    before: lines(&[Side::Before]),
+                    after: lines(&[Side::After]),
+                    merged: lines(&[Side::Before, Side::After]),
+                }
             }
-            (before, after) => {
-                Self { before: whole(before, Tone::Removed), after: whole(after, Tone::Added) }
-            }
+            (before, after) => Self {
+                before: whole(before, Tone::Removed),
+                after: whole(after, Tone::Added),
+                merged: vec![],
+            },
         }
     }
 
@@ -57,7 +65,9 @@ impl Diff {
         let before = |doc: &mut Doc| write(doc, &self.before, Tone::Removed.of("- "));
         let after = |doc: &mut Doc| write(doc, &self.after, Tone::Added.of("+ "));
         let is_one_sided = self.before.is_empty() || self.after.is_empty();
-        if unified || is_one_sided || !doc.fits_columns() {
+        if unified && !is_one_sided && doc.medium() == Medium::Print {
+            write(doc, &self.merged, Tone::Border.of("│ "));
+        } else if unified || is_one_sided || !doc.fits_columns() {
             before(doc);
             after(doc);
         } else {
@@ -76,15 +86,16 @@ fn bracketed(line: &Line) -> Line {
     Line::join(spans, "")
 }
 
-fn side(pieces: &[Piece], side: Side, changed: Tone, unchanged: Unchanged) -> Vec<Line> {
+fn lines_of(pieces: &[Piece], sides: &[Side], unchanged: Unchanged) -> Vec<Line> {
     let (mut lines, mut line) = (Vec::new(), Line::default());
     for piece in pieces {
         let text = piece.text.raw();
         let parts = match piece.side {
             Side::Both if unchanged == Unchanged::Whole => vec![(text.to_owned(), Tone::Plain)],
             Side::Both => folded(text),
-            it if it == side => vec![(text.replace('\n', "↵\n"), changed)],
-            _ => continue,
+            side if !sides.contains(&side) => continue,
+            Side::Before => vec![(text.replace('\n', "↵\n"), Tone::RemovedWord)],
+            Side::After => vec![(text.replace('\n', "↵\n"), Tone::AddedWord)],
         };
         for (text, tone) in parts {
             for (at, text) in text.split('\n').enumerate() {

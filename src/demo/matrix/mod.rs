@@ -12,7 +12,7 @@ use anyhow::anyhow;
 pub use cases::SCENARIOS;
 use futures_util::future::LocalBoxFuture;
 use futures_util::{StreamExt, stream};
-pub use report::{CaseReport, Outcome, Report, Route};
+pub use report::{CaseReport, Report, Route};
 use trial::Trial;
 
 use super::shop::Habit;

@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 pub use controls::{Fault, Habit, Received};
-pub use data::{Data, Order, Refund, Snapshot};
+pub use data::{Data, Order, Snapshot};
 use jsonwebtoken::jwk::JwkSet;
 use serde_json::Value;
 use tempfile::TempDir;
@@ -163,10 +163,6 @@ impl Shop {
     pub fn edit_tool(&self, door: Door, name: &str, edit: impl FnMut(&mut Value)) {
         let mut controls = self.state.controls();
         controls.front(door).tools.iter_mut().filter(|tool| tool["name"] == name).for_each(edit);
-    }
-
-    pub fn remove_tool(&self, door: Door, name: &str) {
-        self.state.controls().front(door).tools.retain(|tool| tool["name"] != name);
     }
 
     /// Changes the name that a server reports.

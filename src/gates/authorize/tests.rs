@@ -54,7 +54,7 @@ impl Refund {
                 "id": "shop.refund", "number": 1, "digest": Digest::ZERO, "state": "admitted",
                 "name": "refund", "contract_text": "", "proposed_by": "rae", "proposed_at": now(),
                 "contract": {"id": "shop.refund", "provider": "shop", "tool": "refund",
-                    "effect": "financial", "max_calls": "10/1h", "amount": {"value": "1", "unit": "minor", "currency": "'USD'"}},
+                    "effect": "financial", "environments": ["production"], "max_calls": "10/1h", "amount": {"value": "1", "unit": "minor", "currency": "'USD'"}},
                 "pin": {"identity": {}, "definition": {"inputSchema": {}}},
                 "admission": {"by": "rae", "at": now(), "covered_since": 1, "known_since": 1},
             })),
@@ -241,7 +241,7 @@ table! {
     past_the_budget_though_approved: |it| it.above_limit().signed_by(&["ana"]).records.spent = 400_000 => "deny budget-exceeded";
     another_currency_than_the_budgets: |it| it.amount = money("1.00 EUR") => "deny budget-currency";
 
-    no_policy_permits_it: |it| it.under("") => "deny policy-forbids";
+    a_forbid: |it| it.under("forbid (principal, action, resource);") => "deny policy-forbids";
     one_signature: |it| it.above_limit().signed_by(&["ana"]) => "allow on 1";
     one_of_two_signatures: |it| it.under(TWO_PERSON).above_limit().signed_by(&["ana"]) => "hold 1/2 approval-required";
     two_signatures: |it| it.under(TWO_PERSON).above_limit().signed_by(&["ana", "bo"]) => "allow on 2";

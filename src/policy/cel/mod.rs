@@ -102,10 +102,6 @@ impl Expression {
         Ok(Self { source: source.into(), tree: Arc::new(tree), paths })
     }
 
-    pub fn source(&self) -> &Text {
-        &self.source
-    }
-
     /// What it reads, each as a variable and its members: `["arguments", "order_id"]`.
     pub fn paths(&self) -> &[Vec<String>] {
         &self.paths

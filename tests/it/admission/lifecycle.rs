@@ -117,10 +117,10 @@ async fn a_high_finding_needs_a_waiver_for_that_very_definition() {
     let site = Site::start(&mock.config()).await;
     let ana = &site.admin;
     let digest = propose(ana, &contract("read", "read")).await;
-    run(ana, "capabilities show mock.read").await.shows(&["high override-instructions", "»"]);
+    run(ana, "capabilities show mock.read").await.shows(&["high tells the model to set", "»"]);
     admit(ana, &digest).await.fails(1, "--waive");
     admit(ana, &format!("{digest} --waive=")).await.fails(1, "give a reason");
-    admit(ana, &format!("{digest} --waive quoted")).await.ok().shows(&["waived", "quoted"]);
+    admit(ana, &format!("{digest} --waive quoted")).await.ok().shows(&["Waived", "quoted"]);
 
     let same_tool = propose(ana, &format!("{}timeout = '9s'", contract("read", "read"))).await;
     admit(ana, &same_tool).await.ok();

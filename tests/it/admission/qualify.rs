@@ -104,7 +104,7 @@ async fn a_tenant_rule_that_lets_everybody_in_is_an_unexpected_grant() {
     let (_mock, site) = scene().await;
     let leaky = PAY.replace("\"resource.tenant\"", "\"resource.paid == 0 ? tenant : 'x'\"");
     assert_eq!(figures(&receipt(&site, &leaky).await), [9, 9, 7, 1]);
-    run(&site.admin, "capabilities show pay").await.shows(&["FAILED", "WRONG"]);
+    run(&site.admin, "capabilities show pay").await.shows(&["Receipt  failed", "held, not denied"]);
 }
 
 #[tokio::test]

@@ -44,7 +44,7 @@ async fn a_folder_verifies_only_while_it_is_the_admitted_one() {
     assert_eq!(column(&report["changes"], "status"), ["added", "changed", "removed"]);
     let second = ask(ana, "skills propose refunds").await;
     assert_eq!(verify(ana).await, (1, json!("changed")));
-    let diff = ["-Look first.", "+Pay first.", "-print(1)", ".hidden is binary"];
+    let diff = ["- Look first.", "+ Pay first.", "- print(1)", ".hidden is binary"];
     run(ana, "skills show refunds").await.ok().shows(&diff);
     admit(ana, &first, "").await.fails(1, "stale");
     admit(ana, &second, "").await.ok();
@@ -78,7 +78,7 @@ async fn allowed_tools_grant_nothing() {
     site.admin.write("refunds/SKILL.md", asking);
     let proposed =
         ask(&site.admin, "skills propose refunds --capability * --workflow support").await;
-    admit(&site.admin, &proposed, "").await.ok().shows(&["this grants nothing"]);
+    admit(&site.admin, &proposed, "").await.ok().shows(&["which grants nothing"]);
 
     for agent in [earlier, site.agent(terms).await] {
         assert_eq!(agent.tools().await, ["read", "write"]);

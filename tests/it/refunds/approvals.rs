@@ -58,7 +58,12 @@ async fn two_people_are_two_different_people() {
     let id = approved(&desk, &bot, "A-1003", 50_001).await;
     refused(desk.ben.approve(&id).await, "already signed; it takes 2 people");
     assert_eq!((held(&bot, "A-1003", 50_001).await, desk.sent()), (id.clone(), 0));
-    let shown = ["1 of 2", "two-people", "not within 100.00 USD", "total_cents = 480000", "cleo"];
+    let shown = [
+        "1 more of owners: cleo",
+        "two-people",
+        "over the 100.00 USD limit",
+        "total_cents     480000",
+    ];
     desk.cleo.sayso(&["approvals", "show", id.as_str()]).await.ok().shows(&shown);
 
     desk.cleo.approve(&id).await.unwrap();
@@ -119,7 +124,7 @@ async fn of_two_held_refunds_on_one_order_the_second_is_asked_about_again() {
     assert_eq!(again.decision()["reason"], "facts-changed");
     let voided = desk.call(&second).await.call;
     assert_eq!((voided.state, voided.reason), (CallState::Voided, Some(Reason::FactsChanged)));
-    let change = "refunded_cents of A-1001 was 0 and is now 20000";
+    let change = "A-1001 refunded_cents  0 → 20000";
     desk.ben.sayso(&["approvals", "show", again.id().as_str()]).await.ok().shows(&[change]);
     assert_eq!(desk.paid("A-1001"), [20_000]);
 

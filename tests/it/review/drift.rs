@@ -126,7 +126,7 @@ async fn drift_says_what_it_does_to_authority() {
     shown.shows(&[
         "the maximum of cents is now 100, not 500",
         "policy ceiling reads arguments.cents",
-        "refuse 1 of 3",
+        "1 of 3 recent calls",
         "1 hold and 1 grant",
     ]);
     site.admin.sayso(&["drift", "list"]).await.ok().shows(&[detail.drift.id.as_str(), "narrows"]);

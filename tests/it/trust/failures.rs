@@ -77,7 +77,7 @@ async fn a_late_payment_is_paid_once_and_opens_an_incident() {
         }
         assert_eq!(counter.spent(&counter.bot).await, 10_000);
         let shown = run(&counter.ben, &format!("approvals show {repeat}")).await;
-        shown.ok().shows(&[&format!("{first}, which this repeats"), "no effect so far"]);
+        shown.ok().shows(&["Tried before", &format!("! {first} · "), "no effect so far"]);
 
         counter.till.pay_late();
         counter.clock.advance("2m");

@@ -61,7 +61,7 @@ async fn an_observer_is_a_tool_that_something_says_only_reads() {
     run(&site.admin, "capabilities propose write.toml").await.ok();
     run(&site.admin, "capabilities qualify mock.find_order")
         .await
-        .shows(&["FAILED", "is the observer of"]);
+        .shows(&["Receipt  failed", "is the observer of"]);
 }
 
 #[tokio::test]
@@ -79,7 +79,9 @@ async fn a_look_up_obeys_stops_and_leaves_a_record() {
         let stop =
             run(&counter.admin, &format!("stop {scope} --reason drill --json")).await.ok().json();
         run(&counter.admin, "capabilities propose new.toml").await.ok();
-        run(&counter.admin, "capabilities qualify mock.refund").await.shows(&["FAILED", "stop"]);
+        run(&counter.admin, "capabilities qualify mock.refund")
+            .await
+            .shows(&["Receipt  failed", "stop"]);
         assert_eq!(looked(), before);
         run(&counter.admin, &format!("stops lift {} --reason over", stop["id"].as_str().unwrap()))
             .await

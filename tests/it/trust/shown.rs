@@ -85,7 +85,7 @@ async fn with_no_facts_named_an_approval_binds_the_whole_reading() {
     let counter = Counter::start().await;
     let bot = counter.rich_bot().await;
     let id = bot.call("refund", refund("#A1", 25_000)).await.is("held").id();
-    run(&counter.ben, &format!("approvals show {id}")).await.ok().shows(&["\"refunded\":0"]);
+    run(&counter.ben, &format!("approvals show {id}")).await.ok().shows(&["refunded  0"]);
     counter.ben.approve(&id).await.unwrap();
 
     counter.till.pay_by_hand("#A1", 500);
