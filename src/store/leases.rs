@@ -9,7 +9,7 @@ use crate::model::ids::{CallId, LeaseId};
 use crate::model::time::Timestamp;
 
 impl Db {
-    /// Calls whose broker took a turn, sent them, and then stopped renewing it.
+    /// Calls whose broker took a lease, sent them, and then stopped renewing it.
     pub async fn calls_with_lapsed_leases(&mut self, now: Timestamp) -> Stored<Vec<CallId>> {
         let sql =
             "SELECT DISTINCT call_id FROM turns WHERE expires_at <= $1 AND call_id IS NOT NULL";
@@ -18,8 +18,8 @@ impl Db {
 }
 
 impl Tx {
-    /// Takes all of the turns, or returns false, after which the transaction must be dropped.
-    /// A lapsed turn under which a call was sent passes only to whoever is `recovering` that
+    /// Takes all of the leases, or returns false, after which the transaction must be dropped.
+    /// A lapsed lease under which a call was sent passes only to whoever is `recovering` that
     /// call, so that no write slips in before the doubt about it is on record.
     pub async fn take_leases(
         &mut self,
@@ -63,12 +63,12 @@ impl Tx {
         self.run("UPDATE turns SET expires_at = 0 WHERE lease = $1", params![lease]).await
     }
 
-    /// Frees the turns of a call whose effect is on record.
+    /// Frees the leases of a call whose effect is on record.
     pub async fn free_leases(&mut self, call: &CallId) -> Stored<()> {
         self.run("DELETE FROM turns WHERE call_id = $1", params![call]).await
     }
 
-    /// Frees turns that outlived their call.
+    /// Frees leases that outlived their call.
     pub async fn free_lapsed_leases(&mut self, call: &CallId) -> Stored<()> {
         let now = self.now();
         self.run("DELETE FROM turns WHERE call_id = $1 AND expires_at <= $2", params![call, now])
