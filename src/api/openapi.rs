@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
+use utoipa::openapi::{RefOr, Schema};
 
 use super::endpoints;
 use super::route::{Access, Route, Shape, Shapes, Signing, Verb};
@@ -71,10 +72,10 @@ fn operation(route: &Route, schemas: &mut Schemas) -> Value {
         operation["parameters"] = parameters.into();
     }
     if let Some(body) = body {
-        let mut schema = schemas.add(body);
-        if route.signing != Signing::None {
-            schema = schemas.with_signature(schema, route);
-        }
+        let schema = match route.signing {
+            Signing::None => schemas.add(body),
+            Signing::Required | Signing::Sometimes => schemas.add_signed(body, route),
+        };
         operation["requestBody"] =
             json!({"required": true, "content": {Route::JSON: {"schema": schema}}});
     }
@@ -91,17 +92,27 @@ struct Schemas(BTreeMap<String, Value>);
 impl Schemas {
     /// Gives a reference to the shape, or the shape itself if its name is not its own.
     fn add(&mut self, Shape { name, schema, parts }: Shape) -> Value {
-        self.0.extend(parts.into_iter().map(|(name, schema)| (name, json::to_value(&schema))));
-        if matches!(&*name, "String" | "Value") {
-            return json::to_value(&schema);
+        self.add_parts(parts);
+        match &*name {
+            "String" => json::to_value(&schema),
+            "Value" => json!({"type": "object"}),
+            name => self.define(name, json::to_value(&schema)),
         }
-        self.0.insert(name.to_string(), json::to_value(&schema));
-        reference(&name)
+    }
+
+    fn add_parts(&mut self, parts: Vec<(String, RefOr<Schema>)>) {
+        self.0.extend(parts.into_iter().map(|(name, schema)| (name, json::to_value(&schema))));
+    }
+
+    fn define(&mut self, name: &str, schema: Value) -> Value {
+        self.0.insert(name.to_owned(), schema);
+        reference(name)
     }
 
     /// A body's schema, with `signature` where the route takes it.
-    fn with_signature(&self, body: Value, route: &Route) -> Value {
-        let mut body = self.resolve(body);
+    fn add_signed(&mut self, Shape { name, schema, parts }: Shape, route: &Route) -> Value {
+        self.add_parts(parts);
+        let mut body = json::to_value(&schema);
         let part = match route.signature_in {
             Some(member) => &mut body["properties"][member],
             None => &mut body,
@@ -113,7 +124,7 @@ impl Schemas {
             required.push("signature".into());
             part["required"] = required.into();
         }
-        body
+        self.define(&format!("WithSignature_{name}"), body)
     }
 
     fn resolve(&self, schema: Value) -> Value {

@@ -225,7 +225,9 @@ pub(super) async fn visible(db: &mut Db, me: &User, id: &DelegationId) -> Outcom
 /// A delegation that `me` may renew or revoke.
 pub(super) async fn changeable(db: &mut Db, me: &User, id: &DelegationId) -> Outcome<Delegation> {
     let delegation = visible(db, me, id).await?;
-    if !(me.has(Role::Issuer) && delegation.issuer == me.id) {}
+    if !(me.has(Role::Issuer) && delegation.issuer == me.id) {
+        me.require(&[Role::Operator])?;
+    }
     if delegation.revocation.is_some() {
         refuse!(Conflict, "{id} is already revoked");
     }

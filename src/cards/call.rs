@@ -1,13 +1,15 @@
 //! A call: what is asked, why it was held, and what became of it.
 
+use serde_json::Value;
+
 use super::grounds::{evidence, grounds};
 use super::reader::Reader;
-use super::text::joined;
 use super::{Doc, Line, Tone, effect};
 use crate::api::CallDetail;
 use crate::model::call::{CallState, CallStatus, CallView};
 use crate::model::contract::EffectClass;
 use crate::model::effect::EffectState;
+use crate::model::text::Text;
 use crate::model::time::Timestamp;
 
 pub fn write(detail: &CallDetail, doc: &mut Doc, reader: &Reader) {
@@ -31,6 +33,7 @@ pub fn write(detail: &CallDetail, doc: &mut Doc, reader: &Reader) {
     doc.field("Capability", Line::join([capability.into(), version.into()], " · "));
     doc.field("Delegation", format!("{}, issued by {}", call.request.delegation, call.issuer));
     doc.field("Grant", call.grant.as_ref().map(|id| id.as_str()));
+    doc.field("Asked", reader.moment(call.created_at));
     doc.digest(call.digest);
 }
 
@@ -74,21 +77,31 @@ pub fn brief(detail: &CallDetail, doc: &mut Doc, reader: &Reader) {
 
 pub fn headline(call: &CallView, doc: &mut Doc) {
     let request = &call.request;
-    let on = (!request.resources.is_empty())
-        .then(|| Tone::Muted.of("on ") + Tone::Strong.of(joined(&request.resources, ", ")));
+    let on = (!request.resources.is_empty()).then(|| {
+        Tone::Muted.of("on ") + Line::join(request.resources.iter().map(agents_word), ", ")
+    });
     let what = [
-        Some(Tone::Strong.of(request.tool.raw())),
         request.amount.map(|amount| Tone::Strong.of(amount)),
         on,
         call.class.map(|it| Tone::Muted.of("· ") + class(it)),
     ];
-    doc.line(Line::join(what.into_iter().flatten(), " "));
+    doc.hanging(agents_word(&request.tool) + " ", Line::join(what.into_iter().flatten(), " "));
     let who = [
         Some(Line::from(request.agent.as_str()) + Tone::Muted.of(" for ") + request.user.as_str()),
         request.tenant.as_ref().map(|it| Tone::Muted.of("tenant ") + it.as_str()),
         request.workflow.as_ref().map(|it| Tone::Muted.of("workflow ") + it.as_str()),
     ];
     doc.line(Line::join(who.into_iter().flatten(), " · "));
+}
+
+/// A name that the agent chose. With spaces in it, it could pass for more of the headline or for
+/// the lines below, so it is quoted and cut. The arguments have the whole of it.
+fn agents_word(name: &Text) -> Line {
+    const LONGEST: usize = 48;
+    if !name.raw().contains(char::is_whitespace) {
+        return Tone::Strong.of(name.raw());
+    }
+    Tone::Strong.of(Value::from(Text::clipped(name.raw(), LONGEST).raw()))
 }
 
 /// The steps from the decision to the effect, as far as it has come.

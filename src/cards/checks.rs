@@ -24,7 +24,7 @@ keywords! {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct GateStep {
+pub struct CheckOutcome {
     pub gate: CallCheck,
     pub outcome: Passage,
     pub why: Text,
@@ -32,7 +32,7 @@ pub struct GateStep {
 
 impl CallDetail {
     /// Every gate, in the order that a call meets them.
-    pub fn gates(&self) -> Vec<GateStep> {
+    pub fn gates(&self) -> Vec<CheckOutcome> {
         let call = &self.call;
         let refusal = call.reason.filter(|_| call.dispatched_at.is_none() && !call.state.is_open());
         // A held call had passed all before approval, whichever gate then turned it away.
@@ -48,7 +48,7 @@ impl CallDetail {
                 _ if gate > furthest => (Passage::NotReached, String::new()),
                 _ => self.passage(gate),
             };
-            GateStep { gate, outcome, why: why.into() }
+            CheckOutcome { gate, outcome, why: why.into() }
         };
         CallCheck::ALL.iter().map(step).collect()
     }

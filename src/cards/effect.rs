@@ -132,18 +132,21 @@ fn changes(before: Option<&Observation>, after: &Observation, doc: &mut Doc) {
 
 /// A result's substance. The whole of it is in the card's JSON.
 fn write_result(result: &Value, doc: &mut Doc) {
-    match (result.get("structuredContent"), result["content"].as_array()) {
-        (Some(structured), _) => doc.value(structured, Tone::Claim),
-        (None, Some(blocks)) => {
-            for block in blocks {
-                match block["text"].as_str() {
-                    Some(text) => doc.quote(text, Tone::Claim),
-                    None => {
-                        doc.line(Tone::Muted.of(format!("[a block of type {}]", block["type"])))
-                    }
-                }
-            }
+    let structured = result.get("structuredContent");
+    let blocks = result["content"].as_array();
+    if let Some(value) = structured.or(blocks.is_none().then_some(result)) {
+        doc.value(value, Tone::Claim);
+    }
+    // Servers repeat the structured content as text, for older clients.
+    let is_a_copy = |text: &str| {
+        structured
+            .is_some_and(|it| serde_json::from_str::<Value>(text).is_ok_and(|copy| copy == *it))
+    };
+    for block in blocks.into_iter().flatten() {
+        match block["text"].as_str() {
+            Some(text) if is_a_copy(text) => {}
+            Some(text) => doc.quote(text, Tone::Claim),
+            None => doc.line(Tone::Muted.of(format!("[a block of type {}]", block["type"]))),
         }
-        (None, None) => doc.value(result, Tone::Claim),
     }
 }

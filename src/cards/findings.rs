@@ -10,7 +10,11 @@ pub fn write(findings: &[Finding], doc: &mut Doc) {
     for finding in findings {
         let (mark, tone) =
             if finding.is_high() { ('✗', Tone::Danger) } else { ('!', Tone::Warning) };
-        let about = [finding.rule.explain().into(), Tone::Muted.of(finding.path.raw())];
+        let about = [
+            finding.rule.explain().into(),
+            Tone::Muted.of(finding.path.raw()),
+            Tone::Muted.of(format!("[{}]", finding.rule)),
+        ];
         doc.hanging(tone.of(format!("{mark} {} ", finding.severity)), Line::join(about, "  "));
         let span = Tone::Finding.of(format!("»{}«", finding.text.raw()));
         let quoted =

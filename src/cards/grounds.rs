@@ -7,22 +7,22 @@ use super::text::{compact, gauge, is_small, joined};
 use super::{Doc, Line, Tone};
 use crate::api::CallDetail;
 use crate::model::approval::Hold;
-use crate::model::call::{CallState, CallStatus};
+use crate::model::call::{CallState, CallStatus, LimitCheck};
 use crate::model::money::Money;
 
 /// Why it was held, and where the hold stands.
 pub fn grounds(detail: &CallDetail, doc: &mut Doc, reader: &Reader) {
     let call = &detail.call;
     // Such a call is held whatever policy says, so the rules do not explain it.
-    let doubt = call.hold.as_ref().and_then(|hold| hold.doubt.as_ref());
-    doc.field("Held by", doubt.map(|earlier| Tone::Warning.of(format!("{earlier} is in doubt"))));
+    let cause = call.hold.as_ref().and_then(cause_beyond_policy);
+    doc.field("Held by", cause.as_ref().map(|cause| Tone::Warning.of(cause)));
     for (at, rule) in call.rules.iter().enumerate() {
-        let label = if call.hold.is_some() && doubt.is_none() { "Held by" } else { "Rule" };
+        let label = if call.hold.is_some() && cause.is_none() { "Held by" } else { "Rule" };
         let why = [rule.reason.as_ref().into(), Tone::Muted.of(format!("[{}]", rule.id))];
         doc.field(if at == 0 { label } else { "" }, Line::join(why, " "));
     }
     if let Some((amount, check)) = call.request.amount.zip(call.limit.as_ref()) {
-        doc.field("Limit", against_limit(amount, check.recent, check.limit));
+        doc.field("Limit", against_limit(amount, check));
     }
     if let Some(hold) = &call.hold {
         wait(detail, hold, doc, reader);
@@ -35,6 +35,19 @@ pub fn grounds(detail: &CallDetail, doc: &mut Doc, reader: &Reader) {
     }
 }
 
+fn cause_beyond_policy(hold: &Hold) -> Option<String> {
+    match hold {
+        Hold { doubt: Some(earlier), .. } => Some(format!("{earlier} is in doubt")),
+        Hold { incident: Some(_), .. } => {
+            Some("an earlier call on this resource is in question".into())
+        }
+        Hold { replaces: Some(earlier), .. } => {
+            Some(format!("the facts changed after {earlier} was approved"))
+        }
+        _ => None,
+    }
+}
+
 fn wait(detail: &CallDetail, hold: &Hold, doc: &mut Doc, reader: &Reader) {
     let call = &detail.call;
     if let Some(incident) = &hold.incident {
@@ -43,6 +56,10 @@ fn wait(detail: &CallDetail, hold: &Hold, doc: &mut Doc, reader: &Reader) {
     signatures(detail, hold, doc, reader);
     if call.state == CallState::Held {
         let agent = match call.is_awaited(reader.now) {
+            true if hold.run_on_approval => {
+                Tone::Good.of("the agent is waiting")
+                    + "; it runs on approval even if the agent leaves"
+            }
             true => Tone::Good.of("the agent is waiting"),
             false if hold.run_on_approval => "the agent has left; it runs on approval".into(),
             false => "the agent has left; it runs if the agent asks again".into(),
@@ -51,7 +68,8 @@ fn wait(detail: &CallDetail, hold: &Hold, doc: &mut Doc, reader: &Reader) {
     }
 }
 
-fn against_limit(amount: Money, recent: Money, limit: Option<Money>) -> Line {
+fn against_limit(amount: Money, check: &LimitCheck) -> Line {
+    let LimitCheck { limit, recent, within_limit } = *check;
     let Some(limit) = limit else {
         return Tone::Warning.of("the delegation has no limit, so every amount needs a person");
     };
@@ -59,6 +77,11 @@ fn against_limit(amount: Money, recent: Money, limit: Option<Money>) -> Line {
         return Tone::Warning.of(format!("{limit} is in another currency than {amount}"));
     }
     let sum = amount.minor.saturating_add(recent.minor);
+    if sum <= limit.minor && !within_limit {
+        return Tone::Warning.of(format!(
+            "not within {limit}: a recent call on this resource was in another currency"
+        ));
+    }
     let words = match sum > limit.minor {
         true => Tone::Danger.of(format!("{} over", amount.with_minor(sum - limit.minor))),
         false => Tone::Good.of("within"),
@@ -139,7 +162,9 @@ pub fn evidence(detail: &CallDetail, doc: &mut Doc, reader: &Reader) {
             let resource =
                 (detail.before.len() > 1).then(|| ("id", Value::from(seen.resource.raw())));
             let tenant = seen.tenant.as_ref().map(|tenant| ("tenant", Value::from(tenant.raw())));
-            let own: Vec<_> = resource.into_iter().chain(tenant).collect();
+            let mut own: Vec<_> = resource.into_iter().chain(tenant).collect();
+            // A whole reading follows, and may say just the same.
+            own.retain(|(key, value)| !seen.facts.is_empty() || seen.value.get(key) != Some(value));
             let facts = seen.facts.iter().map(|(name, value)| (name.raw(), value));
             doc.members(own.iter().map(|it| (it.0, &it.1)).chain(facts), Tone::Fact);
             if seen.facts.is_empty() {

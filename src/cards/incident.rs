@@ -19,8 +19,8 @@ pub fn write(incident: &Incident, call: Option<&CallDetail>, doc: &mut Doc, read
         call::headline(&detail.call, doc);
     }
     doc.gap();
+    doc.field("Capability", incident.capability.as_ref().map(|id| id.as_str()));
     if call.is_none() {
-        doc.field("Capability", incident.capability.as_ref().map(|id| id.as_str()));
         doc.field("Resources", joined(&incident.resources, ", "));
     }
     doc.field("Outcome", call.map(|detail| call::status(&detail.call, reader.now, false)));

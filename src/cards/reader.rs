@@ -25,11 +25,15 @@ pub struct Preferences {
 }
 
 impl Reader<'_> {
-    /// Like [`when`](Self::when), with the exact time too in print, which may be read much later.
     pub fn moment(&self, at: Timestamp) -> String {
+        self.when(at) + &self.exactly(at)
+    }
+
+    /// The exact time in brackets, only in print, which may be read much later.
+    pub fn exactly(&self, at: Timestamp) -> String {
         match self.medium {
-            Medium::Screen => self.when(at),
-            Medium::Print => format!("{} ({at})", self.when(at)),
+            Medium::Screen => String::new(),
+            Medium::Print => format!(" ({at})"),
         }
     }
 

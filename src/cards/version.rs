@@ -166,7 +166,8 @@ fn usage(detail: &CapabilityDetail, doc: &mut Doc, reader: &Reader) {
     let delegations = usize::try_from(detail.delegations).unwrap_or(usize::MAX);
     doc.field("Covered by", counted(delegations, "delegation"));
     let summary = CapabilitySummary::of(&detail.capability, reader.now);
-    doc.field("Review", review(&summary, reader));
+    let exact = summary.review_due.map(|due| reader.exactly(due));
+    doc.field("Review", review(&summary, reader).map(|when| when + exact));
 }
 
 pub fn identity(identity: &Identity, doc: &mut Doc) {

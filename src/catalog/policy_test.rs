@@ -101,7 +101,7 @@ impl Capabilities {
         }
         let delegation = self.authority.delegation_in(snapshot, &call.request.delegation).await?;
         let invocation =
-            Invocation::dry_run(active, &delegation.terms, &arguments, &self.instance.limits);
+            Invocation::new(active, &delegation.terms, &arguments, &self.instance.limits);
         let answer_of = |policies| {
             let environment = &self.instance.environment;
             let context = PolicyContext { policies, environment, now: call.created_at };

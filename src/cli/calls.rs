@@ -8,7 +8,7 @@ use super::exit::CommandResult;
 use super::layout::{Table, brief, joined, relative, row};
 use super::listing::ListFlags;
 use crate::api::{CallDetail, Settle};
-use crate::cards::checks::GateStep;
+use crate::cards::checks::CheckOutcome;
 use crate::model::call::{CallState, CallStatus, CallView};
 use crate::model::ids::{AgentName, CallId, CapabilityId, DelegationId, Tenant};
 use crate::model::listing::CallFilter;
@@ -68,7 +68,7 @@ pub struct Filter {
 struct Explained {
     #[serde(flatten)]
     detail: CallDetail,
-    gates: Vec<GateStep>,
+    gates: Vec<CheckOutcome>,
 }
 
 impl Command {

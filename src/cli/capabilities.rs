@@ -154,7 +154,7 @@ async fn admit(
             }
             seen.confirm(
                 detail.capability.digest,
-                cards::version(context, &detail),
+                cards::version(context, &detail).with_next(None),
                 "Admit this version?",
             )?
         }

@@ -29,6 +29,8 @@ pub struct PrintedCard {
     pub doc: Doc,
     user: Option<UserName>,
     preferences: Preferences,
+    /// The command that usually comes next.
+    next: Option<String>,
 }
 
 impl PrintedCard {
@@ -41,7 +43,7 @@ impl PrintedCard {
         doc.line(title);
         doc.gap();
         let user = context.logins().ok().and_then(|all| Some(all.current().ok()?.user.clone()));
-        Self { doc, user, preferences: Preferences::default() }
+        Self { doc, user, preferences: Preferences::default(), next: None }
     }
 
     fn with(mut self, write: impl FnOnce(&mut Doc, &Reader)) -> Self {
@@ -62,15 +64,20 @@ impl PrintedCard {
         self
     }
 
-    fn with_next(mut self, command: Option<String>) -> Self {
-        self.doc.field("Next", command);
-        self
+    pub fn with_next(self, next: Option<String>) -> Self {
+        Self { next, ..self }
     }
 }
 
 impl Display for PrintedCard {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.doc.lines().iter().try_for_each(|line| writeln!(f, "{}", line.text().trim_end()))
+        let mut next = Doc::for_print(None);
+        next.field("Next", self.next.clone());
+        self.doc
+            .lines()
+            .iter()
+            .chain(next.lines())
+            .try_for_each(|line| writeln!(f, "{}", line.text().trim_end()))
     }
 }
 
@@ -105,7 +112,11 @@ pub fn delegation(context: &Context, detail: &DelegationDetail) -> PrintedCard {
 pub fn drift(context: &Context, detail: &DriftDetail, style: DiffStyle) -> PrintedCard {
     let Drift { id, state, class, digest, .. } = &detail.drift;
     let width = terminal_width().or(style.side_by_side.then_some(SIDE_BY_SIDE_WIDTH));
-    let mut card = PrintedCard::of_width(context, format!("{id} is {state}: {class}"), width);
+    let mut card = PrintedCard::of_width(
+        context,
+        format!("{id} is {state}: {class}, from version {}", detail.standing.number),
+        width,
+    );
     card.preferences.unified = !style.side_by_side;
     let changes = DriftCard::new(
         detail.clone(),

@@ -25,7 +25,7 @@ pub struct DiffStyle {
     /// Put the old and the new text in two columns
     #[arg(long, short = 'y')]
     pub side_by_side: bool,
-    /// Show whole texts and raw JSON values, for equivalent changes too
+    /// Show long texts whole, and every equivalent change
     #[arg(long)]
     pub full: bool,
 }

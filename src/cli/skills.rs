@@ -92,7 +92,7 @@ impl Command {
                 let detail = client.skill(&id, None).await?;
                 let digest = seen.confirm(
                     detail.skill.digest,
-                    cards::skill(context, &detail),
+                    cards::skill(context, &detail).with_next(None),
                     &question(&detail.skill),
                 )?;
                 let admitted = client.admit_skill(&id, digest, waive).await?;

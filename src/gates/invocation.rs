@@ -28,8 +28,8 @@ pub struct Invocation<'a> {
 }
 
 impl<'a> Invocation<'a> {
-    /// Under terms that no agent is using.
-    pub fn dry_run(
+    /// With no delegation and no trace, as in a dry run.
+    pub fn new(
         version: &'a ActiveVersion,
         terms: &'a Terms,
         arguments: &'a Value,

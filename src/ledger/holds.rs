@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::line::{Authorization, Line, Said};
+use super::line::{AuthorizedData, Line, Said};
 use super::verification::{Checked, fail};
 use crate::model::approval::{Grant, Scope};
 use crate::model::call::Request;
@@ -87,8 +87,8 @@ impl Holds {
     }
 
     /// Uses up the signatures, or the room in a grant, that a decision counted.
-    pub fn consume(&mut self, line: &Line, decision: &Authorization) -> Checked {
-        let Authorization { request, quorum, approvers, grant, .. } = decision;
+    pub fn consume(&mut self, line: &Line, decision: &AuthorizedData) -> Checked {
+        let AuthorizedData { request, quorum, approvers, grant, .. } = decision;
         let (call, open) = (&line.subject, self.open.remove(&line.subject));
         if approvers.len() < usize::from(*quorum) {
             fail!(Quorum, "{call} needed {quorum} approvals and had {}", approvers.len());

@@ -89,7 +89,7 @@ facts! {
     Approval = "approval.signed" => { signed: Box<Word> },
     Denial = "denial.signed" => { signed: Box<Word> },
     Ended = "call.ended" => {},
-    Authorized = "call.authorized" => (Box<Authorization>),
+    Authorized = "call.authorized" => (Box<AuthorizedData>),
     Finished = "call.finished" => { state: String, result_digest: Option<Digest> },
     Observed = "effect.observed" => { after_digest: Option<Digest> },
     Granted = "grant.issued" => { grant: Box<Grant> },
@@ -121,7 +121,7 @@ pub(super) struct Reasoned {
 }
 
 #[derive(Deserialize)]
-pub(super) struct Authorization {
+pub(super) struct AuthorizedData {
     pub request: Request,
     pub quorum: u8,
     #[serde(default)]

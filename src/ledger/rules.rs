@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::Verification;
 use super::holds::Holds;
-use super::line::{Authorization, Fact, Line, Membership, Said, Word};
+use super::line::{AuthorizedData, Fact, Line, Membership, Said, Word};
 use super::people::KnownPeople;
 use super::verification::{Checked, fail};
 use super::versions::Versions;
@@ -88,7 +88,7 @@ impl Rules {
                 self.people.set_key(subject, Some(*key), at);
             }
             Fact::Policy { digest, text, .. } if digest != Digest::of_bytes(text.as_bytes()) => {
-                fail!(Authorization, "the policy's text does not have its digest")
+                fail!(AuthorizedData, "the policy's text does not have its digest")
             }
             Fact::Policy { digest, signed, .. } => {
                 self.check_policy(&line, digest, signed.map(|word| *word))?;
@@ -138,7 +138,7 @@ impl Rules {
             Fact::GrantRevoked {} => self.holds.revoke_grant(subject),
             Fact::Authorized(decision) => self.authorize(line, &decision)?,
             Fact::Finished { .. } if !self.running.contains(subject) => {
-                fail!(Authorization, "{subject} was sent, and no decision allowed that")
+                fail!(AuthorizedData, "{subject} was sent, and no decision allowed that")
             }
             // One replica may give a read up for lost just before another records its answer.
             Fact::Finished { state, .. } if state == CallState::Unknown.as_str() => {}
@@ -200,26 +200,26 @@ impl Rules {
         self.versions.join_batch(line.seq, said.digest, member)
     }
 
-    fn authorize(&mut self, line: Line, decision: &Authorization) -> Checked {
+    fn authorize(&mut self, line: Line, decision: &AuthorizedData) -> Checked {
         self.settle()?;
         let (call, request) = (&line.subject, &decision.request);
         let lent = self.delegations.get(request.delegation.as_str()).filter(|it| {
             (&it.agent, &it.user, &it.tenant) == (&request.agent, &request.user, &request.tenant)
         });
         if lent.is_none_or(|it| it.expires_at <= line.at) {
-            fail!(Authorization, "{call} ran, and {} was not in force for it", request.delegation);
+            fail!(AuthorizedData, "{call} ran, and {} was not in force for it", request.delegation);
         }
         let Some(owner) = request.version.and_then(|digest| self.versions.serving(digest)) else {
-            fail!(Authorization, "{call} ran on a version that was not admitted, or was halted");
+            fail!(AuthorizedData, "{call} ran on a version that was not admitted, or was halted");
         };
         if decision.policy != self.policy {
-            fail!(Authorization, "{call} was decided under a policy that was not in force");
+            fail!(AuthorizedData, "{call} was decided under a policy that was not in force");
         }
         if let Some(name) = decision.approvers.iter().find(|name| !self.people.owns(name, owner)) {
             fail!(Quorum, "{name} was counted for {call}, and was no approver in {owner}");
         }
         if self.running.contains(call) {
-            fail!(Authorization, "{call} was authorized twice");
+            fail!(AuthorizedData, "{call} was authorized twice");
         }
         self.holds.consume(&line, decision)?;
         self.running.insert(line.subject);

@@ -17,7 +17,7 @@ keywords! {
         Link = "link",
         Checkpoint = "checkpoint",
         Signature = "signature",
-        Authorization = "decision",
+        AuthorizedData = "decision",
         Quorum = "quorum",
         Payload = "payload",
         /// It is not the history that was seen before.

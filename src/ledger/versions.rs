@@ -49,7 +49,7 @@ struct Batch {
 impl Versions {
     pub fn propose(&mut self, proposal: Proposal) -> Checked {
         if Digest::of(Domain::Version, &proposal) != proposal.version {
-            fail!(Authorization, "the version's digest is not that of its tool and contract");
+            fail!(AuthorizedData, "the version's digest is not that of its tool and contract");
         }
         let version = Version { proposal, drift: None, owner: None, halted: false };
         self.all.insert(version.proposal.version, version);
@@ -72,7 +72,7 @@ impl Versions {
             })
         };
         let Some(new) = self.all.get_mut(&version).filter(follows) else {
-            fail!(Authorization, "the new version is not the change that was seen");
+            fail!(AuthorizedData, "the new version is not the change that was seen");
         };
         new.drift = Some(digest);
         Ok(())
@@ -81,7 +81,7 @@ impl Versions {
     /// Gives the digest that its reviewer must have signed, alone or in a batch.
     pub fn admit(&mut self, version: Digest, owner: String) -> Checked<Digest> {
         let Some(admitted) = self.all.get_mut(&version) else {
-            fail!(Authorization, "this version was never proposed");
+            fail!(AuthorizedData, "this version was never proposed");
         };
         admitted.owner = Some(owner);
         Ok(admitted.drift.take().unwrap_or(version))

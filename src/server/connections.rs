@@ -49,7 +49,7 @@ struct Activity {
 }
 
 /// One connection's place, given up when it is dropped.
-pub struct Seat {
+pub struct ConnectionSlot {
     among: Arc<ConnectionLimiter>,
     /// `None` for a connection that found every seat in use.
     number: Option<u64>,
@@ -69,7 +69,7 @@ impl ConnectionLimiter {
         Ok(Arc::new(Self { most, room: Mutex::default(), ticks: AtomicU64::new(0) }))
     }
 
-    pub fn take(self: &Arc<Self>) -> Arc<Seat> {
+    pub fn take(self: &Arc<Self>) -> Arc<ConnectionSlot> {
         let now = self.tick();
         let activity = Arc::new(Activity { idle_since: now.into(), ..Activity::default() });
         let mut room = lock(&self.room);
@@ -79,7 +79,7 @@ impl ConnectionLimiter {
         } else {
             room.stand(activity.clone());
         }
-        Arc::new(Seat { among: self.clone(), number, activity })
+        Arc::new(ConnectionSlot { among: self.clone(), number, activity })
     }
 
     fn tick(&self) -> u64 {
@@ -113,7 +113,7 @@ impl Activity {
     }
 }
 
-impl Seat {
+impl ConnectionSlot {
     /// Runs a connection until it ends or loses its seat.
     pub async fn keep(self: Arc<Self>, connection: impl Future<Output = ()>) {
         self.activity.evicted.run_until_cancelled(connection).await;
@@ -150,7 +150,7 @@ impl Seat {
     }
 }
 
-impl Drop for Seat {
+impl Drop for ConnectionSlot {
     fn drop(&mut self) {
         if let Some(number) = self.number {
             lock(&self.among.room).seated.remove(&number);
@@ -160,12 +160,12 @@ impl Drop for Seat {
 
 /// Counts a request as being read, or answered, until it is dropped.
 struct Phase {
-    seat: Arc<Seat>,
+    seat: Arc<ConnectionSlot>,
     count: fn(&Activity) -> &AtomicUsize,
 }
 
 impl Phase {
-    fn begin(seat: &Arc<Seat>, count: fn(&Activity) -> &AtomicUsize) -> Self {
+    fn begin(seat: &Arc<ConnectionSlot>, count: fn(&Activity) -> &AtomicUsize) -> Self {
         count(&seat.activity).fetch_add(1, Relaxed);
         Self { seat: seat.clone(), count }
     }
@@ -173,7 +173,7 @@ impl Phase {
 
 impl Drop for Phase {
     fn drop(&mut self) {
-        let Seat { among, activity, .. } = &*self.seat;
+        let ConnectionSlot { among, activity, .. } = &*self.seat;
         activity.idle_since.store(among.tick(), Relaxed);
         (self.count)(activity).fetch_sub(1, Relaxed);
     }

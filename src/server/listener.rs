@@ -17,7 +17,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::connections::{ConnectionLimiter, Seat};
+use super::connections::{ConnectionLimiter, ConnectionSlot};
 use super::stall::WriteTimeout;
 use super::tls::Tls;
 
@@ -52,7 +52,7 @@ impl Listener {
         }
     }
 
-    async fn greet(self, stream: TcpStream, peer: SocketAddr, seat: Arc<Seat>) {
+    async fn greet(self, stream: TcpStream, peer: SocketAddr, seat: Arc<ConnectionSlot>) {
         let Some(tls) = self.tls.clone() else {
             return self.converse(WriteTimeout::new(stream), peer, seat).await;
         };
@@ -70,7 +70,7 @@ impl Listener {
         self,
         stream: impl AsyncRead + AsyncWrite + Unpin,
         peer: SocketAddr,
-        seat: Arc<Seat>,
+        seat: Arc<ConnectionSlot>,
     ) {
         let mut http = http1::Builder::new();
         http.timer(TokioTimer::new()).header_read_timeout(IDLE).max_buf_size(BUFFER_BYTES);

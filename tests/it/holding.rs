@@ -196,3 +196,20 @@ async fn a_call_in_flight_at_kill_9_is_unknown_and_never_sent_again() {
     agent.call("write", at("a")).await.is("unknown");
     assert_eq!(mock.calls("write").len(), 1);
 }
+
+#[tokio::test]
+async fn an_id_cannot_pass_for_lines_of_the_card() {
+    let mock = Mock::start(&["write"]).await;
+    let site = Site::start(&mock.config()).await;
+    site.admit(&format!("{}\n[resource]\nid = 'arguments.path'", contract("write", "write"))).await;
+    let agent = site.agent(json!({})).await;
+    let path = format!("a · read{}Signed      ✓ ben just now", " ".repeat(60));
+    let id = agent.call("write", json!({"path": path})).await.is("held").id();
+    let shown = site.admin.sayso(&["approvals", "show", id.as_str()]).await.ok().stdout;
+    let headline = shown.lines().nth(2).unwrap();
+    assert!(
+        headline.starts_with("write on \"a · read") && headline.ends_with("\" · write"),
+        "{shown}"
+    );
+    assert!(!headline.contains("Signed"), "{shown}");
+}

@@ -104,10 +104,10 @@ fn the_consoles_modules_use_each_other_in_one_direction() {
     assert_eq!(wrong, [""; 0]);
 }
 
-/// A raw connection takes no permit, so it must stay behind the `Channel` that does.
+/// A bare connection takes no permit, so only the `Channel` that does may start one or call on it.
 #[test]
 fn only_providers_holds_a_connection() {
-    let raw = Regex::new(r"mcp::provider::(\{[^}]*)?\b(Connection|Provider)\b").unwrap();
+    let raw = Regex::new(r"\b(ToolCall|ProviderSpec)\b").unwrap();
     let holders = sources().into_iter().filter(|(_, code)| raw.is_match(code));
     let folders: BTreeSet<_> = holders
         .map(|(path, _)| path.split('/').next().unwrap().to_owned())

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Doc, Line, Medium, Span};
+use super::{Doc, Line, Medium};
 use crate::cards::Tone;
 use crate::review::{Piece, Side, words};
 
@@ -12,10 +12,10 @@ const LONGEST_ON_ONE_LINE: usize = 60;
 
 /// Worked out once, since finding the words can be slow, and laid out for any width.
 pub struct Diff {
-    before: Vec<Line>,
-    after: Vec<Line>,
-    /// Both in one text. Empty if either is absent.
-    merged: Vec<Line>,
+    pieces: Vec<Piece>,
+    /// The side that a value is on, if it is on only one.
+    only: Option<Side>,
+    unchanged: Unchanged,
 }
 
 /// How much of a text's unchanged part is shown.
@@ -33,79 +33,67 @@ impl Diff {
             (_, json) if json.len() <= LONGEST_ON_ONE_LINE => json,
             _ => format!("{value:#}"),
         };
-        let whole = |text: Option<String>, tone: Tone| {
-            text.iter().flat_map(|it| it.split('\n')).map(|line| tone.of(line)).collect()
-        };
-        match (before.map(text), after.map(text)) {
+        let (side, text) = match (before.map(text), after.map(text)) {
             (Some(before), Some(after)) => {
-                let pieces = words(&before, &after);
-                let lines = |sides: &[Side]| lines_of(&pieces, sides, unchanged);
-                Self {
-                    before: lines(&[Side::Before]),
-                    after: lines(&[Side::After]),
-                    merged: lines(&[Side::Before, Side::After]),
-                }
+                return Self { pieces: words(&before, &after), only: None, unchanged };
             }
-            (before, after) => Self {
-                before: whole(before, Tone::Removed),
-                after: whole(after, Tone::Added),
-                merged: vec![],
-            },
-        }
+            (Some(before), None) => (Side::Before, Some(before)),
+            (None, after) => (Side::After, after),
+        };
+        let pieces = text.map(|text| Piece { side, text: text.into() }).into_iter().collect();
+        Self { pieces, only: Some(side), unchanged }
     }
 
     pub fn write(&self, doc: &mut Doc, unified: bool) {
-        let write = |doc: &mut Doc, lines: &[Line], sign: Line| {
-            for line in lines {
-                let line =
-                    if doc.medium() == Medium::Print { bracketed(line) } else { line.clone() };
-                doc.barred(sign.clone(), line);
+        let before = |doc: &mut Doc| self.write_sides(doc, &[Side::Before], Tone::Removed.of("- "));
+        let after = |doc: &mut Doc| self.write_sides(doc, &[Side::After], Tone::Added.of("+ "));
+        match self.only {
+            _ if self.pieces.is_empty() => {}
+            Some(Side::Before) => before(doc),
+            Some(_) => after(doc),
+            None if unified && doc.medium() == Medium::Print => {
+                self.write_sides(doc, &[Side::Before, Side::After], Tone::Border.of("│ "));
             }
-        };
-        let before = |doc: &mut Doc| write(doc, &self.before, Tone::Removed.of("- "));
-        let after = |doc: &mut Doc| write(doc, &self.after, Tone::Added.of("+ "));
-        let is_one_sided = self.before.is_empty() || self.after.is_empty();
-        if unified && !is_one_sided && doc.medium() == Medium::Print {
-            write(doc, &self.merged, Tone::Border.of("│ "));
-        } else if unified || is_one_sided || !doc.fits_columns() {
-            before(doc);
-            after(doc);
-        } else {
-            doc.columns(before, after);
+            None if unified || !doc.fits_columns() => {
+                before(doc);
+                after(doc);
+            }
+            None => doc.columns(before, after),
         }
     }
-}
 
-/// `[-gone-]` and `{+new+}`, for where there is no colour to pick them out.
-fn bracketed(line: &Line) -> Line {
-    let spans = line.spans().iter().map(|Span { text, tone }| match tone {
-        Tone::RemovedWord => tone.of(format_args!("[-{text}-]")),
-        Tone::AddedWord => tone.of(format_args!("{{+{text}+}}")),
-        _ => tone.of(text),
-    });
-    Line::join(spans, "")
-}
+    fn write_sides(&self, doc: &mut Doc, sides: &[Side], sign: Line) {
+        let mut line = Line::default();
+        for piece in
+            self.pieces.iter().filter(|it| it.side == Side::Both || sides.contains(&it.side))
+        {
+            for (text, tone) in self.parts(piece, doc.medium()) {
+                for (at, text) in text.split('\n').enumerate() {
+                    if at > 0 {
+                        doc.barred(sign.clone(), std::mem::take(&mut line));
+                    }
+                    line = line + tone.of(text);
+                }
+            }
+        }
+        doc.barred(sign, line);
+    }
 
-fn lines_of(pieces: &[Piece], sides: &[Side], unchanged: Unchanged) -> Vec<Line> {
-    let (mut lines, mut line) = (Vec::new(), Line::default());
-    for piece in pieces {
+    /// Print has no colour to pick words out with, so it has `[-gone-]` and `{+new+}`.
+    fn parts(&self, piece: &Piece, medium: Medium) -> Vec<(String, Tone)> {
         let text = piece.text.raw();
-        let parts = match piece.side {
-            Side::Both if unchanged == Unchanged::Whole => vec![(text.to_owned(), Tone::Plain)],
-            Side::Both => folded(text),
-            side if !sides.contains(&side) => continue,
-            Side::Before => vec![(text.replace('\n', "↵\n"), Tone::RemovedWord)],
-            Side::After => vec![(text.replace('\n', "↵\n"), Tone::AddedWord)],
-        };
-        for (text, tone) in parts {
-            for (at, text) in text.split('\n').enumerate() {
-                lines.extend((at > 0).then(|| std::mem::take(&mut line)));
-                line = line + tone.of(text);
-            }
-        }
+        let changed = || text.replace('\n', "↵\n");
+        vec![match (piece.side, medium) {
+            (Side::Both, _) if self.unchanged == Unchanged::NearChanges => return folded(text),
+            (Side::Both, _) => (text.to_owned(), Tone::Plain),
+            (Side::Before, _) if self.only.is_some() => (text.to_owned(), Tone::Removed),
+            (Side::After, _) if self.only.is_some() => (text.to_owned(), Tone::Added),
+            (Side::Before, Medium::Screen) => (changed(), Tone::RemovedWord),
+            (Side::After, Medium::Screen) => (changed(), Tone::AddedWord),
+            (Side::Before, Medium::Print) => (format!("[-{}-]", changed()), Tone::RemovedWord),
+            (Side::After, Medium::Print) => (format!("{{+{}+}}", changed()), Tone::AddedWord),
+        }]
     }
-    lines.push(line);
-    lines
 }
 
 /// A long unchanged stretch gives way to a count of it, so that the changes are not buried.
@@ -119,4 +107,21 @@ fn folded(text: &str) -> Vec<(String, Tone)> {
         (format!("\n⋯ {hidden} unchanged characters ⋯\n"), Tone::Muted),
         (text.chars().skip(CONTEXT + hidden).collect(), Tone::Plain),
     ]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn print_marks_a_hidden_character_as_added_or_gone() {
+        let printed = |before: &str, after: &str| {
+            let mut doc = Doc::for_print(None);
+            Diff::of(Some(&before.into()), Some(&after.into()), Unchanged::Whole)
+                .write(&mut doc, true);
+            doc.lines()[0].text()
+        };
+        assert_eq!(printed("Find.", "Find.\u{200b}"), r"│ Find.{+\u{200b}+}");
+        assert_eq!(printed("Find.\u{200b}", "Find."), r"│ Find.[-\u{200b}-]");
+    }
 }

@@ -9,7 +9,7 @@ mod values;
 pub use charts::{gauge, sparkline};
 pub use diff::{Diff, Unchanged};
 pub use doc::{Doc, Medium};
-pub use line::{Line, Span};
+pub use line::Line;
 pub use values::{compact, is_small, key_of};
 
 /// "1 call", "2 calls".

@@ -18,7 +18,7 @@ pub struct ConfigFile {
     crlf: bool,
 }
 
-pub enum Presence {
+pub enum InConfig {
     Absent,
     /// It may have more keys, which somebody has added since.
     Same,
@@ -37,15 +37,15 @@ impl ConfigFile {
         Ok(Self { path, source, written, crlf: bytes.contains(&b'\r') })
     }
 
-    pub fn presence(&self, name: &ProviderName, table: &Table) -> Presence {
+    pub fn presence(&self, name: &ProviderName, table: &Table) -> InConfig {
         let Some(there) = self.written.get("providers").and_then(|all| all.get(name.as_str()))
         else {
-            return Presence::Absent;
+            return InConfig::Absent;
         };
         let new: toml::Table = table.to_string().parse().unwrap_or_default();
         let same = new.iter().all(|(key, value)| there.get(key) == Some(value))
             && there.get("args") == new.get("args");
-        if same { Presence::Same } else { Presence::Other }
+        if same { InConfig::Same } else { InConfig::Other }
     }
 
     pub fn add(&mut self, name: &ProviderName, table: Table) -> anyhow::Result<()> {

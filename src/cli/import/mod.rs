@@ -11,7 +11,7 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use self::config_file::{ConfigFile, Presence};
+use self::config_file::{ConfigFile, InConfig};
 use self::settings::Server;
 use self::translate::Translation;
 use super::context::{Context, note, read_source};
@@ -109,13 +109,13 @@ fn import(server: &Server, config: &mut ConfigFile) -> anyhow::Result<Imported> 
         Err(cause) => return Ok(left_out(cause)),
     };
     let (state, notes) = match config.presence(&name, &table) {
-        Presence::Same => (ImportState::Present, vec![]),
-        Presence::Other => {
+        InConfig::Same => (ImportState::Present, vec![]),
+        InConfig::Other => {
             return Ok(left_out(format!(
                 "there is already a provider {name}, with other settings"
             )));
         }
-        Presence::Absent => {
+        InConfig::Absent => {
             config.add(&name, table)?;
             (ImportState::Added, notes)
         }

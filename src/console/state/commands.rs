@@ -193,7 +193,7 @@ impl State {
     pub fn open(&mut self, place: &str) {
         self.command(place);
         if let Some(Target::Remote(subject)) = self.session.trail.last() {
-            self.list = List::of(&subject);
+            self.list = List::of(subject);
         }
     }
 

@@ -37,10 +37,12 @@ impl Authorizer {
         terms: &'a Terms,
         arguments: &'a Value,
     ) -> BoxFuture<'a, Result<DryRunOutcome, Denial>> {
-        Box::pin(self.try_out(
-            policies,
-            Invocation::dry_run(version, terms, arguments, &self.instance.limits),
-        ))
+        Box::pin(
+            self.try_out(
+                policies,
+                Invocation::new(version, terms, arguments, &self.instance.limits),
+            ),
+        )
     }
 
     async fn try_out(

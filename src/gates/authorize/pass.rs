@@ -80,7 +80,7 @@ impl<'a> Pass<'a> {
         Invocation {
             delegation: Some(&self.delegation.id),
             traceparent: self.submission.intent.call.traceparent.as_deref(),
-            ..Invocation::dry_run(
+            ..Invocation::new(
                 version,
                 &self.delegation.terms,
                 &self.arguments.value,

@@ -136,7 +136,7 @@ impl EffectVerifier {
         let arguments = db.payload(&call.id, Part::Arguments).await?.map(|salted| salted.value);
         let arguments = Arc::new(arguments.unwrap_or_default());
         let invocation =
-            Invocation::dry_run(&version, &delegation.terms, &arguments, &self.instance.limits);
+            Invocation::new(&version, &delegation.terms, &arguments, &self.instance.limits);
         let ids = invocation.resource_ids().unwrap_or_default();
         let before = ids.into_iter().zip(db.observations(&call.id, Part::Before).await?);
         let before = before.map(|(id, seen)| Resource { id, resource: seen.value }).collect();

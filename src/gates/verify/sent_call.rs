@@ -40,7 +40,7 @@ impl SentCall {
         Invocation {
             delegation: Some(&self.delegation.id),
             traceparent: self.traceparent.as_deref(),
-            ..Invocation::dry_run(&self.version, &self.delegation.terms, &self.arguments, limits)
+            ..Invocation::new(&self.version, &self.delegation.terms, &self.arguments, limits)
         }
     }
 

@@ -192,7 +192,7 @@ struct Key {
 pub struct Cancellable(Mutex<HashMap<Key, Vec<CancellationToken>>>);
 
 /// Keeps a call cancellable until it is dropped.
-struct Listing {
+struct Registration {
     calls: Arc<Cancellable>,
     key: Key,
     token: CancellationToken,
@@ -203,9 +203,9 @@ impl Cancellable {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn list(self: &Arc<Self>, key: Key, token: CancellationToken) -> Listing {
+    fn list(self: &Arc<Self>, key: Key, token: CancellationToken) -> Registration {
         self.calls().entry(key.clone()).or_default().push(token.clone());
-        Listing { calls: Arc::clone(self), key, token }
+        Registration { calls: Arc::clone(self), key, token }
     }
 
     /// An id that names two calls cancels neither.
@@ -216,7 +216,7 @@ impl Cancellable {
     }
 }
 
-impl Drop for Listing {
+impl Drop for Registration {
     fn drop(&mut self) {
         let mut calls = self.calls.calls();
         if let Some(tokens) = calls.get_mut(&self.key) {

@@ -62,7 +62,7 @@ pub trait Gateway: Send + Sync + 'static {
         caller: Self::Caller,
         call: AgentCall,
         patience: Patience,
-    ) -> impl Future<Output = Result<CallReply, Rejection>> + Send;
+    ) -> impl Future<Output = Result<CallReply, CallRejection>> + Send;
 
     /// Acts on one of the caller's tasks. `None` if it has no such task.
     fn task(
@@ -85,7 +85,7 @@ pub enum Refusal {
 
 /// Why a call gets a protocol error in place of a result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Rejection {
+pub enum CallRejection {
     UnknownTool,
     /// Its `requestState` was given for another caller, tool or arguments.
     ForeignState,

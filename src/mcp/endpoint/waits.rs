@@ -4,7 +4,7 @@
 use serde_json::{Value, json};
 
 use super::tasks::{self, Task};
-use super::{Rejection, adapt};
+use super::{CallRejection, adapt};
 use crate::mcp::protocol::{Revision, RpcError};
 use crate::model::ids::CallId;
 
@@ -74,7 +74,7 @@ impl Round {
     }
 }
 
-impl Rejection {
+impl CallRejection {
     pub(super) fn error(self, tool: &str) -> RpcError {
         match self {
             Self::UnknownTool => RpcError::invalid_params(format!("Unknown tool: {tool}")),

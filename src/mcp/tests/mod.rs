@@ -16,7 +16,7 @@ use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::endpoint::{
-    AgentCall, CallReply, Gateway, Patience, Refusal, Rejection, Task, TaskRequest, router,
+    AgentCall, CallRejection, CallReply, Gateway, Patience, Refusal, Task, TaskRequest, router,
 };
 use super::guard::{Allowed, protect};
 use super::protocol::{META_CAPABILITIES, META_VERSION};
@@ -160,7 +160,7 @@ impl Gateway for Desk {
         caller: String,
         call: AgentCall,
         _: Patience,
-    ) -> Result<CallReply, Rejection> {
+    ) -> Result<CallReply, CallRejection> {
         let AgentCall {
             name,
             arguments,
@@ -172,7 +172,7 @@ impl Gateway for Desk {
             ..
         } = call;
         if name != "echo" && name != "hold" {
-            return Err(Rejection::UnknownTool);
+            return Err(CallRejection::UnknownTool);
         }
         let result = arguments
             .get("result")

@@ -59,6 +59,7 @@ keywords! {
 
 /// A payload with the salt that keeps its digest from being guessed once both are erased.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[schema(as = Sealed)]
 pub struct SaltedPayload {
     pub salt: String,
     pub value: Value,

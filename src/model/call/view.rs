@@ -74,7 +74,7 @@ pub struct CallView {
     pub settlement: Option<Settlement>,
 }
 
-/// Proof that a person may read one call's payloads. The store gives a person none without it.
+/// Proof that a person may read one call's payloads.
 #[derive(Clone, Copy)]
 pub struct PayloadAccess<'a>(&'a Call);
 

@@ -14,13 +14,13 @@ use serde_json::{Value, json};
 use super::login;
 use super::problem::Rejection;
 use crate::api::route::{Access, Route, Signing, Verb};
+use crate::mcp::endpoint::bearer;
 use crate::model::problem::{Outcome, ProblemCode};
 use crate::model::secret::Secret;
 use crate::model::signature::StampedSignature;
 use crate::model::user::User;
 use crate::refuse;
 use crate::server::App;
-use crate::server::endpoint::bearer;
 
 /// A request that has been let in. Its id, query and body have yet to be given their types.
 pub struct Admitted {

@@ -9,9 +9,6 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use serde_json::Value;
 use tokio::sync::watch;
 
-use super::endpoint::{
-    AgentCall, CallReply, Deferral, Gateway, Patience, Refusal, Rejection, Task, TaskRequest,
-};
 use super::services::Services;
 use crate::authority::ActiveVersion;
 use crate::gates::authorize::eligibility;
@@ -19,6 +16,9 @@ use crate::gates::intent::{Intent, Origin};
 use crate::gates::verdict::Verdict;
 use crate::identity::sso::AgentRefusal;
 use crate::ledger::{Actor, Event};
+use crate::mcp::endpoint::{
+    AgentCall, CallRejection, CallReply, Deferral, Gateway, Patience, Refusal, Task, TaskRequest,
+};
 use crate::model::call::{Call, CallStatus, Part};
 use crate::model::digest::{Digest, Domain};
 use crate::model::ids::{CallId, DelegationId};
@@ -65,7 +65,7 @@ impl McpDoor {
         caller: DelegationId,
         call: AgentCall,
         patience: Patience,
-    ) -> Result<CallReply, Rejection> {
+    ) -> Result<CallReply, CallRejection> {
         let Patience { deferral, resumes } = patience;
         let mut origin = Origin::Agent;
         if let Some(id) = resumes {
@@ -74,7 +74,7 @@ impl McpDoor {
                 // give its outcome, where a repeat might ask people anew.
                 Ok(Some(held)) if held.is_open() => {}
                 Ok(Some(_)) => origin = Origin::Return(id),
-                Ok(None) => return Err(Rejection::ForeignState),
+                Ok(None) => return Err(CallRejection::ForeignState),
                 Err(error) => {
                     return Ok(CallReply::Result(reply::render(Verdict::lost_track(
                         &id,
@@ -89,7 +89,7 @@ impl McpDoor {
         // Rounds that do not wait, or that a stopping server would refuse, are of no use.
         let waits = self.hold_for > Span::ZERO && !self.services.stopping.is_cancelled();
         match (&verdict, deferral) {
-            (Verdict::UnknownTool { .. }, _) => return Err(Rejection::UnknownTool),
+            (Verdict::UnknownTool { .. }, _) => return Err(CallRejection::UnknownTool),
             (Verdict::Held(held), Deferral::AnotherRound) if waits => {
                 return Ok(CallReply::AnotherRound(held.id.clone()));
             }
@@ -182,7 +182,7 @@ impl Gateway for McpDoor {
         caller: DelegationId,
         call: AgentCall,
         patience: Patience,
-    ) -> Result<CallReply, Rejection> {
+    ) -> Result<CallReply, CallRejection> {
         self.services.tasks.track_future(self.submit(caller, call, patience)).await
     }
 

@@ -4,12 +4,12 @@ use serde_json::{Value, json};
 
 use crate::calls::tasks::{CallTask, TaskProgress};
 use crate::gates::verdict::{FinishedCall, ReplyDelivery, Verdict};
+use crate::mcp::endpoint::{Task, TaskStatus};
 use crate::mcp::protocol::{error_result, first_text};
 use crate::model::call::{AgentView, CallState};
 use crate::model::effect::EffectState;
 use crate::model::json;
 use crate::model::reason::{Explanation, Reason};
-use crate::server::endpoint::{Task, TaskStatus};
 
 const DECISION_KEY: &str = "sayso/decision";
 const DO_NOT_RETRY: &str = "It may or may not have happened. Do not try it again in any form; \

@@ -178,3 +178,21 @@ async fn a_backend_issues_and_sees_its_own_delegations_alone() {
     ours.call(REFUND, refund("A-1001", 200)).await.denied("delegation-revoked");
     assert_eq!(desk.sent(), 1);
 }
+
+#[tokio::test]
+async fn an_issuer_who_may_see_all_delegations_still_changes_only_their_own() {
+    let desk = Desk::start("").await;
+    let backend = desk.person("helpdesk", &["issuer", "auditor"], &[]).await;
+    let theirs = desk.bot().await;
+    let id = theirs.delegation.as_str();
+    backend.sayso(&["delegations", "show", id]).await.ok();
+    for change in [
+        &["replace-token", id][..],
+        &["renew", id, "--expires", "1h"],
+        &["revoke", id, "--reason", "r"],
+    ] {
+        let ran = backend.sayso(&[&["delegations"], change].concat()).await;
+        assert!(ran.code != 0 && ran.stderr.contains("this takes the operator"), "{}", ran.stderr);
+    }
+    theirs.call(REFUND, refund("A-1001", 100)).await.is("allowed");
+}

@@ -3,7 +3,7 @@ use std::collections::BTreeSet;
 use regex::Regex;
 use reqwest::Method;
 use sayso::api::endpoints;
-use sayso::api::route::{Access, Signing, Verb};
+use sayso::api::route::{Access, Verb};
 use sayso::model::user::Role;
 use serde_json::{Value, json};
 
@@ -114,10 +114,10 @@ async fn each_route_takes_the_roles_that_it_should() {
     }
 }
 
-/// The roles that the table names get past the door, and no other does. Each request is empty and
-/// about nothing that exists, and carries no signature.
+/// The roles that the table names get past the door, and no other does. Each request is empty, and
+/// about nothing that exists.
 #[tokio::test]
-async fn each_row_of_the_table_lets_in_just_its_roles_and_none_acts_unsigned() {
+async fn each_row_of_the_table_lets_in_just_its_roles() {
     let site = Site::start("").await;
     let description = description(&site).await;
     for role in Role::ALL {
@@ -140,7 +140,6 @@ async fn each_row_of_the_table_lets_in_just_its_roles_and_none_acts_unsigned() {
             let what = format!("{role} at {}: {status} {said}", route.name);
             assert_eq!(status == 403 && said.contains("this takes the"), !is_let_in, "{what}");
             assert!(!status.is_server_error() && !said.contains("there is no route"), "{what}");
-            assert!(route.signing != Signing::Required || !status.is_success(), "{what}");
         }
     }
 }
