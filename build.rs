@@ -1,4 +1,4 @@
-//! Finds the commit for `sayso --version`.
+//! Finds the commit for `sayso --version`, and tells the source whether it is being optimized.
 
 use std::process::Command;
 
@@ -7,6 +7,11 @@ fn main() {
     let commit = packaged().or_else(checked_out);
     let commit = commit.as_deref().and_then(|commit| commit.get(..12)).unwrap_or("unknown commit");
     println!("cargo::rustc-env=SAYSO_BUILT_FROM={commit}");
+    // Unoptimized stack frames are many times larger, which `src/policy` makes room for.
+    println!("cargo::rustc-check-cfg=cfg(unoptimized)");
+    if std::env::var("OPT_LEVEL").is_ok_and(|level| level == "0") {
+        println!("cargo::rustc-cfg=unoptimized");
+    }
 }
 
 /// `cargo package` leaves the commit in this file, as `"sha1": "…"`.

@@ -25,6 +25,6 @@ fn with_parser_stack<T>(parse: impl FnOnce() -> T) -> T {
 
 /// Likewise for evaluation, whose frames are large only in an unoptimized build.
 fn with_evaluator_stack<T>(evaluate: impl FnOnce() -> T) -> T {
-    const ROOM: usize = if cfg!(debug_assertions) { 8 << 20 } else { 768 << 10 };
+    const ROOM: usize = if cfg!(unoptimized) { 8 << 20 } else { 768 << 10 };
     stacker::maybe_grow(ROOM, ROOM, evaluate)
 }

@@ -109,8 +109,8 @@ impl SchemaCost {
     /// The validator may follow every reference at each level of the arguments before it returns
     /// from any, and an overflow would abort the server.
     pub fn with_stack<T>(&self, depth: usize, validate: impl FnOnce() -> T) -> T {
-        const BASE: usize = if cfg!(debug_assertions) { 4 << 20 } else { 512 << 10 };
-        const PER_VALUE: usize = if cfg!(debug_assertions) { 2048 } else { 256 };
+        const BASE: usize = if cfg!(unoptimized) { 4 << 20 } else { 512 << 10 };
+        const PER_VALUE: usize = if cfg!(unoptimized) { 2048 } else { 256 };
         let followed = if self.references == 0 { 0 } else { self.values as usize * depth };
         let room = BASE + followed * PER_VALUE;
         stacker::maybe_grow(room, room, validate)
