@@ -10,13 +10,13 @@ use sayso::model::incident::IncidentKind;
 use sayso::model::listing::Listing;
 use sayso::model::time::SystemClock;
 use sayso::store::Store;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::process::Command;
 use tokio_util::sync::CancellationToken;
 
-use super::Pair;
+use super::{Pair, at_each};
 use crate::operations::{ALLOW_ALL, at, metric, stall_writes};
-use crate::support::{Database, Home, Ran, Reply, eventually, until};
+use crate::support::{Database, Home, Ran, Reply, contract, eventually, text_result, until};
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
@@ -76,8 +76,23 @@ async fn postgres_crashing_under_load_denies_meanwhile_and_loses_nothing() {
         let program = std::env::var("SAYSO_TEST_PG_CTL").expect("run .ci/suites/postgres.sh");
         Ran::of(Command::new(program).args(args)).await.ok();
     };
-    let pair = Pair::start("").await;
+    let mut pair = Pair::start("").await;
+    // A write whose outcome is lost holds up its resource. Without ids, that is the whole tool.
+    let by_path = format!("{}[resource]\nid = 'arguments.path'", contract("write", "write"));
+    pair.sites[0].admit(&by_path).await;
     pair.sites[0].apply_policy(ALLOW_ALL).await;
+    pair.agents = at_each(&pair.sites, &pair.sites[0].agent(json!({})).await);
+    let outage = CancellationToken::new();
+    let began = outage.clone();
+    pair.mock.on("write", move |arguments| {
+        let began = began.clone();
+        async move {
+            if arguments == at("caught") {
+                began.cancelled().await;
+            }
+            text_result("written")
+        }
+    });
     let (answers, done) =
         (Mutex::new(Vec::<(usize, Value, Reply)>::new()), CancellationToken::new());
     let load = join_all((0..6).map(async |client| {
@@ -99,11 +114,18 @@ async fn postgres_crashing_under_load_denies_meanwhile_and_loses_nothing() {
     let crash = async {
         let _done = done.drop_guard_ref();
         both_answer("allowed", 20).await;
+        let caught = pair.agents[0].call_in_background("write", at("caught"));
+        until("the write to be sent", async || pair.mock.calls("write").contains(&at("caught")))
+            .await;
         control(&["stop", "--mode", "immediate"]).await;
+        outage.cancel();
+        let caught = caught.await.unwrap().is("unknown").id();
         both_answer("denied", 2).await;
         assert_eq!(pair.sites[0].get("readyz").await.unwrap().status(), 503);
         assert_eq!(metric(&pair.sites[1], "sayso_store_up").await, 0.0);
         control(&["start"]).await;
+        pair.sites[1].call_becomes(&caught, CallState::Unknown).await;
+        assert_eq!(pair.agents[1].call("write", at("caught")).await.is("unknown").id(), caught);
         both_answer("allowed", 20).await;
     };
     tokio::join!(load, crash);
