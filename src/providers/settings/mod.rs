@@ -57,6 +57,8 @@ pub struct ProviderSettings {
     pub name: ProviderName,
     pub prefix: String,
     pub recheck: Span,
+    /// The `timeout` that drafts of its contracts get.
+    pub timeout: Option<Span>,
     pub suspend_on: SuspendOn,
     pub session: SessionScope,
     /// For how long a session of its own is kept without a call.

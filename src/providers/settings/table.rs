@@ -43,6 +43,7 @@ pub struct ProviderTable {
     allow_http: bool,
     pub(super) observer_origins: Vec<String>,
     recheck: Option<Span>,
+    timeout: Option<Span>,
     prefix: String,
     suspend_on: Option<SuspendOn>,
     session: Option<SessionScope>,
@@ -145,6 +146,7 @@ impl ProviderTable {
             name: name.clone(),
             prefix: self.prefix.clone(),
             recheck: self.recheck.unwrap_or(RECHECK),
+            timeout: self.timeout,
             suspend_on: self.suspend_on.unwrap_or(SuspendOn::Meaning),
             error_when: error_when.transpose()?,
             audience,
@@ -234,6 +236,7 @@ impl ProviderTable {
                 "recheck",
                 "must be at least 100ms",
             ),
+            (self.timeout == Some(Span::ZERO), "timeout", "must be longer than zero"),
             (self.session_idle == Some(Span::ZERO), "session_idle", "must be longer than zero"),
             (
                 !self.prefix.chars().all(in_tool_name),
