@@ -9,7 +9,7 @@ use super::ExpressionError;
 use crate::model::source::near_match;
 
 /// None of these gives more than a fixed multiple of what it is handed, which the meter relies on.
-const FUNCTIONS: &str = "path_under size contains startsWith endsWith matches lowerAscii \
+const FUNCTIONS: &str = "path_under json sum size contains startsWith endsWith matches lowerAscii \
     upperAscii trim split substring int uint double string bool type dyn timestamp duration \
     getFullYear getMonth getDate getDayOfWeek getHours getMinutes orValue hasValue";
 const TYPES: &str = "int uint double string bool list map null_type";
@@ -129,6 +129,9 @@ fn check_call(call: &CallExpr) -> Result<(), String> {
     match name {
         "path_under" if call.target.is_some() || call.args.len() != 2 => {
             Err("write path_under(path, folder)".into())
+        }
+        "json" | "sum" if call.target.is_some() || call.args.len() != 1 => {
+            Err(format!("write {name}(…), with one argument"))
         }
         "matches" => {
             let pattern = call.args.last().and_then(literal_text);

@@ -40,7 +40,9 @@ pub fn install(node: &mut IdedExpr) {
         Expr::Ident(name) if name.starts_with('@') => None,
         Expr::Ident(_) | Expr::Literal(_) | Expr::Select(_) => Some(0),
         Expr::Call(call) if call.func_name == "matches" => Some(PATTERN_STEPS),
-        Expr::Call(call) if is_lookup(call) || call.func_name == "split" => Some(0),
+        Expr::Call(call) if is_lookup(call) => Some(0),
+        // These make many values out of one.
+        Expr::Call(call) if ["split", "json"].contains(&call.func_name.as_str()) => Some(0),
         _ => None,
     };
     install_inside(node);

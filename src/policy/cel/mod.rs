@@ -2,8 +2,10 @@
 
 mod check;
 mod conform;
+mod indexed;
 mod meter;
 mod path;
+mod sum;
 #[cfg(test)]
 mod tests;
 mod values;
@@ -29,6 +31,9 @@ fn environment() -> Result<Env, DeclarationError> {
     let mut env = Env::stdlib();
     cel::extensions::strings(&mut env)?;
     env.add_overload("path_under", "path_under", vec![STRING_TYPE, STRING_TYPE], path::function)?;
+    env.add_overload("json", "json", vec![STRING_TYPE], values::json)?;
+    env.add_overload("sum", "sum", vec![DYN_TYPE], sum::function)?;
+    env.add_overload(indexed::PAIRS, indexed::PAIRS, vec![DYN_TYPE], indexed::pairs)?;
     env.add_overload(conform::IN_UTC, conform::IN_UTC, vec![DYN_TYPE], conform::in_utc)?;
     env.add_overload(meter::SPEND, meter::SPEND, vec![DYN_TYPE, INT_TYPE], meter::spend)?;
     Ok(env)
@@ -93,9 +98,9 @@ impl Expression {
         if source.chars().count() > MAX_CHARS {
             return Err(ExpressionError::new(format!("is longer than {MAX_CHARS} characters")));
         }
-        let parser = ENV.clone()?.parser().max_recursion_depth(MAX_DEPTH);
-        let parsed = with_parser_stack(|| parser.parse(source));
-        let mut tree = parsed.map_err(|mistakes| first_mistake(&mistakes))?;
+        let mut tree = parse(source)?;
+        let mut bound = variables.iter().map(|name| (*name).to_owned()).collect();
+        indexed::expand(&mut tree, &mut bound)?;
         let paths = check::names(&mut tree, variables)?;
         conform::rewrite(&mut tree);
         meter::install(&mut tree);
@@ -133,6 +138,11 @@ impl Expression {
         let value = self.eval(bindings)?;
         value.as_bool().ok_or_else(|| unexpected(&value, "true or false"))
     }
+}
+
+fn parse(source: &str) -> Result<IdedExpr, ExpressionError> {
+    let parser = ENV.clone()?.parser().max_recursion_depth(MAX_DEPTH);
+    with_parser_stack(|| parser.parse(source)).map_err(|mistakes| first_mistake(&mistakes))
 }
 
 fn first_mistake(mistakes: &ParseErrors) -> ExpressionError {

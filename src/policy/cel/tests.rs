@@ -118,3 +118,57 @@ fn times_and_patterns_are_those_of_the_specification() {
         assert!(holds(source), "{source}");
     }
 }
+
+#[test]
+fn a_sum_is_exact_and_takes_negative_parts() {
+    let arguments = json!({"prices": [0.1, 0.2], "moves": [272.33, -269.16, "10.00", -3]});
+    for (source, expected) in [
+        ("sum(arguments.prices) == 0.3", json!(true)),
+        ("sum(arguments.moves)", json!(10.17)),
+        ("sum([])", json!(0)),
+        ("sum([1.5, -1.5, 2u]) + 1", json!(3)),
+        ("sum([9007199254740992, 1])", json!(9_007_199_254_740_993_i64)),
+    ] {
+        assert_eq!(eval(source, &arguments), Ok(expected), "{source}");
+    }
+    for source in [
+        "sum([1, null])",
+        "sum(['1_0'])",
+        "sum(3)",
+        "sum([9223372036854775807, 1])",
+        "sum([9007199254740993, 0.5])",
+        "sum(['1000000000000000000', '0.00000000000000000001', '-1000000000000000000'])",
+    ] {
+        assert!(eval(source, &arguments).is_err(), "{source}");
+    }
+}
+
+#[test]
+fn json_reads_text() {
+    let arguments = json!({"body": r#"{"n": -2, "items": [{"id": "a"}]}"#});
+    assert_eq!(eval("json(arguments.body).n + 1", &arguments), Ok(json!(-1)));
+    assert_eq!(eval("json(arguments.body).items.map(i, i.id)", &arguments), Ok(json!(["a"])));
+    assert!(eval("json('{')", &arguments).is_err());
+    assert!(mistake("arguments.body.json()").contains("write json(…)"));
+}
+
+#[test]
+fn a_loop_can_name_the_index() {
+    let arguments = json!({"old": ["a", "b"], "new": ["c", "b"], "flags": [true, false]});
+    for (source, expected) in [
+        ("arguments.old.all(i, id, id != arguments.new[i])", json!(false)),
+        ("arguments.old.exists(i, id, id != arguments.new[i])", json!(true)),
+        ("[].all(i, id, false)", json!(true)),
+        ("arguments.old.map(i, id, id + arguments.new[i])", json!(["ac", "bb"])),
+        ("arguments.old.transformList(i, id, i)", json!([0, 1])),
+        ("[[1, 2], [3]].map(i, row, row.map(j, n, n * 10 + i + j))", json!([[10, 21], [31]])),
+        ("arguments.old.map(i, id, 'list')", json!(["list", "list"])),
+        // CEL's own form, whose second part is a condition.
+        ("arguments.flags.map(on, arguments.old.map(id, on, id + id))", json!([["aa", "bb"], []])),
+    ] {
+        assert_eq!(eval(source, &arguments), Ok(expected), "{source}");
+    }
+    assert!(mistake("arguments.old.filter(id, typo)").contains("unknown name `typo`"));
+    assert!(mistake("arguments.old.all(i, i, true)").contains("both"));
+    assert!(eval("{'a': 1}.all(k, v, true)", &arguments).is_err());
+}

@@ -1,32 +1,50 @@
 //! JSON to CEL and back. The crate's serde bridge makes integers unsigned, so `n + 1` would fail.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 
 use cel::common::types::{
     CelBool, CelDouble, CelInt, CelList, CelMap, CelMapKey, CelNull, CelString, CelUInt,
 };
-use cel::common::value::Val;
+use cel::ExecutionError;
+use cel::common::value::{CowVal, Val};
 use cel::objects::OptionalValue;
 use serde_json::{Number, Value};
 
 use super::ExpressionError;
 
 pub fn to_cel<'v>(value: &'v Value) -> Box<dyn Val + 'v> {
+    convert(value, Cow::Borrowed)
+}
+
+/// `json(text)`.
+pub fn json<'b, 'v>(arguments: Vec<CowVal<'b, 'v>>) -> Result<CowVal<'b, 'v>, ExecutionError> {
+    let text = arguments.first().and_then(|it| it.downcast_ref::<CelString>());
+    let value = serde_json::from_str(text.ok_or(ExecutionError::MissingArgumentOrTarget)?.inner())
+        .map_err(|error| ExecutionError::function_error("json", error))?;
+    Ok(CowVal::Owned(convert(&value, |text| Cow::Owned(text.to_owned()))))
+}
+
+fn convert<'a, 'v>(value: &'a Value, keep: fn(&'a str) -> Cow<'v, str>) -> Box<dyn Val + 'v> {
+    let string = |text| match keep(text) {
+        Cow::Borrowed(text) => CelString::from(text),
+        Cow::Owned(text) => CelString::from(text),
+    };
     match value {
         Value::Null => Box::new(CelNull),
         Value::Bool(truth) => Box::new(CelBool::from(*truth)),
-        Value::String(text) => Box::new(CelString::from(text.as_str())),
+        Value::String(text) => Box::new(string(text)),
         Value::Number(number) => match (number.as_i64(), number.as_u64()) {
             (Some(int), _) => Box::new(CelInt::from(int)),
             (None, Some(large)) => Box::new(CelUInt::from(large)),
             (None, None) => Box::new(CelDouble::from(number.as_f64().unwrap_or(f64::NAN))),
         },
         Value::Array(items) => {
-            Box::new(CelList::from(items.iter().map(to_cel).collect::<Vec<_>>()))
+            Box::new(CelList::from(items.iter().map(|it| convert(it, keep)).collect::<Vec<_>>()))
         }
         Value::Object(members) => {
             let members =
-                members.iter().map(|(key, it)| (CelMapKey::from(key.as_str()), to_cel(it)));
+                members.iter().map(|(key, it)| (CelMapKey::String(string(key)), convert(it, keep)));
             Box::new(CelMap::from(members.collect::<HashMap<_, _>>()))
         }
     }
