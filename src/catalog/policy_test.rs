@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::model::call::Observation;
 use super::Capabilities;
 use crate::api::{PolicyAnswer, PolicyCase, PolicyChange, PolicyReport};
 use crate::authority::{ActiveVersion, Snapshot};
@@ -84,27 +85,31 @@ impl Capabilities {
         report: &mut PolicyReport,
     ) -> Outcome<()> {
         let capability = &active.capability;
-        let mut arguments = serde_json::Value::Null;
-        if policies.read_arguments(capability) || snapshot.policies.read_arguments(capability) {
-            // A policy can ask anything of the arguments, so its answer is as private as they are.
-            let stored = match call.payloads_for(me) {
-                Some(access) => {
-                    self.store.read().await?.payload_for_person(access, Part::Arguments).await?
-                }
-                None => None,
-            };
-            let Some(stored) = stored else {
+        let both = [policies, &snapshot.policies];
+        let needed = [
+            (Part::Arguments, both.iter().any(|it| it.read_arguments(capability))),
+            (Part::Before, both.iter().any(|it| it.read_facts(capability))),
+        ];
+        let mut payloads = [None, None];
+        for ((part, _), payload) in needed.into_iter().zip(&mut payloads).filter(|it| it.0.1) {
+            // A policy can ask anything of a payload, so its answer is as private as that is.
+            if let Some(access) = call.payloads_for(me) {
+                *payload = self.store.read().await?.payload_for_person(access, part).await?;
+            }
+            if payload.is_none() {
                 report.skipped += 1;
                 return Ok(());
-            };
-            arguments = stored.value;
+            }
         }
+        let [arguments, before] = payloads;
+        let arguments = arguments.map(|stored| stored.value).unwrap_or_default();
+        let observations = &Observation::all_in(before);
         let delegation = self.authority.delegation_in(snapshot, &call.request.delegation).await?;
         let invocation =
             Invocation::new(active, &delegation.terms, &arguments, &self.instance.limits);
         let answer_of = |policies| {
             let environment = &self.instance.environment;
-            let context = PolicyContext { policies, environment, now: call.created_at };
+            let context = PolicyContext { policies, environment, now: call.created_at, timezone: self.instance.timezone, observations };
             answer(decide(&Facts::of_dry_run(
                 invocation,
                 context,

@@ -108,11 +108,15 @@ impl ResourceReader {
     }
 
     /// A reading as it is stored and shown.
-    pub fn observation(&self, observer: &Observer, seen: &Resource) -> Observation {
-        let through = observer.tool.as_ref().or(observer.url.as_ref()).map_or("", Text::raw);
+    pub fn observation(&self, observer: Option<&Observer>, seen: &Resource) -> Observation {
+        let source = observer.map(|it| {
+            let through = it.tool.as_ref().or(it.url.as_ref()).map_or("", Text::raw);
+            format!("{} {through}", it.provider)
+        });
         Observation {
             resource: seen.id.text.clone(),
-            source: format!("{} {through}", observer.provider).into(),
+            canonical: None,
+            source: source.unwrap_or_default().into(),
             at: self.store.now(),
             value: seen.resource.clone(),
             tenant: None,

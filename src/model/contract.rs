@@ -130,6 +130,9 @@ pub struct AmountRule {
     /// No default: a wrong guess is out by a factor of a hundred.
     pub unit: Unit,
     pub currency: Cel,
+    /// How many decimals the provider's minor unit has, where that is not what ISO 4217 says.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub decimals: Option<Cel>,
     #[serde(default = "minutes::<1440>")]
     pub window: Span,
 }
@@ -226,6 +229,14 @@ impl Contract {
             || self.resource.as_ref().is_some_and(|rule| rule.tenant_boundary.is_some())
     }
 
+    pub fn fact_names(&self) -> impl Iterator<Item = &str> {
+        self.resource.iter().flat_map(|rule| rule.facts.keys()).map(Text::raw)
+    }
+
+    pub fn has_facts(&self) -> bool {
+        self.fact_names().next().is_some()
+    }
+
     pub fn has_canonical_id(&self) -> bool {
         self.resource.as_ref().is_some_and(|rule| rule.canonical.is_some())
     }
@@ -294,6 +305,11 @@ impl Contract {
                 self.refused_when.is_some() && self.is_read(),
                 "refused_when",
                 "a read leaves no doubt",
+            ),
+            (
+                self.amount.as_ref().is_some_and(|it| it.decimals.is_some() && it.unit == Unit::Major),
+                "amount.decimals",
+                "describes a minor unit, so it goes with `unit = \"minor\"`",
             ),
             (self.timeout == Span::ZERO, "timeout", zero),
             (self.review_every == Span::ZERO, "review_every", zero),

@@ -1,5 +1,6 @@
 //! What is fixed about one running server.
 
+use super::time::Zone;
 use super::ids::{Environment, RegistryId};
 use super::limits::Limits;
 use super::secret::Secret;
@@ -13,6 +14,7 @@ pub struct Instance {
     /// Keeps the secrets in a provider's identity from being guessed by their digests.
     pub salt: Secret,
     pub environment: Environment,
+    pub timezone: Zone,
     pub limits: Limits,
     /// Names this server in the drift that it sees.
     pub replica: Text,

@@ -153,6 +153,33 @@ impl FromStr for Span {
 
 as_string!(Span, "A length of time, such as 15m or 2 hours");
 
+/// A time zone of the IANA database, such as `Europe/Paris`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Zone(chrono_tz::Tz);
+
+impl Zone {
+    pub fn local(self, at: Timestamp) -> DateTime<chrono_tz::Tz> {
+        at.utc().with_timezone(&self.0)
+    }
+}
+
+impl fmt::Display for Zone {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.0.name())
+    }
+}
+
+impl FromStr for Zone {
+    type Err = String;
+    fn from_str(text: &str) -> Result<Self, String> {
+        let name = text.trim().replace(' ', "_");
+        let known = chrono_tz::TZ_VARIANTS.iter().find(|it| it.name().eq_ignore_ascii_case(&name));
+        known.copied().map(Self).ok_or_else(|| "is not a time zone such as \"Europe/Paris\"".into())
+    }
+}
+
+as_string!(Zone, "An IANA time zone, such as Europe/Paris");
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -132,6 +132,7 @@ async fn open(home: &Path, clock: Arc<dyn Clock>, restored: bool) -> anyhow::Res
         store,
         key,
         environment: config.environment.clone(),
+        timezone: config.timezone,
         limits: config.limits,
         replica: replica_name(address),
         sso,

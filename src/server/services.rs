@@ -9,6 +9,7 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::model::time::Zone;
 use crate::alerts::Deliveries;
 use crate::audit::Audit;
 use crate::authority::{Authority, HeadFile, RestoreGuard};
@@ -48,6 +49,7 @@ pub struct Setup {
     pub key: ServerKey,
     pub head_file: HeadFile,
     pub environment: Environment,
+    pub timezone: Zone,
     pub limits: Limits,
     /// Names this server in the drift that it sees.
     pub replica: Text,
@@ -80,7 +82,7 @@ pub struct Services {
 
 impl Services {
     pub async fn open(setup: Setup) -> anyhow::Result<Arc<Self>> {
-        let Setup { store, key, head_file, environment, limits, replica, sso } = setup;
+        let Setup { store, key, head_file, environment, timezone, limits, replica, sso } = setup;
         let identity = store.read().await?.registry_identity().await?;
         let identity = identity.context("the database holds no registry; run `sayso init`")?;
         ensure!(
@@ -94,6 +96,7 @@ impl Services {
             key,
             salt: identity.salt,
             environment,
+            timezone,
             limits,
             replica,
         };

@@ -77,7 +77,7 @@ impl Authorizer {
         let aliases: Vec<_> = findings.canonical.into_keys().collect();
         let facts = Facts::of_dry_run(
             invocation,
-            PolicyContext { policies, environment, now },
+            PolicyContext { policies, environment, now, timezone: self.instance.timezone, observations: &findings.observations },
             &request,
             limit.as_ref(),
         );

@@ -94,6 +94,8 @@ impl<'a> Pass<'a> {
             policies: &self.snapshot.policies,
             environment: &self.gate.instance.environment,
             now,
+            timezone: self.gate.instance.timezone,
+            observations: &self.before,
         }
     }
 

@@ -1,11 +1,11 @@
 //! Policy: how many people must approve a call, if it may run at all.
 
 use crate::gates::invocation::Invocation;
-use crate::model::call::{LimitCheck, Request, Rule};
+use crate::model::call::{LimitCheck, Observation, Request, Rule};
 use crate::model::ids::Environment;
 use crate::model::reason::{Denial, Reason};
 use crate::model::text::Text;
-use crate::model::time::Timestamp;
+use crate::model::time::{Timestamp, Zone};
 use crate::policy::cedar::{Policies, Question};
 
 /// What policy is asked under.
@@ -14,6 +14,9 @@ pub struct PolicyContext<'a> {
     pub policies: &'a Policies,
     pub environment: &'a Environment,
     pub now: Timestamp,
+    pub timezone: Zone,
+    /// Where the facts of the call's resources are.
+    pub observations: &'a [Observation],
 }
 
 #[derive(Clone)]
@@ -47,6 +50,8 @@ pub fn ask(
         capability: &invocation.version.capability,
         environment: context.environment,
         now: context.now,
+        timezone: context.timezone,
+        observations: context.observations,
         arguments: invocation.arguments,
         resources: &request.resources,
         aliases,

@@ -4,14 +4,14 @@
 use serde_json::json;
 
 use super::pass::Pass;
-use super::{Interruption, arguments, policy};
+use super::{Interruption, PolicyContext, arguments, policy};
 use crate::authority::ActiveVersion;
 use crate::gates::denials::{no_id, unevaluable};
 use crate::gates::intent::{Attachment, Origin};
 use crate::gates::verdict::{ReplyDelivery, Verdict};
 use crate::ledger::Event;
 use crate::model::approval::Hold;
-use crate::model::call::{Call, CallState, CallStatus, Ending, Part, RepeatKey};
+use crate::model::call::{Call, CallState, CallStatus, Ending, Observation, Part, RepeatKey};
 use crate::model::digest::{Digest, Domain};
 use crate::model::ids::CallId;
 use crate::model::reason::{Denial, Reason};
@@ -189,9 +189,10 @@ impl Pass<'_> {
         held: &Call,
     ) -> Stored<bool> {
         let now = self.gate.store.now();
+        let observations = &db.observations(&held.id, Part::Before).await?;
         let ruling = policy::ask(
             self.invocation(version),
-            self.policy_context(now),
+            PolicyContext { observations, ..self.policy_context(now) },
             &held.request,
             &[],
             held.limit.as_ref(),
@@ -216,7 +217,8 @@ impl Pass<'_> {
         delivery: ReplyDelivery,
     ) -> Result<Verdict, Interruption> {
         if delivery == ReplyDelivery::Replay && call.state() == CallState::Succeeded {
-            self.check_policy_still_allows(version, &call)?;
+            let seen = self.gate.store.read().await?.observations(&call.id, Part::Before).await?;
+            self.check_policy_still_allows(version, &call, &seen)?;
         }
         let mut tx = self.transaction().await?;
         // An identical call that is open under this delegation must not run later.
@@ -259,11 +261,12 @@ impl Pass<'_> {
         &mut self,
         version: &ActiveVersion,
         call: &Call,
+        observations: &[Observation],
     ) -> Result<(), Denial> {
         self.draft.request.resources = call.request.resources.clone();
         self.draft.request.amount = call.request.amount;
         self.draft.limit = call.limit.clone();
-        let context = self.policy_context(self.gate.store.now());
+        let context = PolicyContext { observations, ..self.policy_context(self.gate.store.now()) };
         let ruling = policy::ask(
             self.invocation(version),
             context,

@@ -50,10 +50,12 @@ pub async fn inspect(
         Reason::InvalidAmount.because("The amount is absent, negative or inexact.").detailed(error)
     })?;
     unmet.map_err(unevaluable)?;
+    let canonical = invocation.canonical_ids(&seen)?;
     for (observation, resource) in observations.iter_mut().zip(&seen) {
         observation.facts = invocation.named_facts(amount, resource)?;
+        let id = &resource.id.text;
+        observation.canonical = canonical.get(id).filter(|it| *it != id).cloned();
     }
-    let canonical = invocation.canonical_ids(&seen)?;
     Ok(Findings { amount, seen, observations, canonical })
 }
 
@@ -70,7 +72,9 @@ pub async fn read_own(
     let mut observations = vec![];
     for id in ids {
         let Some(observer) = contract.observer() else {
-            seen.push(Resource { id, resource: Value::Null });
+            let unread = Resource { id, resource: Value::Null };
+            observations.extend(contract.has_facts().then(|| reader.observation(None, &unread)));
+            seen.push(unread);
             continue;
         };
         let shown = Text::clipped(id.text.raw(), 200);
@@ -85,7 +89,7 @@ pub async fn read_own(
         if contract.has_tenant_boundary() && (tenant.is_none() || tenant != ours) {
             return Err(not_found.detailed("it belongs to another tenant"));
         }
-        observations.push(Observation { tenant, ..reader.observation(observer, &resource) });
+        observations.push(Observation { tenant, ..reader.observation(Some(observer), &resource) });
         seen.push(resource);
     }
     Ok((seen, observations))

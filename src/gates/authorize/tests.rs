@@ -97,6 +97,7 @@ impl Refund {
                 policies: &policies,
                 environment: &Environment::production(),
                 now: now(),
+ timezone: Default::default(), observations: &[],
             },
             basis: Basis::Delegated {
                 delegation: &self.delegation,

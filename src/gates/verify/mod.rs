@@ -193,7 +193,7 @@ impl EffectVerifier {
             };
             let now = Resource { id: before.id.clone(), resource };
             let facts = invocation.named_facts(amount, &now).unwrap_or_default();
-            after.push(Observation { facts, ..self.reader.observation(observer, &now) });
+            after.push(Observation { facts, ..self.reader.observation(Some(observer), &now) });
             let expected =
                 rules.expect(invocation.variables(amount), before, &now.resource, result);
             held.push(expected.map_err(unevaluable)? == Some(true));

@@ -3,13 +3,15 @@
 //! [`Call`] is the server's own form, and cannot be serialized. The store has a row for it, and
 //! each audience has a view of it.
 
+mod observation;
 mod payload;
 mod request;
 mod stage;
 mod status;
 mod view;
 
-pub use self::payload::{Observation, Part, SaltedPayload};
+pub use self::observation::Observation;
+pub use self::payload::{Part, SaltedPayload};
 pub use self::request::{LimitCheck, RepeatKey, Request, Rule};
 pub use self::stage::{CallState, Completion, Ending, Finished, Stage};
 pub use self::status::CallStatus;

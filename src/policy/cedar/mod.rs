@@ -21,7 +21,7 @@ use serde_json::Value;
 use self::request::{Action, Needs, Requests};
 pub use self::validate::Validation;
 use super::{with_evaluator_stack, with_parser_stack};
-use crate::model::call::Rule;
+use crate::model::call::{Observation, Rule};
 use crate::model::capability::Capability;
 use crate::model::contract::EffectClass;
 use crate::model::delegation::Terms;
@@ -31,7 +31,7 @@ use crate::model::money::Money;
 use crate::model::problem::Problem;
 use crate::model::source::{FileError, Source};
 use crate::model::text::Text;
-use crate::model::time::Timestamp;
+use crate::model::time::{Timestamp, Zone};
 
 pub const DEFAULT_POLICY: &str = include_str!("../../../assets/policies/default.cedar");
 pub const MAX_QUORUM: u8 = 3;
@@ -45,10 +45,13 @@ pub struct Question<'a> {
     pub capability: &'a Capability,
     pub environment: &'a Environment,
     pub now: Timestamp,
+    pub timezone: Zone,
     pub arguments: &'a Value,
     pub resources: &'a [Text],
     /// How the agent spelt them, where the contract gives a canonical id. Only a `forbid` sees these.
     pub aliases: &'a [Text],
+    /// Where the resources' facts are.
+    pub observations: &'a [Observation],
     pub amount: Option<Money>,
     pub within_limit: bool,
 }
@@ -162,20 +165,25 @@ impl Policies {
         self.slice(capability).is_ok_and(|slice| slice.needs.arguments())
     }
 
+    /// Whether the answer for a capability can depend on its contract's facts.
+    pub fn read_facts(&self, capability: &Capability) -> bool {
+        capability.contract.has_facts() && self.slice(capability).is_ok_and(|it| it.needs.facts())
+    }
+
     fn find_quorum(&self, question: &Question<'_>) -> Result<Ruling, PolicyError> {
         let slice = self.slice(question.capability)?;
         let action = slice.action(question.capability)?;
-        let requests = Requests::new(question, &action, slice.needs)?;
         let mut resources: Vec<_> = question.resources.iter().map(Text::raw).collect();
         resources.extend(resources.is_empty().then_some("none"));
         let exact = resources.len();
         resources.extend(slice.other_spellings(question));
+        let requests = Requests::new(question, &action, slice.needs, &resources)?;
         // By resource: the forbids that refused it with one approval fewer.
         let mut refused: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
         for approvals in 0..=MAX_QUORUM {
             let mut refused_now = BTreeMap::new();
             let mut deciding = BTreeSet::new();
-            for (resource, request) in requests.with(approvals, &resources)?.iter().enumerate() {
+            for (resource, request) in requests.with(approvals)?.iter().enumerate() {
                 let (decision, reasons) = self.ask(request, slice, &action.entities)?;
                 match (decision, refused.get(&resource)) {
                     // Another spelling needs no permit of its own, and lends none.

@@ -42,6 +42,11 @@ impl Read {
         reads
     }
 
+    /// The member of one of the context's records that it reads.
+    pub fn member_of(&self, record: &str) -> Option<&str> {
+        self.path.get(1).filter(|_| self.path[0] == record).map(String::as_str)
+    }
+
     /// The rest of its path, if that starts at `arguments`.
     pub fn in_arguments(&self) -> Option<&[String]> {
         self.path.split_first().filter(|(first, _)| *first == "arguments").map(|(_, rest)| rest)

@@ -8,10 +8,14 @@ use cedar_policy::{
     Context, Entities, Entity, EntityId, EntityTypeName, EntityUid, Policy, Request,
     RestrictedExpression as Term,
 };
+use chrono::{Datelike, Timelike};
 use rust_decimal::Decimal;
 use serde_json::{Number, Value};
 use strum::{IntoStaticStr, VariantArray};
 
+use super::schema::LOCAL;
+use crate::model::call::Observation;
+use crate::model::fold::fold_id;
 use super::shape::Shape;
 use super::{PolicyError, Question};
 use crate::model::capability::Capability;
@@ -53,6 +57,8 @@ enum Attribute {
     Environment,
     Data,
     Now,
+    Local,
+    Facts,
     Arguments,
     Amount,
     Currency,
@@ -79,6 +85,10 @@ impl Needs {
 
     pub fn arguments(self) -> bool {
         self.has(Attribute::Arguments)
+    }
+
+    pub fn facts(self) -> bool {
+        self.has(Attribute::Facts)
     }
 
     fn has(self, attribute: Attribute) -> bool {
@@ -108,6 +118,8 @@ pub struct Requests {
     principal: EntityUid,
     action: EntityUid,
     context: Vec<(String, Term)>,
+    /// Each with its facts, if a policy reads them.
+    resources: Vec<(EntityUid, Option<Term>)>,
     needs: Needs,
 }
 
@@ -116,28 +128,55 @@ impl Requests {
         question: &Question<'_>,
         action: &Action,
         needs: Needs,
+        resources: &[&str],
     ) -> Result<Self, PolicyError> {
         let mut context = Vec::new();
         for attribute in Attribute::VARIANTS.iter().copied().filter(|it| needs.has(*it)) {
             context.extend(attribute.of(question)?.map(|term| attribute.with(term)));
         }
         let principal = Kind::Agent.named(question.terms.agent.as_str())?;
-        Ok(Self { principal, action: action.uid.clone(), context, needs })
+        let resource = |id: &&str| {
+            let facts = needs.facts().then(|| facts_of(id, question)).transpose()?;
+            Ok((Kind::Resource.named(id)?, facts))
+        };
+        let resources = resources.iter().map(resource).collect::<Result<_, _>>()?;
+        Ok(Self { principal, action: action.uid.clone(), context, resources, needs })
     }
 
     /// One request for each resource.
-    pub fn with(&self, approvals: u8, resources: &[&str]) -> Result<Vec<Request>, PolicyError> {
+    pub fn with(&self, approvals: u8) -> Result<Vec<Request>, PolicyError> {
         let count = (self.needs.has(Attribute::Approvals))
             .then(|| Attribute::Approvals.with(Term::new_long(approvals.into())));
         let context = self.context.iter().cloned().chain(count);
-        let context = Context::from_pairs(context).map_err(PolicyError::new)?;
-        let request = |resource: &&str| {
+        let shared = Context::from_pairs(context).map_err(PolicyError::new)?;
+        let request = |(resource, facts): &(EntityUid, Option<Term>)| {
+            let facts = facts.clone().map(|facts| Attribute::Facts.with(facts));
+            let context = match facts {
+                Some(facts) => shared.clone().merge([facts]).map_err(PolicyError::new)?,
+                None => shared.clone(),
+            };
             let (principal, action) = (self.principal.clone(), self.action.clone());
-            Request::new(principal, action, Kind::Resource.named(resource)?, context.clone(), None)
+            Request::new(principal, action, resource.clone(), context, None)
                 .map_err(PolicyError::new)
         };
-        resources.iter().map(request).collect()
+        self.resources.iter().map(request).collect()
     }
+}
+
+/// The facts of the resource that goes by this id, or else by another spelling of it.
+fn facts_of(id: &str, question: &Question<'_>) -> Result<Term, PolicyError> {
+    if !question.capability.contract.has_facts() {
+        return Term::new_record([]).map_err(PolicyError::new);
+    }
+    let find = |is_it: &dyn Fn(&str) -> bool| {
+        let is_named = |seen: &&Observation| {
+            seen.canonical.iter().chain([&seen.resource]).any(|name| is_it(name.raw()))
+        };
+        question.observations.iter().find(is_named)
+    };
+    let seen = find(&|name| name == id).or_else(|| find(&|name| fold_id(name) == fold_id(id)));
+    let seen = seen.ok_or_else(|| PolicyError::new("the call's facts are no longer stored"))?;
+    record(seen.facts.iter().map(|(name, fact)| (name.raw(), fact)), None)
 }
 
 impl Attribute {
@@ -159,38 +198,53 @@ impl Attribute {
                 Some(Term::new_set(capability.contract.data.iter().map(|it| string(it.as_str()))))
             }
             Self::Now => Some(Term::new_datetime(question.now.to_string())),
-            Self::Arguments => term(question.arguments, &Shape::of(capability.input_schema()))?,
+            Self::Local => {
+                let local = question.timezone.local(question.now);
+                let parts = [local.weekday().number_from_monday(), local.hour(), local.minute()];
+                let parts = parts.map(|part| Term::new_long(part.into()));
+                let record = Term::new_record(LOCAL.map(str::to_owned).into_iter().zip(parts));
+                Some(record.map_err(PolicyError::new)?)
+            }
+            Self::Arguments => {
+                term(question.arguments, Some(&Shape::of(capability.input_schema())))?
+            }
             Self::Amount => amount.map(|amount| Term::new_long(amount.minor)),
             Self::Currency => amount.map(|amount| string(amount.currency.code())),
             Self::WithinLimit => amount.map(|_| Term::new_bool(question.within_limit)),
-            Self::Approvals => None,
+            Self::Approvals | Self::Facts => None,
         })
     }
 }
 
-/// `None` for null, which Cedar lacks.
-fn term(value: &Value, shape: &Shape<'_>) -> Result<Option<Term>, PolicyError> {
+/// `None` for null, which Cedar lacks. With no `shape`, a number is a decimal if it is a CEL double.
+fn term(value: &Value, shape: Option<&Shape<'_>>) -> Result<Option<Term>, PolicyError> {
     Ok(Some(match value {
         Value::Null => return Ok(None),
         Value::Bool(truth) => Term::new_bool(*truth),
         Value::String(text) => Term::new_string(text.clone()),
-        Value::Number(number) => match exact(number, shape.allows("number")) {
+        Value::Number(number) => match exact(number, shape.map_or(number.is_f64(), |it| it.allows("number"))) {
             Some(term) => term,
             None => Term::new_entity_uid(Kind::InexactNumber.named(&number.to_string())?),
         },
         Value::Array(items) => {
-            let shape = shape.item();
-            let terms = items.iter().filter_map(|item| term(item, &shape).transpose());
+            let shape = shape.map(Shape::item);
+            let terms = items.iter().filter_map(|item| term(item, shape.as_ref()).transpose());
             Term::new_set(terms.collect::<Result<Vec<_>, _>>()?)
         }
-        Value::Object(members) => {
-            let mut fields = Vec::with_capacity(members.len());
-            for (key, member) in members {
-                fields.extend(term(member, &shape.member(key))?.map(|term| (key.clone(), term)));
-            }
-            Term::new_record(fields).map_err(PolicyError::new)?
-        }
+        Value::Object(members) => record(members.iter().map(|(key, it)| (&**key, it)), shape)?,
     }))
+}
+
+fn record<'a>(
+    members: impl Iterator<Item = (&'a str, &'a Value)>,
+    shape: Option<&Shape<'_>>,
+) -> Result<Term, PolicyError> {
+    let mut fields = Vec::new();
+    for (key, member) in members {
+        let shape = shape.map(|it| it.member(key));
+        fields.extend(term(member, shape.as_ref())?.map(|term| (key.to_owned(), term)));
+    }
+    Term::new_record(fields).map_err(PolicyError::new)
 }
 
 /// The type follows the schema, not the spelling, so that `5` and `5.0` meet the same rules.

@@ -9,7 +9,7 @@ use super::shape::Shape;
 use crate::model::capability::Capability;
 use crate::model::source::near_match;
 
-pub const CONTEXT: [&str; 12] = [
+pub const CONTEXT: [&str; 14] = [
     "approvals",
     "user",
     "tenant",
@@ -18,11 +18,15 @@ pub const CONTEXT: [&str; 12] = [
     "environment",
     "data",
     "now",
+    "local",
+    "facts",
     "arguments",
     "amount",
     "currency",
     "within_limit",
 ];
+
+pub const LOCAL: [&str; 3] = ["weekday", "hour", "minute"];
 
 /// What an input schema says of an argument that a policy reads.
 pub enum Argument {
@@ -61,6 +65,7 @@ pub fn describe(
 ) -> Value {
     let contract = &capability.contract;
     let string_if = |required: bool| json!({"type": "String", "required": required});
+    let local: Map<_, _> = LOCAL.map(|it| (it.to_owned(), json!({"type": "Long"}))).into_iter().collect();
     let mut context = json!({
         "approvals": {"type": "Long"},
         "user": {"type": "String"},
@@ -71,6 +76,8 @@ pub fn describe(
         "environment": {"type": "String"},
         "data": {"type": "Set", "element": {"type": "String"}},
         "now": {"type": "Extension", "name": "datetime"},
+        "local": {"type": "Record", "attributes": local},
+        "facts": {"type": "Record", "attributes": {}},
         "arguments": record(&Shape::of(capability.input_schema()), arguments),
     });
     if contract.amount.is_some() {

@@ -51,6 +51,8 @@ impl Scenario {
         });
         policies.decide(&Question {
             aliases: &[],
+            observations: &[],
+            timezone: Default::default(),
             terms: &serde_json::from_value(terms).unwrap(),
             capability: &capability(id, effect),
             environment: &Environment::production(),

@@ -11,7 +11,7 @@ use cedar_policy::{
 use miette::Diagnostic;
 
 use super::reads::Read;
-use super::schema::{Argument, CONTEXT};
+use super::schema::{Argument, CONTEXT, LOCAL};
 use super::{Entry, Policies, PolicyError, schema};
 use crate::model::capability::Capability;
 use crate::model::contract::EffectClass;
@@ -125,8 +125,18 @@ fn misread(entry: &Entry, read: &Read, capabilities: &[Capability]) -> Option<St
     if !CONTEXT.contains(&first.as_str()) {
         return Some(format!("there is no `context.{first}`{}", hint(near_match(first, CONTEXT))));
     }
+    let in_scope = capabilities.iter().filter(|it| entry.applies_to(it));
+    if let Some(part) = read.member_of("local").filter(|part| !LOCAL.contains(part)) {
+        return Some(format!("there is no `context.local.{part}`; it has {}", LOCAL.join(", ")));
+    }
+    if let Some(fact) = read.member_of("facts") {
+        let named: Vec<_> = in_scope.clone().flat_map(|it| it.contract.fact_names()).collect();
+        let hint = hint(near_match(fact, named.iter().copied()));
+        return (in_scope.count() > 0 && !named.contains(&fact))
+            .then(|| format!("no contract in its scope has the fact `{fact}`{hint}"));
+    }
     let mut hints = Vec::new();
-    for capability in capabilities.iter().filter(|it| entry.applies_to(it)) {
+    for capability in in_scope {
         match Argument::of(capability, read)? {
             Argument::Undeclared { near } => hints.push(near),
             Argument::Typed | Argument::Untyped => return None,
@@ -149,6 +159,13 @@ fn check_types(
     for (entry, reads) in policies.iter().filter(|(entry, _)| entry.applies_to(capability)) {
         let is_untyped =
             |it: &&Read| matches!(Argument::of(capability, it), Some(Argument::Untyped));
+        // A fact is whatever its expression gives, so Cedar can be told only that one is missing.
+        let is_fact = |it: &Read| {
+            capability.contract.fact_names().any(|name| Some(name) == it.member_of("facts"))
+        };
+        if reads.iter().any(is_fact) {
+            continue;
+        }
         if let Some(read) = reads.iter().find(is_untyped) {
             let path = read.path.join(".");
             let message = format!("its types were not checked: `context.{path}` has no one type");

@@ -75,6 +75,18 @@ impl Keyed {
         }
         seen.iter().map(|seen| self.read(Scope::on(facts, seen), &convert)).collect()
     }
+
+    /// The one value that all the resources give.
+    pub fn read_common<T: PartialEq>(
+        &self,
+        facts: Variables<'_>,
+        seen: &[Resource],
+        convert: impl Fn(Value) -> Result<T, ExpressionError>,
+    ) -> Evaluated<T> {
+        let mut values = self.read_each(facts, seen, convert)?;
+        let common = values.pop().filter(|last| values.iter().all(|it| it == last));
+        common.ok_or_else(|| self.error(ExpressionError::new("differs between the resources")))
+    }
 }
 
 /// An empty list is refused: with nothing to check, every check would pass.

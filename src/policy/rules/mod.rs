@@ -1,5 +1,6 @@
 //! A contract's expressions, compiled, and what each of them makes of a call.
 
+mod amount;
 mod keyed;
 #[cfg(test)]
 mod tests;
@@ -8,12 +9,13 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use self::keyed::{Keyed, Scope, as_currency, as_decimal, as_id, as_truth, each};
+use self::amount::AmountRules;
+use self::keyed::{Keyed, Scope, as_currency, as_id, as_truth, each};
 use super::cel::{Bindings, Expression, ExpressionError, unexpected};
 use crate::model::contract::{Cel, Contract, EffectClass};
 use crate::model::ids::Tenant;
 use crate::model::limits::Limits;
-use crate::model::money::{Money, Unit};
+use crate::model::money::Money;
 use crate::model::problem::Problem;
 use crate::model::source::{FileError, Source};
 use crate::model::text::Text;
@@ -75,13 +77,6 @@ impl RuleError {
 const ERROR: &[&str] = &["text", "result"];
 
 type Evaluated<T> = Result<T, RuleError>;
-
-#[derive(Debug)]
-struct AmountRules {
-    value: Keyed,
-    unit: Unit,
-    currency: Keyed,
-}
 
 #[derive(Debug)]
 pub struct Rules {
@@ -159,6 +154,7 @@ impl Rules {
                 value: compile("amount.value", &amount.value, &observed)?,
                 unit: amount.unit,
                 currency: compile("amount.currency", &amount.currency, &observed)?,
+                decimals: optional("amount.decimals", amount.decimals.as_ref(), &observed)?,
             });
         }
         match rules.mistake() {
@@ -189,7 +185,7 @@ impl Rules {
             .flatten()
             .chain(self.facts.iter().map(|(_, fact)| fact))
             .chain(self.requires.iter().map(|(that, _)| that))
-            .chain(self.amount.iter().flat_map(|amount| [&amount.value, &amount.currency]))
+            .chain(self.amount.iter().flat_map(AmountRules::all))
             .map(|rule| (rule.key.as_str(), &rule.expression))
     }
 
@@ -285,19 +281,8 @@ impl Rules {
 
     /// A value that reads `id` or `resource` is taken for each resource, and summed.
     pub fn amount(&self, facts: Variables<'_>, seen: &[Resource]) -> Evaluated<Option<Amounts>> {
-        let Some(AmountRules { value, unit, currency }) = &self.amount else { return Ok(None) };
-        let currencies = currency.read_each(facts, seen, as_currency)?;
-        let Some(&code) = currencies.first().filter(|code| currencies.iter().all(|it| it == *code))
-        else {
-            return Err(currency.error(ExpressionError::new("differs between the resources")));
-        };
-        let as_money =
-            |part| Money::new(as_decimal(&part)?, *unit, code).map_err(ExpressionError::new);
-        let parts = value.read_each(facts, seen, |parts| each(parts, as_money))?;
-        let minor = parts.iter().flatten().try_fold(0_i64, |sum, part| sum.checked_add(part.minor));
-        let minor =
-            minor.ok_or_else(|| value.error(ExpressionError::new("the sum is too large")))?;
-        Ok(Some(Amounts { total: Money { minor, currency: code } }))
+        let total = self.amount.as_ref().map(|rules| rules.total(facts, seen)).transpose()?;
+        Ok(total.map(|total| Amounts { total }))
     }
 
     /// The message of the first `require` that does not hold for every resource.

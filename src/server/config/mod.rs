@@ -21,7 +21,7 @@ use crate::model::limits::Limits;
 use crate::model::retention::Retention;
 use crate::model::secret::Secret;
 use crate::model::source::{FileError, Source};
-use crate::model::time::Span;
+use crate::model::time::{Span, Zone};
 use crate::providers::settings::{ProviderSettings, ProviderTable, Template, parse_origin};
 use crate::store::Location;
 
@@ -36,6 +36,7 @@ const DEEPEST_NESTING: usize = 120;
 struct File {
     listen: Option<Template>,
     environment: Option<Environment>,
+    timezone: Zone,
     database: Option<Template>,
     hold_for: Option<Span>,
     public_url: Option<Template>,
@@ -53,6 +54,7 @@ struct File {
 pub struct Config {
     pub listen: SocketAddr,
     pub environment: Environment,
+    pub timezone: Zone,
     pub database: Location,
     pub hold_for: Span,
     /// Where other machines reach the server. It ends in a slash.
@@ -118,6 +120,7 @@ impl Config {
             sso: file.sso,
             listen,
             environment: file.environment.unwrap_or_else(Environment::production),
+            timezone: file.timezone,
             database,
             hold_for: file.hold_for.unwrap_or(HOLD_FOR),
             limits: file.limits,
