@@ -1,6 +1,6 @@
 //! Admitting a provider's tools as one batch.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -87,6 +87,8 @@ pub struct Adopted {
     pub number: u32,
     pub pin: Pin,
     pub observer_pin: Option<PinDigests>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub lookup_pins: BTreeMap<Text, PinDigests>,
 }
 
 keywords! {

@@ -1,5 +1,7 @@
 //! Reviewing drift.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -24,6 +26,8 @@ pub struct DriftDetail {
     /// In the tool's definition.
     pub changes: Vec<Change>,
     pub observer_changes: Vec<Change>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub lookup_changes: BTreeMap<Text, Vec<Change>>,
     /// In the identity of the tool's provider, and of the observer's.
     pub identity_changes: Vec<Change>,
     /// In the definition that was seen. Accepting a high one takes a waiver.

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use serde_json::Value;
 
+use crate::model::contract::ObserverPins;
 use super::Authority;
 use crate::identity::sso::AgentRefusal;
 use crate::model::capability::{Capability, Epoch, Lifecycle, PinDigests};
@@ -56,7 +57,7 @@ pub struct ActiveVersion {
 struct Fixed {
     definition: Arc<Value>,
     pin: PinDigests,
-    observer_pin: Option<PinDigests>,
+    observer_pins: ObserverPins<PinDigests>,
     compiled: OnceLock<Result<Compiled, Text>>,
 }
 
@@ -74,7 +75,7 @@ impl ActiveVersion {
         let fixed = Fixed {
             definition: Arc::new(definition),
             pin: capability.pin.digests(),
-            observer_pin: capability.observer_pin.as_ref().map(|pin| pin.digests()),
+            observer_pins: capability.observer_pins().digests(),
             compiled: OnceLock::new(),
         };
         Self::with(capability, Arc::new(fixed))
@@ -94,8 +95,16 @@ impl ActiveVersion {
         &self.fixed.definition
     }
 
-    pub fn pins(&self) -> (PinDigests, Option<PinDigests>) {
-        (self.fixed.pin, self.fixed.observer_pin)
+    pub fn pins(&self) -> (PinDigests, &ObserverPins<PinDigests>) {
+        (self.fixed.pin, &self.fixed.observer_pins)
+    }
+
+    /// Whether all that shows the effect is read from the very provider that reports it.
+    pub fn is_self_reported(&self) -> bool {
+        let contract = self.contract();
+        let is_witness = |slot| self.compiled().is_ok_and(|it| it.rules.expect_reads(slot));
+        contract.verify.is_some()
+            && !contract.observers().any(|(slot, it)| it.provider != contract.provider && is_witness(slot))
     }
 
     /// Compiled at first use, so that start-up does not wait for a thousand schemas.

@@ -10,7 +10,7 @@ use crate::model::review::Change;
 pub struct DriftCard {
     pub detail: DriftDetail,
     /// Each with whose it is, the gravest first.
-    changes: Vec<(&'static str, Change, Diff)>,
+    changes: Vec<(String, Change, Diff)>,
 }
 
 impl DriftCard {
@@ -20,9 +20,12 @@ impl DriftCard {
             ("", &detail.changes),
             ("observer ", &detail.observer_changes),
         ];
-        let all = all.into_iter().flat_map(|(whose, changes)| {
+        let lookups = detail.lookup_changes.iter();
+        let lookups = lookups.map(|(name, changes)| (format!("look-up {name} "), changes));
+        let all = all.map(|(whose, changes)| (whose.to_owned(), changes));
+        let all = all.into_iter().chain(lookups).flat_map(|(whose, changes)| {
             changes.iter().map(move |it| {
-                (whose, it.clone(), Diff::of(it.before.as_ref(), it.after.as_ref(), unchanged))
+                (whose.clone(), it.clone(), Diff::of(it.before.as_ref(), it.after.as_ref(), unchanged))
             })
         });
         let mut changes: Vec<_> = all.collect();

@@ -1,5 +1,6 @@
 //! A capability version: its contract, its receipt and the tool that it pins.
 
+use crate::model::contract::Slot;
 use super::reader::Reader;
 use super::text::{counted, joined, sparkline};
 use super::{Doc, Line, Tone, call, definition, findings};
@@ -74,9 +75,10 @@ fn texts(version: &Capability, doc: &mut Doc, reader: &Reader) {
     doc.quote(version.contract_text.raw(), Tone::Plain);
     doc.heading("Pinned provider", "a name that it reports proves nothing");
     identity(&version.pin.identity, doc);
-    if let Some(observer) = version.observer_pin.as_ref().filter(|pin| !pin.definition.is_null()) {
-        doc.heading("Pinned observer", "the tool that Sayso reads the resource with");
-        doc.value(&observer.definition, Tone::Plain);
+    for (slot, pin) in version.observer_pins().iter().filter(|it| !it.1.definition.is_null()) {
+        let what = if slot == Slot::Resource { "the resource" } else { "it" };
+        doc.heading(&format!("Pinned {slot}"), format!("the tool that Sayso reads {what} with"));
+        doc.value(&pin.definition, Tone::Plain);
     }
     doc.gap();
     let proposed =

@@ -47,11 +47,12 @@ impl Capabilities {
         let snapshot = self.authority.snapshot().await?;
         let is_current = |it: &Receipt| it.passed && it.policy == snapshot.policy_digest;
         // What else has been admitted since the receipt bears on which tools may be observers.
-        let observer = version.contract.observer().zip(version.observer_pin.as_ref());
+        let is_unfit = |(slot, observer)| {
+            let pin = version.pin_of(slot);
+            pin.and_then(|pin| self.qualifier.unfit_observer(&snapshot, observer, pin)).is_some()
+        };
         let current = version.receipt.as_ref().is_some_and(is_current)
-            && observer
-                .and_then(|(it, pin)| self.qualifier.unfit_observer(&snapshot, it, pin))
-                .is_none()
+            && !version.contract.observers().any(is_unfit)
             && used_as_observer(&snapshot, &version.contract).is_none();
         if current && version.state.is_candidate() {
             self.comparer.check_still_served(version).await?;

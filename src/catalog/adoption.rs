@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use wildmatch::WildMatch;
 
+use crate::model::contract::ObserverPins;
 use super::Capabilities;
 use super::admission::{admit_in, attach_receipt};
 use super::drafting::Template;
@@ -75,9 +76,9 @@ impl Capabilities {
             None => Template::empty(&adopt.provider),
         };
         let (upstream, inventory) = self.comparer.inventory(&adopt.provider).await?;
-        let observer_pin = match (&template.observer, &adopt.template) {
-            (Some(observer), Some(source)) => Some(self.pin_observer(observer, source).await?),
-            _ => None,
+        let observers = match (&template.sample, &adopt.template) {
+            (Some(sample), Some(source)) => self.pin_observers(sample, source).await?,
+            _ => ObserverPins::default(),
         };
         let chosen = choose(&inventory.tools, adopt)?;
         // Read after the listing, which has suspended whatever has drifted.
@@ -99,7 +100,7 @@ impl Capabilities {
                 let source = Source::new("", template.draft(tool, &listed.definition).raw());
                 let contract =
                     Contract::parse(&source).map_err(|it| (Omission::Unbound, it.cause))?;
-                let pins = (inventory.pin(Some(tool)), observer_pin.clone());
+                let pins = (inventory.pin(Some(tool)), observers.clone());
                 let version = self.candidate(me, contract, &source, &upstream, pins);
                 known.number(version.map_err(|it| (Omission::Invalid, it.cause))?)
             };
@@ -133,8 +134,8 @@ impl Capabilities {
             }
             _ => {
                 // The plan's own listing vouches for this provider, and for no other.
-                let elsewhere =
-                    version.observer_pin.is_some() && !version.contract.is_self_reported();
+                let contract = &version.contract;
+                let elsewhere = contract.observers().any(|(_, it)| it.provider != contract.provider);
                 let not_served = match elsewhere && version.admission.is_some() {
                     true => self.comparer.check_still_served(&version).await.err(),
                     false => None,
@@ -255,6 +256,7 @@ impl Plan {
             environments: version.contract.environments,
             number: version.number,
             observer_pin: version.observer_pin.as_ref().map(Pin::digests),
+ lookup_pins: (version.lookup_pins.iter()).map(|(name, pin)| (name.clone(), pin.digests())).collect(),
             pin: version.pin,
         };
         Adoption {

@@ -4,7 +4,7 @@
 use serde_json::Value;
 use toml_edit::{DocumentMut, Item, value};
 
-use crate::model::contract::{Contract, EffectClass, Observer};
+use crate::model::contract::{Contract, EffectClass};
 use crate::model::ids::ProviderName;
 use crate::model::problem::Outcome;
 use crate::model::source::{FileError, Source};
@@ -17,12 +17,13 @@ const TOOL: &str = "{tool}";
 pub struct Template<'a> {
     provider: &'a ProviderName,
     document: DocumentMut,
-    pub observer: Option<Observer>,
+    /// The template filled in for some tool. Its observers are those of every draft.
+    pub sample: Option<Contract>,
 }
 
 impl<'a> Template<'a> {
     pub fn empty(provider: &'a ProviderName) -> Self {
-        Self { provider, document: DocumentMut::new(), observer: None }
+        Self { provider, document: DocumentMut::new(), sample: None }
     }
 
     /// Refuses a mistake that would spoil every draft, once and with the template's own line.
@@ -46,7 +47,7 @@ impl<'a> Template<'a> {
         if text("provider").is_some_and(|named| named != provider.as_str()) {
             return Err(source.error_in("provider", format!("is not {provider}")).into());
         }
-        let template = Self { provider, document, observer: None };
+        let template = Self { provider, document, sample: None };
         let (head, body) = template.parts("tool", EffectClass::Write);
         let sample = Source::new(source.file.raw(), &format!("{head}{body}"));
         let contract = Contract::parse(&sample).map_err(|error| FileError {
@@ -54,7 +55,7 @@ impl<'a> Template<'a> {
             ..error
         })?;
         Rules::compile(&contract, source)?;
-        Ok(Self { observer: contract.observer().cloned(), ..template })
+        Ok(Self { sample: Some(contract), ..template })
     }
 
     pub fn draft(&self, tool: &Text, definition: &Value) -> Text {

@@ -5,7 +5,7 @@ use crate::api::CapabilityDetail;
 use crate::authority::halt;
 use crate::ledger::Event;
 use crate::model::capability::{Capability, Lifecycle, Pin};
-use crate::model::contract::{Contract, Observer};
+use crate::model::contract::{Contract, Observer, ObserverPins};
 use crate::model::digest::Digest;
 use crate::model::problem::{Outcome, Problem, ProblemCode};
 use crate::model::source::{FileError, Source, near_match};
@@ -35,15 +35,23 @@ impl Capabilities {
             .map_err(|it| at(source, "provider", it))?;
         let pin =
             pin_tool(&active, Some(&contract.tool)).map_err(|it| source.error_in("tool", it))?;
-        let observer_pin = match contract.observer() {
-            Some(observer) => Some(self.pin_observer(observer, source).await?),
-            None => None,
-        };
-        Ok(self.candidate(me, contract, source, &upstream, (pin, observer_pin))?)
+        let observers = self.pin_observers(&contract, source).await?;
+        Ok(self.candidate(me, contract, source, &upstream, (pin, observers))?)
     }
 
-    pub(super) async fn pin_observer(&self, observer: &Observer, source: &Source) -> Outcome<Pin> {
-        let key = "resource.observer";
+    pub(super) async fn pin_observers(
+        &self,
+        contract: &Contract,
+        source: &Source,
+    ) -> Outcome<ObserverPins<Pin>> {
+        let mut pins = ObserverPins::default();
+        for (slot, observer) in contract.observers() {
+            pins.set(slot, self.pin_observer(&slot.key(), observer, source).await?);
+        }
+        Ok(pins)
+    }
+
+    async fn pin_observer(&self, key: &str, observer: &Observer, source: &Source) -> Outcome<Pin> {
         let offered =
             self.comparer.observer_inventory(observer).await.map_err(|it| at(source, key, it))?;
         let pin =
@@ -61,7 +69,7 @@ impl Capabilities {
         mut contract: Contract,
         source: &Source,
         upstream: &Upstream,
-        (pin, observer_pin): (Pin, Option<Pin>),
+        (pin, observers): (Pin, ObserverPins<Pin>),
     ) -> Result<Capability, FileError> {
         if contract.environments.is_empty() {
             contract.environments.insert(self.instance.environment.clone());
@@ -81,7 +89,8 @@ impl Capabilities {
             contract,
             contract_text: source.text.as_str().into(),
             pin,
-            observer_pin,
+            observer_pin: observers.resource,
+ lookup_pins: observers.lookups,
             proposed_by: me.id.clone(),
             proposed_at: self.store.now(),
             receipt: None,
@@ -139,13 +148,14 @@ pub(super) async fn propose_in(
     }
     draft.number = number;
     draft.digest = draft.version_digest();
+    let observers = draft.observer_pins().digests();
     let event = Event::CapabilityProposed {
         version: draft.digest,
         number,
         name: draft.name.clone(),
         contract_digest: draft.contract_digest(),
         tool: draft.pin.digests(),
-        observer: draft.observer_pin.as_ref().map(Pin::digests),
+        observer: observers.resource, lookups: observers.lookups,
         contract: draft.contract_text.clone(),
     };
     tx.record(me, &draft.id, event);

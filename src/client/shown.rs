@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use crate::model::contract::ObserverPins;
 use super::{Error, Result};
 use crate::api::{
     Adopted, Adoption, Amendment, CallDetail, DraftTerms, DriftBatch, DriftDetail, NewDelegation,
@@ -88,7 +89,8 @@ pub fn capability(version: &Capability) -> Result<()> {
 pub fn adoption(plan: &Adoption) -> Result<()> {
     let is_whole = |it: &Adopted| {
         contract_in(&it.contract_text, &it.environments).is_some_and(|contract| {
-            let digest = version_digest(it.number, &it.name, &contract, &it.pin, it.observer_pin);
+            let observers = ObserverPins { resource: it.observer_pin, lookups: it.lookup_pins.clone() };
+ let digest = version_digest(it.number, &it.name, &contract, &it.pin, &observers);
             let description = it.pin.definition["description"].as_str().unwrap_or_default();
             (digest, description) == (it.digest, it.description.raw())
                 && (&contract.id, &contract.tool) == (&it.id, &it.tool)
@@ -102,7 +104,7 @@ pub fn adoption(plan: &Adoption) -> Result<()> {
 }
 
 fn drift_item(item: &Drift) -> Result<()> {
-    let digest = Drift::digest_of(item.version, &item.seen, item.seen_observer.as_ref());
+    let digest = Drift::digest_of(item.version, &item.seen, &item.seen_observers());
     require(digest == item.digest, "changed tool does not have the digest that it names")
 }
 
@@ -114,12 +116,13 @@ pub fn drift(detail: DriftDetail, pinned: &Capability) -> Result<DriftDetail> {
         (pinned.digest, &pinned.id) == (item.version, &item.capability),
         "version is not the one that drifted",
     )?;
-    let changes = Changes::between(pinned, &item.seen, item.seen_observer.as_ref());
+    let changes = Changes::between(pinned, &item.seen, &item.seen_observers());
     Ok(DriftDetail {
         pinned: pinned.pin.clone(),
         pinned_observer: pinned.observer_pin.clone(),
         changes: changes.tool,
         observer_changes: changes.observer,
+        lookup_changes: changes.lookups,
         identity_changes: changes.identity,
         ..detail
     })

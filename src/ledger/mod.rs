@@ -20,6 +20,8 @@ pub use bundle::Bundle;
 pub use chain::Trust;
 pub use checkpoint::{Checkpoint, Mark};
 pub use entry::{LedgerEntry, LedgerFilter};
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 pub use verification::{Check, Fault, Verification};
@@ -226,11 +228,13 @@ events! {
     CapabilityProposed = "capability.proposed" {
         version: Digest,
         number: u32,
-        /// With the three digests that follow, it lets anybody work out `version`.
+        /// With the digests that follow, it lets anybody work out `version`.
         name: Text,
         contract_digest: Digest,
         tool: PinDigests,
         observer: Option<PinDigests>,
+        #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+        lookups: BTreeMap<Text, PinDigests>,
         contract: Text,
     },
     CapabilityQualified = "capability.qualified" { receipt: Receipt },

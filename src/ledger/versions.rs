@@ -1,5 +1,6 @@
 //! Capability versions, and the tie between each and the signature that admitted it.
 
+use std::collections::BTreeMap;
 use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
@@ -29,6 +30,8 @@ pub(super) struct Proposal {
     contract_digest: Digest,
     tool: PinDigests,
     observer: Option<PinDigests>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    lookups: BTreeMap<String, PinDigests>,
 }
 
 struct Version {
@@ -65,9 +68,12 @@ impl Versions {
         let old = self.drifted.get(&digest).and_then(|old| self.all.get(old));
         let old = old.map(|it| (it.proposal.version, it.proposal.contract_digest));
         let follows = |new: &&mut Version| {
-            let Proposal { tool, observer, contract_digest, .. } = &new.proposal;
+            let Proposal { tool, observer, lookups, contract_digest, .. } = &new.proposal;
             old.is_some_and(|(old, contract)| {
-                let parts = json!({"version": old, "tool": tool, "observer": observer});
+                let mut parts = json!({"version": old, "tool": tool, "observer": observer});
+                if !lookups.is_empty() {
+                    parts["lookups"] = json!(lookups);
+                }
                 contract == *contract_digest && Digest::of_json(Domain::Drift, &parts) == digest
             })
         };

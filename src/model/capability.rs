@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use utoipa::ToSchema;
 
-use super::contract::{Contract, Expectation};
+use super::contract::{Contract, Expectation, ObserverPins, Slot};
 use super::digest::{Digest, Domain};
 use super::ids::{CapabilityId, UserName};
 use super::problem::Outcome;
@@ -89,6 +89,25 @@ pub struct PinDigests {
     pub definition: Digest,
 }
 
+impl ObserverPins<Pin> {
+    pub fn digests(&self) -> ObserverPins<PinDigests> {
+        let mut digests = ObserverPins::default();
+        self.iter().for_each(|(slot, pin)| digests.set(slot, pin.digests()));
+        digests
+    }
+}
+
+impl ObserverPins<PinDigests> {
+    /// Completes the parts of a digest. Stored digests have no `lookups` where there are none.
+    pub fn added_to(&self, mut parts: Value) -> Value {
+        parts["observer"] = json!(self.resource);
+        if !self.lookups.is_empty() {
+            parts["lookups"] = json!(self.lookups);
+        }
+        parts
+    }
+}
+
 /// One immutable version of a capability, and what has become of it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Capability {
@@ -104,6 +123,8 @@ pub struct Capability {
     pub contract_text: Text,
     pub pin: Pin,
     pub observer_pin: Option<Pin>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub lookup_pins: BTreeMap<Text, Pin>,
     pub proposed_by: UserName,
     pub proposed_at: Timestamp,
     pub receipt: Option<Receipt>,
@@ -121,22 +142,32 @@ pub fn version_digest(
     name: &Text,
     contract: &Contract,
     tool: &Pin,
-    observer: Option<PinDigests>,
+    observers: &ObserverPins<PinDigests>,
 ) -> Digest {
     let parts = json!({
         "number": number,
         "name": name,
         "contract": Digest::of(Domain::Contract, contract),
         "tool": tool.digests(),
-        "observer": observer,
     });
-    Digest::of_json(Domain::Version, &parts)
+    Digest::of_json(Domain::Version, &observers.added_to(parts))
 }
 
 impl Capability {
     pub fn version_digest(&self) -> Digest {
-        let observer = self.observer_pin.as_ref().map(Pin::digests);
-        version_digest(self.number, &self.name, &self.contract, &self.pin, observer)
+        let observers = self.observer_pins().digests();
+        version_digest(self.number, &self.name, &self.contract, &self.pin, &observers)
+    }
+
+    pub fn observer_pins(&self) -> ObserverPins<Pin> {
+        ObserverPins { resource: self.observer_pin.clone(), lookups: self.lookup_pins.clone() }
+    }
+
+    pub fn pin_of(&self, slot: Slot<'_>) -> Option<&Pin> {
+        match slot {
+            Slot::Resource => self.observer_pin.as_ref(),
+            Slot::Lookup(name) => self.lookup_pins.get(name),
+        }
     }
 
     pub fn contract_digest(&self) -> Digest {

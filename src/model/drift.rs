@@ -1,8 +1,11 @@
 //! A provider that no longer serves what was pinned.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::contract::ObserverPins;
 use super::capability::Pin;
 use super::digest::{Digest, Domain};
 use super::ids::{CallId, CapabilityId, DriftId, GrantId, ProviderName};
@@ -65,14 +68,18 @@ pub struct Drift {
     pub seen_at: Timestamp,
     pub seen: Pin,
     pub seen_observer: Option<Pin>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub seen_lookups: BTreeMap<Text, Pin>,
     pub decision: Option<Remark>,
 }
 
 impl Drift {
-    pub fn digest_of(version: Digest, seen: &Pin, seen_observer: Option<&Pin>) -> Digest {
-        let observer = seen_observer.map(Pin::digests);
-        let parts =
-            serde_json::json!({"version": version, "tool": seen.digests(), "observer": observer});
-        Digest::of_json(Domain::Drift, &parts)
+    pub fn digest_of(version: Digest, seen: &Pin, observers: &ObserverPins<Pin>) -> Digest {
+        let parts = serde_json::json!({"version": version, "tool": seen.digests()});
+        Digest::of_json(Domain::Drift, &observers.digests().added_to(parts))
+    }
+
+    pub fn seen_observers(&self) -> ObserverPins<Pin> {
+        ObserverPins { resource: self.seen_observer.clone(), lookups: self.seen_lookups.clone() }
     }
 }

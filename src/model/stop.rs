@@ -61,7 +61,7 @@ impl StopScope {
             // A stopped provider is sent nothing, not even an observer's read.
             Self::Provider(name) => {
                 contract.provider == *name
-                    || contract.observer().is_some_and(|it| it.provider == *name)
+                    || contract.observers().any(|(_, it)| it.provider == *name)
             }
             Self::Writes => contract.effect != EffectClass::Read,
             Self::Agent(_) | Self::User(_) | Self::Tenant(_) | Self::All => true,

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use crate::model::contract::ObserverPins;
 use super::{drifted, find, gone_back, obstacles, successor};
 use crate::api::{
     AcceptDrift, AcceptDriftBatch, AcceptedDrift, CapabilitySummary, DriftBatch, DriftLeftOut,
@@ -50,20 +51,23 @@ impl Listings {
         listed
     }
 
-    /// The tool and its observer, as they are served now.
+    /// The tool and its observers, as they are served now.
     async fn pins(
         &mut self,
         comparer: &Comparer,
         version: &Capability,
-    ) -> Outcome<(Pin, Option<Pin>)> {
+    ) -> Outcome<(Pin, ObserverPins<Pin>)> {
         let contract = &version.contract;
         let tool = self.of(comparer, &contract.provider).await?.pin(Some(&contract.tool));
-        let Some(observer) = contract.observer() else { return Ok((tool, None)) };
-        let inventory = match observer.tool {
-            Some(_) => self.of(comparer, &observer.provider).await?,
-            None => comparer.observer_inventory(observer).await?,
-        };
-        Ok((tool, Some(inventory.pin(observer.tool.as_ref()))))
+        let mut observers = ObserverPins::default();
+        for (slot, observer) in contract.observers() {
+            let inventory = match observer.tool {
+                Some(_) => self.of(comparer, &observer.provider).await?,
+                None => comparer.observer_inventory(observer).await?,
+            };
+            observers.set(slot, inventory.pin(observer.tool.as_ref()));
+        }
+        Ok((tool, observers))
     }
 }
 
@@ -204,14 +208,14 @@ impl Capabilities {
             return Ok(Err(obstacle));
         }
         let offered = match listings.pins(&self.comparer, &version).await {
-            Ok((tool, observer)) => (tool.digests(), observer.as_ref().map(Pin::digests)),
+            Ok((tool, observers)) => (tool.digests(), observers.digests()),
             Err(problem) if problem.code == ProblemCode::Unavailable => return Err(problem),
             Err(problem) => return Ok(Err(problem.message)),
         };
-        if offered == (version.pin.digests(), version.observer_pin.as_ref().map(Pin::digests)) {
+        if offered == (version.pin.digests(), version.observer_pins().digests()) {
             return Ok(Err(gone_back(&version)));
         }
-        if offered != next.pins() {
+        if (offered.0, &offered.1) != next.pins() {
             let replica = item.replica.raw();
             return Ok(Err(format!("the provider no longer serves what {replica} saw").into()));
         }

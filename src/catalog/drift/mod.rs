@@ -40,7 +40,7 @@ impl Capabilities {
             impact = self.authority.impact(me, Target::Capability(version.id.clone())).await?;
             obstacles.extend(self.has_gone_back(&drift, &version).then(|| gone_back(&version)));
         }
-        let changes = Changes::between(&version, &drift.seen, drift.seen_observer.as_ref());
+        let changes = Changes::between(&version, &drift.seen, &drift.seen_observers());
         Ok(DriftDetail {
             readers: reach::readers(&version, &self.authority.snapshot().await?.policies, &changes),
             findings: scan_definition(&drift.seen.definition),
@@ -49,6 +49,7 @@ impl Capabilities {
             pinned_observer: version.observer_pin,
             changes: changes.tool,
             observer_changes: changes.observer,
+            lookup_changes: changes.lookups,
             identity_changes: changes.identity,
             recent_calls,
             impact,
@@ -89,12 +90,12 @@ impl Capabilities {
             last.is_some_and(|it| it.inventory.digests(Some(tool)) == pin.digests())
         };
         let contract = &version.contract;
-        let observer = contract.observer().and_then(|it| Some((&it.provider, it.tool.as_ref()?)));
+        let seen = item.seen_observers();
         serves(&contract.provider, &contract.tool, &version.pin)
-            && match observer.zip(version.observer_pin.as_ref()) {
-                Some(((provider, tool), pin)) => serves(provider, tool, pin),
-                None => item.seen_observer == version.observer_pin,
-            }
+            && contract.observers().all(|(slot, it)| match (&it.tool, version.pin_of(slot)) {
+                (Some(tool), Some(pin)) => serves(&it.provider, tool, pin),
+                (_, pin) => seen.get(slot) == pin,
+            })
     }
 }
 
@@ -123,6 +124,7 @@ fn successor(me: &User, version: &Capability, item: &Drift) -> Capability {
         state: Lifecycle::Proposed,
         pin: item.seen.clone(),
         observer_pin: item.seen_observer.clone(),
+        lookup_pins: item.seen_lookups.clone(),
         proposed_by: me.id.clone(),
         receipt: None,
         admission: None,
@@ -147,14 +149,15 @@ async fn obstacles(
     if version.state == Lifecycle::Retired {
         return Ok(vec!["the version that drifted is retired".into()]);
     }
-    let observes_by_tool = version.contract.observer().is_some_and(|it| it.tool.is_some());
-    let observer = item.seen_observer.as_ref().filter(|_| observes_by_tool);
+    let seen = item.seen_observers();
+    let by_tool = version.contract.observers().filter(|(_, it)| it.tool.is_some());
+    let observers = by_tool.filter_map(|(slot, _)| Some((slot.to_string(), seen.get(slot)?)));
     let mut obstacles = vec![];
-    for (what, pin) in [("tool", Some(&item.seen)), ("observer", observer)] {
-        obstacles.extend(pin.and_then(|pin| match &pin.definition {
+    for (what, pin) in [("tool".to_owned(), &item.seen)].into_iter().chain(observers) {
+        obstacles.extend(match &pin.definition {
             gone if gone.is_null() => Some(format!("the provider no longer lists the {what}")),
-            listed => Some(format!("the {what} is invalid: {}", flaw_in(listed)?.raw())),
-        }));
+            listed => flaw_in(listed).map(|it| format!("the {what} is invalid: {}", it.raw())),
+        });
     }
     if obstacles.is_empty()
         && let Ok(compiled) = next.compiled()

@@ -1,5 +1,6 @@
 //! What a changed definition does to the contract, the policy and the calls that agents make.
 
+use crate::model::contract::Slot;
 use crate::api::{Reader, ReaderKind, RecentCalls};
 use crate::authority::ActiveVersion;
 use crate::model::call::Part;
@@ -24,6 +25,10 @@ pub fn readers(version: &Capability, policies: &Policies, changes: &Changes) -> 
         Some((variable, members)) => match (variable.as_str(), members) {
             ("arguments", _) => touches(&changes.tool, INPUT, members),
             ("resource" | "before" | "after", _) => touches(&changes.observer, OUTPUT, members),
+            ("lookups" | "lookups_after", [name, rest @ ..]) => {
+                let name = name.as_str().into();
+                touches(changes.of_observer(Slot::Lookup(&name)), OUTPUT, rest)
+            }
             ("result", [first, rest @ ..]) if first == "structuredContent" => {
                 touches(&changes.tool, OUTPUT, rest)
             }
@@ -37,8 +42,10 @@ pub fn readers(version: &Capability, policies: &Policies, changes: &Changes) -> 
     let pinned = ActiveVersion::new(version.clone());
     for (key, expression) in pinned.compiled().iter().flat_map(|it| it.rules.expressions()) {
         let mut reads: Vec<_> = expression.paths().iter().filter(is_changed).map(dotted).collect();
-        if key == "resource.observer.arguments" && touches(&changes.observer, INPUT, &[]) {
-            reads.push("the observer's input".into());
+        for (slot, _) in version.contract.observers() {
+            if key == slot.key() + ".arguments" && touches(changes.of_observer(slot), INPUT, &[]) {
+                reads.push(format!("the {slot}'s input").into());
+            }
         }
         readers.push(Reader { kind: ReaderKind::Contract, name: key.into(), reads });
     }

@@ -1,5 +1,6 @@
 //! How what a provider serves differs from what a version pinned.
 
+use crate::model::contract::ObserverPins;
 use crate::model::capability::{Capability, Pin};
 use crate::model::drift::{ChangeClass, DriftCause};
 use crate::model::review::Change;
@@ -15,8 +16,8 @@ pub struct Departure {
 
 impl Departure {
     /// `None` if what is seen is what was pinned.
-    pub fn of(version: &Capability, seen: &Pin, seen_observer: Option<&Pin>) -> Option<Self> {
-        let Changes { identity, tool, observer } = Changes::between(version, seen, seen_observer);
+    pub fn of(version: &Capability, seen: &Pin, observers: &ObserverPins<Pin>) -> Option<Self> {
+        let changes = Changes::between(version, seen, observers);
         let definition = |cause, changes: &[Change], seen: &Pin| {
             let mut side = Self::gravest(cause, changes)?;
             if seen.definition.is_null() {
@@ -25,19 +26,20 @@ impl Departure {
                 side.class = side.class.max(ChangeClass::Reshapes);
                 side.summary = format!("the tool is invalid: {}", flaw.raw()).into();
             }
-            if cause == DriftCause::Observer {
-                side.summary = format!("observer: {}", side.summary.raw()).into();
-            }
             Some(side)
         };
-        let sides = [
-            seen_observer.and_then(|seen| definition(DriftCause::Observer, &observer, seen)),
-            definition(DriftCause::Definition, &tool, seen),
-            Self::gravest(DriftCause::Identity, &identity),
+        let of_observers = observers.iter().map(|(slot, seen)| {
+            let side = definition(DriftCause::Observer, changes.of_observer(slot), seen)?;
+            Some(Self { summary: format!("{slot}: {}", side.summary.raw()).into(), ..side })
+        });
+        let own = [
+            definition(DriftCause::Definition, &changes.tool, seen),
+            Self::gravest(DriftCause::Identity, &changes.identity),
         ];
-        let cause = sides.iter().flatten().map(|side| side.cause).max()?;
-        let gravest = sides.into_iter().flatten().max_by_key(|side| side.class)?;
-        let summary = match identity.len() + tool.len() + observer.len() - 1 {
+        let sides: Vec<_> = of_observers.chain(own).flatten().collect();
+        let cause = sides.iter().map(|side| side.cause).max()?;
+        let gravest = sides.into_iter().max_by_key(|side| side.class)?;
+        let summary = match changes.count() - 1 {
             0 => gravest.summary,
             more => format!("{} (and {more} more)", gravest.summary.raw()).into(),
         };

@@ -33,21 +33,20 @@ pub async fn record(
         Some(item) => item.seen.clone(),
         None => version.pin.clone(),
     };
-    let seen_observer = match (contract.observer(), open) {
-        (Some(it), _) if it.provider == *provider && inventory.speaks_for(it) => {
-            Some(inventory.pin(it.tool.as_ref()))
+    let mut observers = open.map_or_else(|| version.observer_pins(), Drift::seen_observers);
+    for (slot, observer) in contract.observers() {
+        if observer.provider == *provider && inventory.speaks_for(observer) {
+            observers.set(slot, inventory.pin(observer.tool.as_ref()));
         }
-        (_, Some(item)) => item.seen_observer.clone(),
-        (_, None) => version.observer_pin.clone(),
-    };
-    let digest = Drift::digest_of(version.digest, &seen, seen_observer.as_ref());
+    }
+    let digest = Drift::digest_of(version.digest, &seen, &observers);
     let known = earlier.iter().find(|other| {
         other.digest == digest && matches!(other.state, DriftState::Open | DriftState::Rejected)
     });
     let mut item = match known {
         Some(item) => item.clone(),
         None => {
-            let departure = Departure::of(&version, &seen, seen_observer.as_ref());
+            let departure = Departure::of(&version, &seen, &observers);
             let Some(Departure { cause, class, summary }) = departure else { return Ok(false) };
             Drift {
                 id: open.map_or_else(|| DriftId::generate(tx.now()), |item| item.id.clone()),
@@ -65,7 +64,7 @@ pub async fn record(
                 replica: replica.clone(),
                 seen_at: tx.now(),
                 seen,
-                seen_observer,
+seen_observer: observers.resource, seen_lookups: observers.lookups,
                 decision: None,
             }
         }

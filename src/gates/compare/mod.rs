@@ -15,7 +15,7 @@ use super::discover::Discovered;
 use crate::authority::{ActiveVersion, Authority};
 use crate::mcp::provider::Unreachable;
 use crate::model::capability::{Capability, Lifecycle};
-use crate::model::contract::Observer;
+use crate::model::contract::{Observer, ObserverPins};
 use crate::model::ids::ProviderName;
 use crate::model::instance::Instance;
 use crate::model::problem::{Outcome, Problem, ProblemCode};
@@ -110,8 +110,8 @@ impl Comparer {
         Ok(Arc::new(ToolListing { channel, inventory, at, began, generation, compared_under }))
     }
 
-    /// An observer that is a URL pins only its provider's settings.
-    pub async fn compare_url_observers(
+    /// An observer that is a URL or a query pins only its provider's settings.
+    pub async fn compare_settings(
         &self,
         upstream: &Upstream,
         versions: Vec<&Arc<ActiveVersion>>,
@@ -150,14 +150,15 @@ impl Comparer {
     pub async fn check_still_served(&self, version: &Capability) -> Outcome<()> {
         let contract = &version.contract;
         let (upstream, inventory) = self.inventory(&contract.provider).await?;
-        let seen_observer = match contract.observer() {
-            Some(it) if it.provider == contract.provider && inventory.speaks_for(it) => {
-                Some(inventory.pin(it.tool.as_ref()))
-            }
-            Some(it) => Some(self.observer_inventory(it).await?.pin(it.tool.as_ref())),
-            None => None,
-        };
-        match Departure::of(version, &inventory.pin(Some(&contract.tool)), seen_observer.as_ref()) {
+        let mut observers = ObserverPins::default();
+        for (slot, it) in contract.observers() {
+            let served = match it.provider == contract.provider && inventory.speaks_for(it) {
+                true => inventory.clone(),
+                false => self.observer_inventory(it).await?,
+            };
+            observers.set(slot, served.pin(it.tool.as_ref()));
+        }
+        match Departure::of(version, &inventory.pin(Some(&contract.tool)), &observers) {
             Some(Departure { cause, class, .. }) if drift::suspends(&upstream, class) => Err(
                 ProblemCode::Conflict.because(format!("{}: {}", version.id, drift::explain(cause))),
             ),
@@ -189,10 +190,11 @@ impl Comparer {
 
 fn differs(version: &ActiveVersion, provider: &ProviderName, inventory: &Inventory) -> bool {
     let contract = version.contract();
-    let (pin, observer_pin) = version.pins();
+    let (pin, observer_pins) = version.pins();
     let is_listed_here = contract.provider == *provider && inventory.is_listing();
-    let observer =
-        contract.observer().filter(|it| it.provider == *provider && inventory.speaks_for(it));
+    let mut observers =
+        contract.observers().filter(|(_, it)| it.provider == *provider && inventory.speaks_for(it));
     is_listed_here && inventory.digests(Some(&contract.tool)) != pin
-        || observer.is_some_and(|it| Some(inventory.digests(it.tool.as_ref())) != observer_pin)
+        || observers
+            .any(|(slot, it)| Some(&inventory.digests(it.tool.as_ref())) != observer_pins.get(slot))
 }

@@ -45,7 +45,7 @@ async fn watch_connection(comparer: Weak<Comparer>, upstream: Arc<Upstream>) {
         if let Ok(snapshot) = comparer.authority.snapshot().await
             && !upstream.retired.is_cancelled()
         {
-            let _ = comparer.compare_url_observers(&upstream, snapshot.live().collect()).await;
+            let _ = comparer.compare_settings(&upstream, snapshot.live().collect()).await;
         }
         upstream.has_been_tried.store(true, Ordering::Relaxed);
         let ProviderSummary { state, detail, .. } = upstream.summary();

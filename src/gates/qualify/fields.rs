@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::model::contract::Slot;
 use crate::model::capability::Capability;
 use crate::model::source::near_match;
 use crate::model::text::Text;
@@ -13,13 +14,19 @@ const MOST_BRANCHES: usize = 1000;
 /// The first field that is read and cannot be there. An observer is judged by its `outputSchema`,
 /// if it has one.
 pub fn missing_field(version: &Capability, rules: &Rules) -> Option<Text> {
-    let observed = version.observer_pin.as_ref().and_then(|pin| pin.definition.get("outputSchema"));
+    let returned = |slot: Slot<'_>| version.pin_of(slot)?.definition.get("outputSchema");
     rules.expressions().find_map(|(key, expression)| {
         expression.paths().iter().find_map(|path| {
             let (variable, members) = path.split_first()?;
-            let (schema, whose) = match variable.as_str() {
-                "arguments" => (version.input_schema(), "the tool takes"),
-                "resource" | "before" | "after" => (observed?, "the observer returns"),
+            let (schema, members, whose) = match (variable.as_str(), members) {
+                ("arguments", _) => (version.input_schema(), members, "the tool takes"),
+                ("resource" | "before" | "after", _) => {
+                    (returned(Slot::Resource)?, members, "the observer returns")
+                }
+                ("lookups" | "lookups_after", [name, members @ ..]) => {
+                    let name = name.as_str().into();
+                    (returned(Slot::Lookup(&name))?, members, "the look-up returns")
+                }
                 _ => return None,
             };
             let Gap { name, declared } = gap(schema, members, variable == "arguments")?;

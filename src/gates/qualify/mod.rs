@@ -105,7 +105,7 @@ impl Qualifier {
             executed: count(|case| case.actual.is_some()),
             denials: count(|case| case.actual == Some(Expectation::Denied)),
             unexpected_grants: count(|case| case.actual.is_some_and(|it| it < case.expected)),
-            evidence_gaps: self.evidence_gaps(&version.contract),
+            evidence_gaps: self.evidence_gaps(&active),
             cases,
         })
     }
@@ -124,10 +124,10 @@ impl Qualifier {
             check("the provider serves what is pinned", not_served.map(|it| it.message)),
             check("the fields that the contract reads exist", missing),
         ];
-        checks.extend(contract.observer().map(|observer| {
+        checks.extend(contract.observers().map(|(slot, observer)| {
             let unfit = || {
                 // An admitted version's observer is in use already.
-                let pin = active.capability.observer_pin.as_ref();
+                let pin = active.capability.pin_of(slot);
                 self.unfit_observer(
                     snapshot,
                     observer,
@@ -135,7 +135,7 @@ impl Qualifier {
                 )
             };
             let fault = self.observer_fault(contract, observer).or_else(unfit);
-            check("the observer is there, and only reads", fault.map(Text::from))
+            check(&format!("the {slot} is there, and only reads"), fault.map(Text::from))
         }));
         let is_new = active.capability.admission.is_none();
         let used = is_new.then(|| used_as_observer(snapshot, contract)).flatten();
@@ -145,16 +145,15 @@ impl Qualifier {
 
     /// That a tool is still listed as it was pinned is another check's.
     fn observer_fault(&self, contract: &Contract, observer: &Observer) -> Option<String> {
-        let itself = contract.is_self_reported() && observer.tool.as_ref() == Some(&contract.tool);
+        let itself = observer.provider == contract.provider && observer.tool.as_ref() == Some(&contract.tool);
         if itself && !contract.is_read() {
             return Some(
                 "the observer is the tool itself, so each reading would be a write".into(),
             );
         }
-        match (self.providers.upstream(&observer.provider), &observer.url) {
-            (Err(unknown), _) => Some(unknown.0),
-            (Ok(upstream), Some(url)) => upstream.settings.observed_url(url.raw()).err(),
-            (Ok(_), None) => None,
+        match self.providers.upstream(&observer.provider) {
+            Ok(upstream) => upstream.settings.check_serves(observer).err(),
+            Err(unknown) => Some(unknown.0),
         }
     }
 
@@ -177,7 +176,8 @@ impl Qualifier {
         Ok(Probe { terms, arguments: json!({}) })
     }
 
-    pub fn evidence_gaps(&self, contract: &Contract) -> Vec<EvidenceGap> {
+    pub fn evidence_gaps(&self, version: &ActiveVersion) -> Vec<EvidenceGap> {
+        let contract = version.contract();
         let per_call = self
             .providers
             .upstream(&contract.provider)
@@ -186,7 +186,7 @@ impl Qualifier {
         let gaps = [
             (EvidenceGap::NoTenantBoundary, !contract.has_tenant_boundary()),
             (EvidenceGap::NoVerifier, !verified && !contract.is_read()),
-            (EvidenceGap::SelfReported, verified && contract.is_self_reported()),
+            (EvidenceGap::SelfReported, version.is_self_reported()),
             (EvidenceGap::StaticCredential, !per_call),
         ];
         gaps.into_iter().filter(|(_, applies)| *applies).map(|(gap, _)| gap).collect()

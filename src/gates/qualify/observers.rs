@@ -42,7 +42,7 @@ impl Qualifier {
 /// Why a tool cannot be admitted under this contract: it is what another one looks up through.
 pub fn used_as_observer(snapshot: &Snapshot, contract: &Contract) -> Option<String> {
     let observes_it = |other: &Contract| {
-        other.id != contract.id && other.observer().is_some_and(|it| is_of(contract, it))
+        other.id != contract.id && other.observers().any(|(_, it)| is_of(contract, it))
     };
     let user =
         snapshot.live().find(|active| !contract.is_read() && observes_it(active.contract()))?;

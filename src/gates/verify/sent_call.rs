@@ -110,7 +110,7 @@ impl SentCall {
             reported: self.reported(),
             expect: contract.verify.as_ref().map(|verify| verify.expect.clone()),
             observed,
-            self_reported: contract.verify.is_some() && contract.is_self_reported(),
+            self_reported: self.version.is_self_reported(),
             at: now,
         };
         self.update(|finished| finished.effect = Some(effect));

@@ -1,14 +1,10 @@
 //! The parts of a call that can be erased: its arguments, readings and result.
 
-use std::collections::BTreeMap;
-
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 use utoipa::ToSchema;
 
 use crate::model::digest::{Digest, Domain};
-use crate::model::text::Text;
-use crate::model::time::Timestamp;
 
 keywords! {
     /// The erasable parts of a call, which lie beside the ledger.

@@ -1,13 +1,17 @@
 //! A contract: what a reviewer says a tool does, and how its calls are to be judged.
 
+mod cap;
+mod mistakes;
+mod observer;
+
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
-use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
+pub use self::cap::Rate;
+pub use self::observer::{Observer, ObserverPins, Slot};
 use super::ids::{CapabilityId, DataClass, Environment, GroupName, ProviderName, Tenant, Workflow};
 use super::money::{Money, Unit};
 use super::source::{FileError, Source};
@@ -80,6 +84,11 @@ pub struct Contract {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub refused_when: Option<Cel>,
     pub resource: Option<ResourceRule>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub lookups: BTreeMap<Text, Observer>,
+    /// By label: what approvers are told besides the facts. An approval does not bind it.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub show: BTreeMap<Text, Cel>,
     #[serde(default)]
     pub require: Vec<Requirement>,
     pub amount: Option<AmountRule>,
@@ -104,16 +113,6 @@ pub struct ResourceRule {
     pub tenant_boundary: Option<NoBoundary>,
     #[serde(default)]
     pub facts: BTreeMap<Text, Cel>,
-}
-
-/// The separate read path: a `tool` with its `arguments`, or a `url` to GET.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Observer {
-    pub provider: ProviderName,
-    pub tool: Option<Text>,
-    pub arguments: Option<Cel>,
-    pub url: Option<Text>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -206,7 +205,7 @@ impl Contract {
     pub fn parse(source: &Source) -> Result<Self, FileError> {
         let contract: Self = source.toml()?;
         match contract.mistake() {
-            Some((key, cause)) => Err(source.error_in(key, cause)),
+            Some((key, cause)) => Err(source.error_in(&key, cause)),
             None => Ok(contract),
         }
     }
@@ -217,6 +216,19 @@ impl Contract {
 
     pub fn observer(&self) -> Option<&Observer> {
         self.resource.as_ref()?.observer.as_ref()
+    }
+
+    /// The resource's observer, then each named look-up.
+    pub fn observers(&self) -> impl Iterator<Item = (Slot<'_>, &Observer)> {
+        let lookups = self.lookups.iter().map(|(name, it)| (Slot::Lookup(name), it));
+        self.observer().map(|it| (Slot::Resource, it)).into_iter().chain(lookups)
+    }
+
+    pub fn observer_in(&self, slot: Slot<'_>) -> Option<&Observer> {
+        match slot {
+            Slot::Resource => self.observer(),
+            Slot::Lookup(name) => self.lookups.get(name),
+        }
     }
 
     pub fn has_tenant_boundary(&self) -> bool {
@@ -252,11 +264,6 @@ impl Contract {
         stated.or((self.is_payment() || has_key).then_some(FAILURE_WATCH))
     }
 
-    /// Whether the effect is read from the very provider that reports it.
-    pub fn is_self_reported(&self) -> bool {
-        self.observer().is_some_and(|observer| observer.provider == self.provider)
-    }
-
     pub fn allows_self_approval(&self) -> bool {
         self.approval.self_approval.unwrap_or(self.effect != EffectClass::Financial)
     }
@@ -266,112 +273,5 @@ impl Contract {
         self.repeat.window.unwrap_or(if financial { Span::minutes(10) } else { Span::ZERO })
     }
 
-    fn mistake(&self) -> Option<(&'static str, &'static str)> {
-        let waived = self.waives_tenant_boundary();
-        let bounded = self.has_tenant_boundary();
-        let observer = self.observer();
-        let observes = |wrong: fn(&Observer) -> bool| observer.is_some_and(wrong);
-        let zero = "must be longer than zero";
-        let checks = [
-            (self.tool.is_blank(), "tool", "cannot be empty"),
-            (
-                self.effect == EffectClass::Financial && !bounded && !waived,
-                "effect",
-                "a financial capability needs `tenant` under [resource], or `tenant_boundary = \"none\"`",
-            ),
-            (bounded && waived, "resource.tenant", "contradicts `tenant_boundary = \"none\"`"),
-            (
-                bounded && observer.is_none(),
-                "resource.tenant",
-                "needs an `observer`: a tenant is read from the resource, never from the agent",
-            ),
-            (
-                observes(|it| it.tool.is_some() == it.url.is_some()),
-                "resource.observer",
-                "takes either `tool` or `url`",
-            ),
-            (
-                observes(|it| it.tool.is_some() != it.arguments.is_some()),
-                "resource.observer",
-                "`tool` and `arguments` go together",
-            ),
-            (
-                self.verify.is_some() && observer.is_none(),
-                "verify",
-                "needs an `observer` under [resource] to read the effect",
-            ),
-            (self.verify.is_some() && self.is_read(), "verify", "a read has no effect to verify"),
-            (
-                self.refused_when.is_some() && self.is_read(),
-                "refused_when",
-                "a read leaves no doubt",
-            ),
-            (
-                self.amount.as_ref().is_some_and(|it| it.decimals.is_some() && it.unit == Unit::Major),
-                "amount.decimals",
-                "describes a minor unit, so it goes with `unit = \"minor\"`",
-            ),
-            (self.timeout == Span::ZERO, "timeout", zero),
-            (self.review_every == Span::ZERO, "review_every", zero),
-            (self.approval.decide_within == Span::ZERO, "approval.decide_within", zero),
-            (self.approval.valid_for == Span::ZERO, "approval.valid_for", zero),
-        ];
-        checks.into_iter().find(|check| check.0).map(|(_, key, cause)| (key, cause))
-    }
 }
 
-/// So many calls in a sliding window: `1000/1h`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Rate {
-    pub calls: u32,
-    pub per: Span,
-}
-
-impl fmt::Display for Rate {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.calls, self.per)
-    }
-}
-
-impl FromStr for Rate {
-    type Err = String;
-    fn from_str(text: &str) -> Result<Self, String> {
-        let rate = text.split_once('/').and_then(|(calls, per)| {
-            let per: Span = per.parse().or_else(|_| format!("1{per}").parse()).ok()?;
-            Some(Self { calls: calls.trim().parse().ok()?, per })
-        });
-        rate.filter(|rate| rate.per > Span::ZERO)
-            .ok_or_else(|| format!("{text:?} is not a rate such as \"1000/1h\""))
-    }
-}
-
-as_string!(Rate, "Calls in a sliding window, such as 1000/1h");
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    const MINIMAL: &str = "id = \"a.b\"\nprovider = \"p\"\ntool = \"t\"\neffect = \"write\"\n";
-
-    fn error(text: &str) -> String {
-        Contract::parse(&Source::new("c.toml", text)).unwrap_err().to_string()
-    }
-
-    #[test]
-    fn a_file_saved_on_windows_reads_the_same() {
-        let saved = format!("\u{feff}{}", MINIMAL.replace('\n', "\r\n").replace("write", "Write"));
-        let clean = Contract::parse(&Source::new("c.toml", MINIMAL));
-        assert_eq!(Contract::parse(&Source::decode("c.toml", saved.as_bytes()).unwrap()), clean);
-    }
-
-    #[test]
-    fn mistakes_name_file_line_and_cause() {
-        assert_eq!(
-            error(&format!("{MINIMAL}timout = \"1s\"")),
-            "c.toml:5: unknown key `timout`; did you mean `timeout`?"
-        );
-        assert!(error(&MINIMAL.replace("write", "financial")).starts_with("c.toml:4: effect: "));
-        let unobserved = format!("{MINIMAL}[resource]\nid = \"1\"\ntenant = \"arguments.t\"");
-        assert!(error(&unobserved).starts_with("c.toml:7: resource.tenant: needs an `observer`"));
-    }
-}
