@@ -94,7 +94,12 @@ impl CallDetail {
 
     fn resources(&self) -> String {
         let names = listed(self.call.request.resources.iter().map(Text::raw));
-        match self.before.first().map(|seen| (seen.source.raw(), &seen.tenant)) {
+        let read = self.before.first().and_then(|seen| {
+            let lookups = seen.lookups.values().map(|it| &it.source);
+            let sources = [&seen.source].into_iter().chain(lookups).filter(|it| !it.is_blank());
+            Some((listed(sources.map(Text::raw)), &seen.tenant)).filter(|it| !it.0.is_empty())
+        });
+        match read {
             Some((source, Some(tenant))) => {
                 format!("{names}: of the tenant {}, says {source}", tenant.raw())
             }

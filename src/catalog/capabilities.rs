@@ -1,5 +1,6 @@
 //! Reading capabilities.
 
+use crate::authority::ActiveVersion;
 use super::Capabilities;
 use crate::api::{CapabilityDetail, CapabilityFilter, CapabilitySummary};
 use crate::model::capability::{Capability, Lifecycle};
@@ -74,7 +75,7 @@ impl Capabilities {
         }
         Ok(CapabilityDetail {
             replaces,
-            evidence_gaps: self.qualifier.evidence_gaps(&capability.contract),
+            evidence_gaps: self.qualifier.evidence_gaps(&ActiveVersion::new(capability.clone())),
             findings: scan_definition(&capability.pin.definition),
             delegations,
             verified: db.has_verified_effect(&capability.id).await?,

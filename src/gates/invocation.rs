@@ -76,13 +76,20 @@ impl<'a> Invocation<'a> {
         Ok(ids)
     }
 
+    /// What readings are filed under: the ids, or a stand-in if the contract names no resource.
+    pub fn observed_ids(&self, mut ids: Vec<ResourceId>) -> Vec<ResourceId> {
+        ids.extend((ids.is_empty() && self.contract().makes_observations()).then(ResourceId::none));
+        ids
+    }
+
     /// The canonical id of each of these resources, by the id that the agent gave.
     pub fn canonical_ids(&self, resources: &[Resource]) -> Result<BTreeMap<Text, Text>, Denial> {
         let rules = self.rules()?;
         let canonical = |one: &Resource| {
             Ok((one.id.text.clone(), rules.canonical_id(self.variables(None), one)?))
         };
-        resources.iter().map(canonical).collect::<Result<_, RuleError>>().map_err(unevaluable)
+        let named = resources.iter().filter(|it| it.id != ResourceId::none());
+ named.map(canonical).collect::<Result<_, RuleError>>().map_err(unevaluable)
     }
 
     /// The contract's `facts` about one resource.

@@ -206,13 +206,14 @@ impl FactChange {
 }
 
 fn facts_of(seen: &Observation) -> BTreeMap<&str, &Value> {
+    let named = seen.facts.iter().chain(&seen.relied_on);
+    let mut facts: BTreeMap<_, _> = named.map(|(name, it)| (name.raw(), it)).collect();
     match &seen.value {
-        _ if !seen.facts.is_empty() => {
-            seen.facts.iter().map(|(name, it)| (name.raw(), it)).collect()
-        }
-        Value::Object(members) => members.iter().map(|(name, it)| (name.as_str(), it)).collect(),
-        whole => [(Observation::READING, whole)].into(),
+        _ if !seen.facts.is_empty() => {}
+        Value::Object(members) => facts.extend(members.iter().map(|(name, it)| (&**name, it))),
+        whole => facts.extend([(Observation::READING, whole)]),
     }
+    facts
 }
 
 keywords! {

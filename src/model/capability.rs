@@ -271,6 +271,12 @@ pub struct Receipt {
 }
 
 impl Receipt {
+    /// For the ledger, from which nothing can be erased.
+    pub fn without_readings(mut self) -> Self {
+        self.cases.iter_mut().for_each(|case| case.readings.clear());
+        self
+    }
+
     /// The first few things that went wrong, in one line.
     pub fn failures(&self) -> String {
         let checks =
@@ -279,7 +285,7 @@ impl Receipt {
         let mut all: Vec<_> = checks.collect();
         if all.is_empty() {
             let wrong = self.cases.iter().filter(|case| case.actual != Some(case.expected));
-            all.extend(wrong.map(|CaseResult { name, expected, actual, detail }| {
+            all.extend(wrong.map(|CaseResult { name, expected, actual, detail, .. }| {
                 let actual = actual.map_or("not run", |it| it.as_str());
                 let why =
                     if detail.is_blank() { String::new() } else { format!(" ({})", detail.raw()) };
@@ -307,4 +313,7 @@ pub struct CaseResult {
     /// Absent when the case could not be run.
     pub actual: Option<Expectation>,
     pub detail: Text,
+    /// What the observers returned, if the case failed. The ledger's copy has none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub readings: Vec<Text>,
 }

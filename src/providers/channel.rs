@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
+use crate::model::contract::Slot;
 use super::permit::not_permitted;
 use super::tokens::{Minter, TokenSubject};
 use super::{LookupPermit, Permit};
@@ -98,11 +99,12 @@ impl Channel {
     pub async fn look_up(
         &self,
         permit: &LookupPermit,
+        slot: Slot<'_>,
         id: &Text,
         arguments: &Value,
         traceparent: Option<&str>,
     ) -> Result<Value, CallError> {
-        let (name, definition) = permit.tool_at(&self.provider).map_err(not_sent)?;
+        let (name, definition) = permit.tool_at(&self.provider, slot).map_err(not_sent)?;
         let call = ToolCall {
             name,
             arguments,

@@ -10,6 +10,7 @@ pub mod oauth;
 mod permit;
 mod sessions;
 pub mod settings;
+mod sql;
 mod tokens;
 mod upstream;
 
@@ -109,7 +110,10 @@ impl Providers {
 
 /// Starts a provider outside any server, counts its tools, and stops it.
 pub async fn count_tools(settings: &ProviderSettings, limits: Limits) -> Result<usize, String> {
-    let provider = Provider::start(settings.spec(limits, None));
+    if let Some(database) = settings.database() {
+        database.check().await?;
+    }
+    let Some(provider) = settings.spec(limits, None).map(Provider::start) else { return Ok(0) };
     let mut connection = provider.connection().await;
     while connection.is_err() && provider.status() == Status::Starting {
         connection = provider.connection().await;

@@ -13,7 +13,7 @@ use crate::ledger::{Actor, Event};
 use crate::mcp::provider::Unreachable;
 use crate::model::call::Call;
 use crate::model::capability::Capability;
-use crate::model::contract::Observer;
+use crate::model::contract::{Observer, Slot};
 use crate::model::delegation::Terms;
 use crate::model::digest::Digest;
 use crate::model::ids::{CallId, ProviderName, UserName};
@@ -87,14 +87,14 @@ impl Permit {
     }
 }
 
-/// The right to read resources through one contract's observer, and through nothing else.
+/// The right to read resources through one contract's observers, and through nothing else.
 pub struct LookupPermit {
     version: Arc<Capability>,
     pub(super) subject: TokenSubject,
 }
 
 impl LookupPermit {
-    /// Commits the `lookup.authorized` record. A contract without an observer needs none, and its
+    /// Commits a `lookup.authorized` record for each observer. A contract without one needs none, and its
     /// permit reaches nothing. `call` is absent in a dry run, which is a person's act.
     pub async fn issue(
         commit: Commit<'_>,
@@ -103,20 +103,23 @@ impl LookupPermit {
         ids: &[ResourceId],
         call: Option<&CallId>,
     ) -> Result<Self, CommitError> {
-        if let Some(observer) = version.contract.observer() {
+        let mut rows = None;
+        for (_, observer) in version.contract.observers() {
             let actor = match call {
                 Some(_) => Actor::Agent(terms.agent.clone()),
                 None => Actor::User(terms.user.clone()),
             };
             let event = Event::LookupAuthorized {
                 capability: version.id.clone(),
-                through: observer.tool.clone().or(observer.url.clone()).unwrap_or_default(),
+                through: observer.through(),
                 count: ids.len(),
                 resources: abridged(ids.iter().map(|id| &id.text)),
                 call: call.cloned(),
             };
-            let mut rows = Prepared::default();
-            rows.record(actor, format!("providers/{}", observer.provider), event);
+            let subject = format!("providers/{}", observer.provider);
+            rows.get_or_insert_with(Prepared::default).record(actor, subject, event);
+        }
+        if let Some(mut rows) = rows {
             rows.mark_routine();
             commit.write(rows).await?;
         }
@@ -143,23 +146,26 @@ impl LookupPermit {
         self.version.contract.timeout.duration()
     }
 
-    /// The observer's tool and its pinned definition, if `provider` is the one that serves it.
-    pub(super) fn tool_at(&self, provider: &ProviderName) -> Result<(&str, &Value), Unreachable> {
-        let tool = self.observer_at(provider).and_then(|observer| observer.tool.as_ref());
-        let pinned = tool.zip(self.version.observer_pin.as_ref());
+    /// An observer's tool and its pinned definition, if `provider` is the one that serves it.
+    pub(super) fn tool_at(
+        &self,
+        provider: &ProviderName,
+        slot: Slot<'_>,
+    ) -> Result<(&str, &Value), Unreachable> {
+        let pinned = self.observer_at(provider, slot)?.tool.as_ref().zip(self.version.pin_of(slot));
         pinned
             .map(|(tool, pin)| (tool.raw(), &pin.definition))
             .ok_or_else(|| not_permitted(provider))
     }
 
-    /// The observer's URL with `{id}` in it, if it is read with `provider`'s credential.
-    pub(super) fn url_at(&self, provider: &ProviderName) -> Result<&str, Unreachable> {
-        let url = self.observer_at(provider).and_then(|observer| observer.url.as_ref());
-        url.map(Text::raw).ok_or_else(|| not_permitted(provider))
-    }
-
-    fn observer_at(&self, provider: &ProviderName) -> Option<&Observer> {
-        self.version.contract.observer().filter(|observer| observer.provider == *provider)
+    /// One of the contract's observers, if it is read with `provider`'s credential.
+    pub(super) fn observer_at(
+        &self,
+        provider: &ProviderName,
+        slot: Slot<'_>,
+    ) -> Result<&Observer, Unreachable> {
+        let observer = self.version.contract.observer_in(slot);
+        observer.filter(|it| it.provider == *provider).ok_or_else(|| not_permitted(provider))
     }
 }
 

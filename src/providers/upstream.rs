@@ -1,16 +1,20 @@
 //! One connection to a provider, and what it was last seen to serve.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::future::join_all;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use super::permit::not_permitted;
+use super::sql::Query;
+use crate::model::contract::Slot;
 use super::sessions::Sessions;
 use super::settings::{Fetched, ProviderSettings};
 use super::tokens::Minter;
@@ -23,6 +27,7 @@ use crate::model::sync::lock;
 use crate::model::text::Text;
 use crate::model::time::Timestamp;
 
+const NO_TOOLS: &str = "it is for look-ups only, and has no tools";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 /// While a reload waits for a replaced provider's last call: how often it looks, and how long.
 const RETIREMENT_POLL: Duration = Duration::from_millis(100);
@@ -52,7 +57,8 @@ pub struct Upstream {
     pub settings: Arc<ProviderSettings>,
     /// The provider's further connections. Only its first has any.
     pub(super) sessions: Sessions,
-    provider: Arc<Provider>,
+    /// Absent for a database or a plain HTTP API.
+    provider: Option<Arc<Provider>>,
     changes: watch::Receiver<u64>,
     minter: Option<Arc<Minter>>,
     last: Mutex<Option<Arc<ToolListing>>>,
@@ -78,11 +84,11 @@ impl Upstream {
         let minter =
             settings.audience.clone().map(|audience| Arc::new(Minter::new(instance, audience)));
         let bearer = minter.clone().map(|minter| minter as Arc<dyn BearerSource>);
-        let provider = Provider::start(settings.spec(instance.limits, bearer));
+        let provider = settings.spec(instance.limits, bearer).map(Provider::start);
         Self {
             settings,
             sessions: Sessions::default(),
-            changes: provider.changes(),
+            changes: provider.as_ref().map_or_else(|| watch::channel(0).1, |it| it.changes()),
             provider,
             minter,
             last: Mutex::default(),
@@ -95,7 +101,7 @@ impl Upstream {
 
     /// The open connection. It waits a little for a provider that is starting.
     pub async fn channel(&self) -> Result<Channel, Unreachable> {
-        let connection = self.provider.connection().await?;
+        let connection = self.provider.as_ref().ok_or_else(|| Unreachable(NO_TOOLS.into()))?.connection().await?;
         Ok(Channel::new(self.settings.name.clone(), connection, self.minter.clone()))
     }
 
@@ -133,19 +139,26 @@ impl Upstream {
         *lock(&self.fault) = Some(fault);
     }
 
-    /// Reads one resource through an observer that is a URL.
+    /// Reads for the resource `id` through an observer that is a URL.
     pub async fn fetch(
         &self,
         permit: &LookupPermit,
+        slot: Slot<'_>,
         id: &Text,
+        placeholders: &BTreeMap<String, Text>,
         traceparent: Option<&str>,
     ) -> Result<Fetched, Unreachable> {
-        let template = permit.url_at(&self.settings.name)?;
-        // Percent-encoding cannot keep these from being read as a step along the path.
-        if matches!(id.raw(), "" | "." | "..") {
-            return Ok(Fetched::Refused("it cannot be part of a URL"));
+        let name = &self.settings.name;
+        let template = permit.observer_at(name, slot)?.url.as_ref();
+        let mut url = template.ok_or_else(|| not_permitted(name))?.raw().to_owned();
+        for (name, value) in placeholders {
+            // Percent-encoding cannot keep these from being read as a step along the path.
+            if matches!(value.raw(), "" | "." | "..") {
+                return Ok(Fetched::Refused("it cannot be part of a URL".into()));
+            }
+            let escaped = utf8_percent_encode(value.raw(), ESCAPED).to_string();
+            url = url.replace(&format!("{{{name}}}"), &escaped);
         }
-        let url = template.replace("{id}", &utf8_percent_encode(id.raw(), ESCAPED).to_string());
         let mint = |minter: &Arc<Minter>| {
             minter.for_call(&permit.subject, "GET", std::slice::from_ref(id), &json!({"url": url}))
         };
@@ -153,9 +166,39 @@ impl Upstream {
         self.settings.get(&url, bearer, traceparent, permit.timeout()).await.map_err(Unreachable)
     }
 
+    /// Reads through an observer that is an SQL query.
+    pub async fn query(
+        &self,
+        permit: &LookupPermit,
+        slot: Slot<'_>,
+        parameters: &[Value],
+    ) -> Result<Fetched, Unreachable> {
+        let name = &self.settings.name;
+        let observer = permit.observer_at(name, slot)?;
+        let found = self.settings.database().zip(observer.query.as_ref());
+        let (database, sql) = found.ok_or_else(|| not_permitted(name))?;
+        let query = Query { sql: sql.raw(), parameters, timeout: permit.timeout() };
+        database.look_up(query, observer.rows).await.map_err(Unreachable)
+    }
+
+    /// Whether it speaks MCP. One that does not is there for look-ups alone.
+    pub fn has_tools(&self) -> bool {
+        self.provider.is_some()
+    }
+
+    /// Notes whether its database, if it is one, can be read.
+    pub async fn check_database(&self) {
+        if let Some(database) = self.settings.database() {
+            let checked = database.check().await;
+            *lock(&self.fault) = checked.err().map(Unreachable);
+        }
+    }
+
     pub fn summary(&self) -> ProviderSummary {
         let last = self.last_listing();
-        let (state, detail) = match (self.provider.status(), self.fault()) {
+        let for_lookups = || Status::Up { protocol: "for look-ups only".into() };
+        let status = self.provider.as_ref().map_or_else(for_lookups, |it| it.status());
+        let (state, detail) = match (status, self.fault()) {
             (Status::Starting, _) => (ProviderState::Starting, String::new()),
             (Status::Down { cause }, _) | (Status::Up { .. }, Some(Unreachable(cause))) => {
                 (ProviderState::Down, cause)
@@ -196,7 +239,7 @@ impl Upstream {
         let all = sessions.iter().map(Arc::as_ref).chain([self]);
         join_all(all.map(async |upstream| {
             upstream.release();
-            upstream.provider.stop().await;
+            if let Some(provider) = &upstream.provider { provider.stop().await; }
         }))
         .await;
     }

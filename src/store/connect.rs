@@ -90,18 +90,22 @@ impl Pool {
     }
 }
 
-async fn open_postgres(url: &Secret) -> Stored<Postgres> {
-    // The parser's own message could quote the password.
-    let mut options = (url.expose().parse::<PgConnectOptions>())
-        .map_err(|_| StoreError("`database` is not a PostgreSQL URL".into()))?
-        .statement_cache_capacity(256)
-        .disable_statement_logging();
+/// `None` if it is no PostgreSQL URL. The parser's own message could quote the password.
+pub fn postgres_options(url: &Secret) -> Option<PgConnectOptions> {
+    let options = url.expose().parse::<PgConnectOptions>().ok()?;
+    let mut options = options.statement_cache_capacity(256).disable_statement_logging();
     if is_remote(&options) && !names_ssl_mode(url) {
         options = options.ssl_mode(PgSslMode::VerifyFull);
     }
     if options.get_application_name().is_none() {
         options = options.application_name("sayso");
     }
+    Some(options)
+}
+
+async fn open_postgres(url: &Secret) -> Stored<Postgres> {
+    let options = postgres_options(url)
+        .ok_or_else(|| StoreError("`database` is not a PostgreSQL URL".into()))?;
     // A pool keeps trying, and then says only that its time is up. This names the cause.
     let place = format!("{}:{}", options.get_host(), options.get_port());
     match timeout(FIRST_CONNECTION, PgConnection::connect_with(&options)).await {

@@ -43,7 +43,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 pub use charges::{ResourceKey, resource_keys};
 use clock::SharedClock;
-pub use connect::Location;
+pub use connect::{Location, postgres_options};
 use connect::Pool;
 pub use copy::{Copied, move_to_postgres, snapshot};
 use futures_util::future::BoxFuture;

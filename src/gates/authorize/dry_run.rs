@@ -10,7 +10,7 @@ use super::{
 };
 use crate::authority::ActiveVersion;
 use crate::gates::invocation::Invocation;
-use crate::model::call::Request;
+use crate::model::call::{Observation, Request};
 use crate::model::delegation::Terms;
 use crate::model::digest::Digest;
 use crate::model::ids::DelegationId;
@@ -30,17 +30,20 @@ pub struct DryRunOutcome {
 }
 
 impl Authorizer {
+    /// What it reads is left in `observations`, whatever comes of it.
     pub fn dry_run<'a>(
         &'a self,
         policies: &'a Policies,
         version: &'a ActiveVersion,
         terms: &'a Terms,
         arguments: &'a Value,
+        observations: &'a mut Vec<Observation>,
     ) -> BoxFuture<'a, Result<DryRunOutcome, Denial>> {
         Box::pin(
             self.try_out(
                 policies,
                 Invocation::new(version, terms, arguments, &self.instance.limits),
+ observations,
             ),
         )
     }
@@ -49,6 +52,7 @@ impl Authorizer {
         &self,
         policies: &Policies,
         invocation: Invocation<'_>,
+ observations: &mut Vec<Observation>,
     ) -> Result<DryRunOutcome, Denial> {
         let Invocation { version, terms, .. } = invocation;
         // A contract for another environment is tried as it would run there.
@@ -59,7 +63,7 @@ impl Authorizer {
         arguments::check(invocation, policies)?;
         let ids = invocation.resource_ids()?;
         let permit = self.permit_dry_lookup(invocation, &ids).await?;
-        let findings = resources::inspect(&self.reader, &permit, invocation, ids).await?;
+        let findings = resources::inspect(&self.reader, &permit, invocation, ids, observations).await?;
 
         let now = self.store.now();
         let amount = findings.amount;
@@ -77,7 +81,7 @@ impl Authorizer {
         let aliases: Vec<_> = findings.canonical.into_keys().collect();
         let facts = Facts::of_dry_run(
             invocation,
-            PolicyContext { policies, environment, now, timezone: self.instance.timezone, observations: &findings.observations },
+            PolicyContext { policies, environment, now, timezone: self.instance.timezone, observations },
             &request,
             limit.as_ref(),
         );
@@ -98,7 +102,7 @@ impl Authorizer {
         loop {
             let snapshot = self.authority.snapshot().await?;
             if let Some(stop) =
-                version.contract().observer().and_then(|it| snapshot.stop_on_lookup(terms, it))
+                version.contract().observers().find_map(|(_, it)| snapshot.stop_on_lookup(terms, it))
             {
                 return Err(stop.denial());
             }

@@ -1,8 +1,12 @@
 //! Gathering the facts about a call from the snapshot, earlier calls and the providers.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::join_all;
+
+use crate::model::contract::Observer;
 use super::facts::{Basis, StoredFacts};
 use super::pass::Pass;
 use super::policy::PolicyOutcome;
@@ -65,12 +69,13 @@ impl Pass<'_> {
         }
         let session = self.compare(&version).await?;
         let permit = self.permit_lookup(&version, &ids).await?;
+        let (reader, mut before) = (&self.gate.reader, vec![]);
         let findings =
-            resources::inspect(&self.gate.reader, &permit, self.invocation(&version), ids).await?;
+            resources::inspect(reader, &permit, self.invocation(&version), ids, &mut before).await?;
         if contract.has_canonical_id() {
             self.confirm_canonical_ids(&version, &findings)?;
         }
-        self.before = findings.observations;
+        self.before = before;
         self.draft.request.amount = findings.amount;
         self.draft.limit = limits::against_limit(&self.delegation.terms, findings.amount, &[]);
 
@@ -181,27 +186,33 @@ impl Pass<'_> {
         let key = self.invocation(version).session_key();
         let upstream =
             providers.session(&contract.provider, key.clone()).await.map_err(provider_down)?;
-        let observer = async {
-            let Some(observer) = contract.observer() else { return Ok(()) };
+        let compare_observer = async |observer: &Observer| {
             let first = providers.upstream(&observer.provider).map_err(observer_down)?;
             let compared = match observer.tool {
                 Some(_) if observer.provider == contract.provider => Ok(()),
                 Some(_) => {
-                    let session =
-                        providers.session(&observer.provider, key).await.map_err(observer_down)?;
+                    let session = providers.session(&observer.provider, key.clone()).await;
+                    let session = session.map_err(observer_down)?;
                     comparer.listing(&session, freshness).await.map(drop)
                 }
-                None => Box::pin(comparer.compare_url_observers(&first, vec![version])).await,
+                None => comparer.compare_settings(&first, vec![version]).await,
             };
             compared.map_err(|error| error.into_denial(observer_down))
         };
-        let (listing, observer) = tokio::join!(comparer.listing(&upstream, freshness), observer);
+        let (mut distinct, mut observers) = (BTreeSet::new(), vec![]);
+        for (_, observer) in contract.observers() {
+            if distinct.insert((&observer.provider, observer.tool.is_some())) {
+                observers.push(compare_observer(observer));
+            }
+        }
+        let (listing, observers) =
+            tokio::join!(comparer.listing(&upstream, freshness), join_all(observers));
         let epoch = store.head().epoch;
         if epoch != self.snapshot.epoch {
             return Err(Interruption::Outdated(epoch));
         }
         let listing = listing.map_err(|error| error.into_denial(provider_down))?;
-        observer?;
+        observers.into_iter().collect::<Result<(), _>>()?;
         Ok(ComparedSession { upstream, channel: listing.channel.clone() })
     }
 

@@ -2,11 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::Value;
-
 use crate::gates::denials::unevaluable;
 use crate::gates::invocation::Invocation;
-use crate::gates::lookup::{Lookup, ResourceReader};
+use crate::gates::lookup::{Lookup, Moment, ResourceReader};
 use crate::model::call::Observation;
 use crate::model::money::Money;
 use crate::model::reason::{Denial, Reason};
@@ -17,7 +15,6 @@ use crate::providers::LookupPermit;
 /// What Sayso has found out for itself about a call.
 pub struct Findings {
     pub seen: Vec<Resource>,
-    pub observations: Vec<Observation>,
     pub amount: Option<Money>,
     /// The canonical id of each id that the call names.
     pub canonical: BTreeMap<Text, Text>,
@@ -30,15 +27,17 @@ impl Findings {
     }
 }
 
-/// Reads the resources, and applies the contract's `require`s and its amount to them.
+/// Reads the resources, and applies the contract's `require`s and its amount to them. What was read
+/// is left in `observations` even if the call is denied.
 pub async fn inspect(
     reader: &ResourceReader,
     permit: &LookupPermit,
     invocation: Invocation<'_>,
     ids: Vec<ResourceId>,
+    observations: &mut Vec<Observation>,
 ) -> Result<Findings, Denial> {
     let rules = invocation.rules()?;
-    let (seen, mut observations) = read_own(reader, permit, invocation, ids).await?;
+    let seen = read_own(reader, permit, invocation, ids, observations).await?;
     let computed = rules.amount(invocation.variables(None), &seen);
     let amount = computed.as_ref().ok().and_then(|it| it.as_ref().map(|it| it.total));
     // A requirement's own message says more than a bad amount does, so it comes first.
@@ -53,10 +52,14 @@ pub async fn inspect(
     let canonical = invocation.canonical_ids(&seen)?;
     for (observation, resource) in observations.iter_mut().zip(&seen) {
         observation.facts = invocation.named_facts(amount, resource)?;
+        observation.shown = rules.shown(invocation.variables(amount), resource);
+        if observation.facts.is_empty() {
+            observation.relied_on = rules.relied_on(resource);
+        }
         let id = &resource.id.text;
         observation.canonical = canonical.get(id).filter(|it| *it != id).cloned();
     }
-    Ok(Findings { amount, seen, observations, canonical })
+    Ok(Findings { amount, seen, canonical })
 }
 
 /// Another tenant's resource is denied in the same words as one that does not exist.
@@ -65,32 +68,54 @@ pub async fn read_own(
     permit: &LookupPermit,
     invocation: Invocation<'_>,
     ids: Vec<ResourceId>,
-) -> Result<(Vec<Resource>, Vec<Observation>), Denial> {
-    let rules = invocation.rules()?;
+    observations: &mut Vec<Observation>,
+) -> Result<Vec<Resource>, Denial> {
     let contract = invocation.contract();
     let mut seen = vec![];
-    let mut observations = vec![];
-    for id in ids {
-        let Some(observer) = contract.observer() else {
-            let unread = Resource { id, resource: Value::Null };
-            observations.extend(contract.has_facts().then(|| reader.observation(None, &unread)));
-            seen.push(unread);
-            continue;
-        };
-        let shown = Text::clipped(id.text.raw(), 200);
-        let not_found =
-            Reason::ResourceNotFound.because(format!("No resource \"{}\" was found.", shown.raw()));
-        let resource = match reader.read(permit, invocation, observer, &id, None).await? {
-            Lookup::Found(resource) => Resource { id, resource },
-            Lookup::Gone(why) | Lookup::Unknown(why) => return Err(not_found.detailed(why)),
-        };
-        let tenant = rules.tenant(invocation.variables(None), &resource).map_err(unevaluable)?;
-        let ours = invocation.terms.tenant.as_ref().map(|tenant| Text::from(tenant.as_str()));
-        if contract.has_tenant_boundary() && (tenant.is_none() || tenant != ours) {
-            return Err(not_found.detailed("it belongs to another tenant"));
+    let mut missing = None;
+    for id in invocation.observed_ids(ids) {
+        match reader.read_resource(permit, invocation, &id).await? {
+            Lookup::Found(resource) => seen.push(Resource::new(id, resource)),
+            Lookup::Gone(why) | Lookup::Unknown(why) => {
+                // It is reported in its turn, or the order of denials would tell which ids exist.
+                missing = Some(not_found(&id).detailed(why));
+                break;
+            }
         }
-        observations.push(Observation { tenant, ..reader.observation(Some(observer), &resource) });
-        seen.push(resource);
     }
-    Ok((seen, observations))
+    let failures = match contract.lookups.is_empty() {
+        true => vec![None; seen.len()],
+        false => reader.read_lookups(permit, invocation, Moment::Before, &mut seen).await?,
+    };
+    if contract.makes_observations() {
+        *observations = seen.iter().map(|it| reader.observation(invocation, it)).collect();
+    }
+    for ((resource, failure), observation) in seen.iter().zip(&failures).zip(observations) {
+        observation.tenant = own_tenant(invocation, resource, failure.as_ref())?;
+    }
+    missing.into_iter().chain(failures.into_iter().flatten()).next().map_or(Ok(seen), Err)
+}
+
+/// The resource's tenant, if that is the delegation's. `failure` is that of a look-up for it.
+fn own_tenant(
+    invocation: Invocation<'_>,
+    resource: &Resource,
+    failure: Option<&Denial>,
+) -> Result<Option<Text>, Denial> {
+    let tenant = invocation.rules()?.tenant(invocation.variables(None), resource);
+    let tenant = tenant.map_err(|error| match failure {
+        None => unevaluable(error),
+        Some(it) if it.reason.is_transient() || it.reason == Reason::Stopped => it.clone(),
+        Some(it) => not_found(&resource.id).detailed(it.detail.as_ref().unwrap_or(&it.message).raw()),
+    })?;
+    let ours = invocation.terms.tenant.as_ref().map(|tenant| Text::from(tenant.as_str()));
+    if invocation.contract().has_tenant_boundary() && (tenant.is_none() || tenant != ours) {
+        return Err(not_found(&resource.id).detailed("it belongs to another tenant"));
+    }
+    Ok(tenant)
+}
+
+fn not_found(id: &ResourceId) -> Denial {
+    let shown = Text::clipped(id.text.raw(), 200);
+    Reason::ResourceNotFound.because(format!("No resource \"{}\" was found.", shown.raw()))
 }

@@ -20,7 +20,7 @@ impl Pass<'_> {
         let ids = invocation.resource_ids()?;
         self.compare(version).await?;
         let permit = self.permit_lookup(version, &ids).await?;
-        let (seen, _) = resources::read_own(&self.gate.reader, &permit, invocation, ids).await?;
+        let seen = resources::read_own(&self.gate.reader, &permit, invocation, ids, &mut vec![]).await?;
         self.submission.canonical = Some(invocation.canonical_ids(&seen)?);
         Ok(())
     }

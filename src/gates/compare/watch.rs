@@ -47,6 +47,7 @@ async fn watch_connection(comparer: Weak<Comparer>, upstream: Arc<Upstream>) {
         {
             let _ = comparer.compare_settings(&upstream, snapshot.live().collect()).await;
         }
+        upstream.check_database().await;
         upstream.has_been_tried.store(true, Ordering::Relaxed);
         let ProviderSummary { state, detail, .. } = upstream.summary();
         if announced.replace((state, detail.clone())) != Some((state, detail)) {

@@ -11,6 +11,7 @@ use serde_json::json;
 use self::boundaries::{Boundary, Probe, STRANGER, Seed};
 pub use self::fields::missing_field;
 pub use self::observers::used_as_observer;
+use crate::model::call::Observation;
 use super::authorize::{Authorizer, DryRunOutcome};
 use crate::authority::{ActiveVersion, Authority, Snapshot};
 use crate::model::capability::{Capability, CaseResult, Check, EvidenceGap, Receipt};
@@ -24,6 +25,9 @@ use crate::model::user::User;
 use crate::policy::cedar::Policies;
 use crate::providers::Providers;
 use crate::store::Store;
+
+const MOST_READINGS: usize = 20;
+const LONGEST_READING: usize = 1000;
 
 pub struct Qualifier {
     pub store: Arc<Store>,
@@ -71,11 +75,12 @@ impl Qualifier {
         let blank = self.blank_probe(me, contract)?;
         for (number, case) in (1..).zip(&contract.cases) {
             let name = case.name.clone().unwrap_or_else(|| format!("case {number}").into());
+            let mut seen = vec![];
             let (actual, detail) = if sound {
                 let probe = probe_for(case, &blank);
                 let ran = self
                     .authorizer
-                    .dry_run(policies, &active, &probe.terms, &probe.arguments)
+                    .dry_run(policies, &active, &probe.terms, &probe.arguments, &mut seen)
                     .await;
                 if let Ok(DryRunOutcome { amount, .. }) = ran {
                     seed.get_or_insert(Seed { probe, amount });
@@ -84,15 +89,16 @@ impl Qualifier {
             } else {
                 (None, "not run, since a check failed".into())
             };
-            cases.push(CaseResult { name, expected: case.expect, actual, detail });
+            let readings = if actual == Some(case.expect) { vec![] } else { readings_in(&seen) };
+ cases.push(CaseResult { name, expected: case.expect, actual, detail, readings });
         }
         let boundaries =
             if sound { boundaries::of(&active, &blank, seed.as_ref()) } else { vec![] };
         for Boundary { name, probe, reason } in boundaries {
             let ran =
-                self.authorizer.dry_run(policies, &active, &probe.terms, &probe.arguments).await;
+                self.authorizer.dry_run(policies, &active, &probe.terms, &probe.arguments, &mut vec![]).await;
             let (expected, (actual, detail)) = (Expectation::Denied, judge(ran, reason));
-            cases.push(CaseResult { name: name.into(), expected, actual, detail });
+            cases.push(CaseResult { name: name.into(), expected, actual, detail, readings: vec![] });
         }
         let count = |test: fn(&CaseResult) -> bool| cases.iter().filter(|it| test(it)).count();
         Ok(Receipt {
@@ -191,6 +197,16 @@ impl Qualifier {
         ];
         gaps.into_iter().filter(|(_, applies)| *applies).map(|(gap, _)| gap).collect()
     }
+}
+
+/// What each observer returned, cut short.
+fn readings_in(seen: &[Observation]) -> Vec<Text> {
+    let lines = seen.iter().flat_map(|seen| {
+        let own = (!seen.source.is_blank()).then(|| format!("resource = {}", seen.value));
+        let lookups = seen.lookups.iter();
+        own.into_iter().chain(lookups.map(|(name, it)| format!("lookups.{} = {}", name.raw(), it.value)))
+    });
+    lines.take(MOST_READINGS).map(|line| Text::clipped(&line, LONGEST_READING)).collect()
 }
 
 fn probe_for(case: &Case, blank: &Probe) -> Probe {

@@ -137,9 +137,9 @@ impl EffectVerifier {
         let arguments = Arc::new(arguments.unwrap_or_default());
         let invocation =
             Invocation::new(&version, &delegation.terms, &arguments, &self.instance.limits);
-        let ids = invocation.resource_ids().unwrap_or_default();
+        let ids = invocation.observed_ids(invocation.resource_ids().unwrap_or_default());
         let before = ids.into_iter().zip(db.observations(&call.id, Part::Before).await?);
-        let before = before.map(|(id, seen)| Resource { id, resource: seen.value }).collect();
+        let before = before.map(|(id, seen)| Resource::observed(id, &seen)).collect();
         let result = db.payload(&call.id, Part::Result).await?;
         Ok(SentCall {
             call,

@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 pub use self::sent_call::SentCall;
 use super::denials::{observer_down, unevaluable};
 use super::lease::ResourceLease;
-use super::lookup::{Lookup, ResourceReader};
+use super::lookup::{Lookup, Moment, ResourceReader};
 use super::meters::Meters;
 use super::outcome::outcome_rows;
 use super::quotas::Quotas;
@@ -25,7 +25,7 @@ use crate::model::incident::IncidentKind;
 use crate::model::instance::Instance;
 use crate::model::reason::{Denial, Reason};
 use crate::model::time::Timestamp;
-use crate::policy::rules::Resource;
+use crate::policy::rules::{Readings, Resource};
 use crate::store::{Store, Tx};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(25);
@@ -176,26 +176,36 @@ impl EffectVerifier {
         let rules = invocation.rules()?;
         let amount = sent.call.request.amount;
         let result = sent.result.as_ref().map(|salted| &salted.value);
-        let observer = invocation.contract().observer().filter(|_| !sent.before.is_empty());
-        let observer =
-            observer.ok_or_else(|| unevaluable("there is no reading from before the call"))?;
-        let mut held = vec![];
+        if sent.before.is_empty() {
+            return Err(unevaluable("there is no reading from before the call"));
+        }
+        let (mut now, mut gone) = (vec![], vec![]);
         for before in &sent.before {
-            let resource = match self
-                .reader
-                .read(&sent.lookups, invocation, observer, &before.id, amount)
-                .await?
-            {
-                Lookup::Found(resource) => resource,
-                // A resource that is gone is null, which is what a deletion expects.
-                Lookup::Gone(_) => Value::Null,
+            let found = match self.reader.read_resource(&sent.lookups, invocation, &before.id).await? {
+                Lookup::Found(resource) => Some(resource),
+                Lookup::Gone(_) => None,
                 Lookup::Unknown(why) => return Err(observer_down(why)),
             };
-            let now = Resource { id: before.id.clone(), resource };
-            let facts = invocation.named_facts(amount, &now).unwrap_or_default();
-            after.push(Observation { facts, ..self.reader.observation(Some(observer), &now) });
-            let expected =
-                rules.expect(invocation.variables(amount), before, &now.resource, result);
+            gone.push(found.is_none());
+            // The look-ups of a resource that is gone are made as they were before.
+            now.push(Resource::new(before.id.clone(), found.unwrap_or_else(|| before.resource.clone())));
+        }
+        let failures = self.reader.read_lookups(&sent.lookups, invocation, Moment::After, &mut now);
+        failures.await?.into_iter().flatten().next().map_or(Ok(()), Err)?;
+        let mut held = vec![];
+        for ((before, mut now), is_gone) in sent.before.iter().zip(now).zip(gone) {
+            if is_gone {
+                // Null is what a deletion expects.
+                now.resource = Value::Null;
+            }
+            let mut whole = Resource { lookups: before.lookups.clone(), ..now.clone() };
+            for (name, value) in now.lookups.as_object().into_iter().flatten() {
+                whole.lookups[name] = value.clone();
+            }
+            let facts = invocation.named_facts(amount, &whole).unwrap_or_default();
+            after.push(Observation { facts, ..self.reader.observation(invocation, &now) });
+            let readings = Readings { before, after: &now, result };
+            let expected = rules.expect(invocation.variables(amount), readings);
             held.push(expected.map_err(unevaluable)? == Some(true));
         }
         Ok(held)

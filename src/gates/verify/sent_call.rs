@@ -71,7 +71,7 @@ impl SentCall {
         let Ok(compiled) = self.version.compiled() else { return true };
         let mut pairs = self.before.iter().zip(after);
         pairs.any(|(before, after)| {
-            compiled.rules.expect_sees_change(&before.resource, &after.value)
+            compiled.rules.expect_sees_change(before, &Resource::observed(before.id.clone(), after))
         })
     }
 

@@ -10,7 +10,7 @@ mod stage;
 mod status;
 mod view;
 
-pub use self::observation::Observation;
+pub use self::observation::{LookupReading, Observation};
 pub use self::payload::{Part, SaltedPayload};
 pub use self::request::{LimitCheck, RepeatKey, Request, Rule};
 pub use self::stage::{CallState, Completion, Ending, Finished, Stage};

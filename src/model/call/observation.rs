@@ -24,6 +24,22 @@ pub struct Observation {
     /// Whose the resource says it is.
     pub tenant: Option<Text>,
     pub facts: BTreeMap<Text, Value>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub lookups: BTreeMap<Text, LookupReading>,
+    /// Where the contract names no facts: what its rules read of the look-ups, by path.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub relied_on: BTreeMap<Text, Value>,
+    /// The contract's `[show]`, by label.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub shown: BTreeMap<Text, Value>,
+}
+
+/// What one named look-up returned.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct LookupReading {
+    pub source: Text,
+    pub at: Timestamp,
+    pub value: Value,
 }
 
 impl Observation {
@@ -31,6 +47,7 @@ impl Observation {
     pub fn all_in(payload: Option<SaltedPayload>) -> Vec<Self> {
         payload.and_then(|salted| serde_json::from_value(salted.value).ok()).unwrap_or_default()
     }
+
     /// What an approval binds of these readings: the contract's facts, or else all of the reading.
     pub fn bound(all: &[Self]) -> Value {
         let bound = |seen: &Self| {
@@ -38,6 +55,9 @@ impl Observation {
                 json!({"resource": seen.resource, "tenant": seen.tenant, "facts": seen.facts});
             if seen.facts.is_empty() {
                 bound[Self::READING] = seen.value.clone();
+            }
+            if !seen.relied_on.is_empty() {
+                bound["relied_on"] = json!(seen.relied_on);
             }
             bound
         };

@@ -169,6 +169,9 @@ pub struct VerifyRule {
     pub expect: Cel,
     #[serde(default = "seconds::<2>")]
     pub within: Span,
+    /// The effect has failed for good, so there is no need to wait any longer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failed_when: Option<Cel>,
     /// Over `text` and `result`: this error of the observer means that the resource is gone.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gone_when: Option<Cel>,
@@ -247,6 +250,11 @@ impl Contract {
 
     pub fn has_facts(&self) -> bool {
         self.fact_names().next().is_some()
+    }
+
+    /// Whether Sayso has anything of its own to say about a call, beside the agent's word.
+    pub fn makes_observations(&self) -> bool {
+        self.observers().next().is_some() || self.has_facts() || !self.show.is_empty()
     }
 
     pub fn has_canonical_id(&self) -> bool {

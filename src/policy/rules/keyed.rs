@@ -1,8 +1,11 @@
 //! Evaluating one expression of a contract, and reading its value as the type that its key takes.
 
+use std::collections::BTreeSet;
+
 use rust_decimal::Decimal;
 use serde_json::Value;
 
+use crate::model::text::Text;
 use super::{Evaluated, Resource, ResourceId, RuleError, Variables};
 use crate::model::money::Currency;
 use crate::policy::cel::{Bindings, Expression, ExpressionError, unexpected};
@@ -16,6 +19,8 @@ const MAX_ID_BYTES: usize = 2000;
 pub struct Keyed {
     pub key: String,
     pub expression: Expression,
+    /// Its value can differ between the resources of one call.
+    pub is_per_resource: bool,
 }
 
 /// All that one evaluation may read.
@@ -31,12 +36,25 @@ impl<'a> Scope<'a> {
 
     pub fn on(facts: Variables<'a>, seen: &'a Resource) -> Self {
         let bindings =
-            Bindings::default().with("id", &seen.id.value).with("resource", &seen.resource);
+            Bindings::default().with("id", &seen.id.value).with("resource", &seen.resource).with("lookups", &seen.lookups);
         Self { facts, bindings }
     }
 }
 
 impl Keyed {
+    /// The members that it reads of one variable.
+    pub fn members_of<'a>(&'a self, variable: &'a str) -> impl Iterator<Item = &'a str> {
+        let paths = self.expression.paths().iter();
+        paths.filter_map(move |path| path.get(1).filter(|_| path[0] == variable)).map(String::as_str)
+    }
+
+    /// Whether it reads the resource, its id, or one of these look-ups.
+    pub fn reads_resource(&self, lookups: &BTreeSet<Text>) -> bool {
+        self.expression.reads("id")
+            || self.expression.reads("resource")
+            || self.members_of("lookups").any(|name| lookups.contains(&Text::from(name)))
+    }
+
     pub fn error(&self, cause: ExpressionError) -> RuleError {
         RuleError { key: self.key.as_str().into(), cause, is_unfit: false }
     }
@@ -70,8 +88,9 @@ impl Keyed {
         seen: &[Resource],
         convert: impl Fn(Value) -> Result<T, ExpressionError>,
     ) -> Evaluated<Vec<T>> {
-        if seen.is_empty() || !self.expression.reads("id") && !self.expression.reads("resource") {
-            return Ok(vec![self.read(Scope::of(facts), convert)?]);
+        if seen.is_empty() || !self.is_per_resource {
+            let scope = seen.first().map_or(Scope::of(facts), |first| Scope::on(facts, first));
+            return Ok(vec![self.read(scope, convert)?]);
         }
         seen.iter().map(|seen| self.read(Scope::on(facts, seen), &convert)).collect()
     }

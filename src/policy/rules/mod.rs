@@ -1,23 +1,26 @@
 //! A contract's expressions, compiled, and what each of them makes of a call.
 
 mod amount;
+mod compile;
+mod effect;
 mod keyed;
+mod lookups;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeMap;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use self::amount::AmountRules;
-use self::keyed::{Keyed, Scope, as_currency, as_id, as_truth, each};
-use super::cel::{Bindings, Expression, ExpressionError, unexpected};
-use crate::model::contract::{Cel, Contract, EffectClass};
+pub use self::effect::Readings;
+use self::keyed::{Keyed, Scope, as_id, as_truth, each};
+use crate::model::call::Observation;
+use super::cel::{Bindings, Expression, ExpressionError};
+pub use self::lookups::{Input, LookupRule};
 use crate::model::ids::Tenant;
 use crate::model::limits::Limits;
 use crate::model::money::Money;
-use crate::model::problem::Problem;
-use crate::model::source::{FileError, Source};
 use crate::model::text::Text;
 
 /// What is known of a call apart from its resources.
@@ -44,11 +47,32 @@ pub struct ResourceId {
     pub value: Value,
 }
 
+impl ResourceId {
+    /// Stands in where a contract reads or shows something, yet names no resource.
+    pub fn none() -> Self {
+        Self { text: Text::default(), value: Value::Null }
+    }
+}
+
 /// A resource as its observer returned it; null if there is no observer.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Resource {
     pub id: ResourceId,
     pub resource: Value,
+    /// What each named look-up returned for it.
+    pub lookups: Value,
+}
+
+impl Resource {
+    pub fn new(id: ResourceId, resource: Value) -> Self {
+        Self { id, resource, lookups: Value::Object(Default::default()) }
+    }
+
+    /// As it was stored.
+    pub fn observed(id: ResourceId, seen: &Observation) -> Self {
+        let lookups = seen.lookups.iter().map(|(name, it)| (name.raw(), it.value.clone()));
+        Self { id, resource: seen.value.clone(), lookups: lookups.collect() }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,116 +97,35 @@ impl RuleError {
     }
 }
 
-/// What an expression about a provider's error may read.
-const ERROR: &[&str] = &["text", "result"];
-
 type Evaluated<T> = Result<T, RuleError>;
 
 #[derive(Debug)]
 pub struct Rules {
     repeat_key: Option<Keyed>,
     id: Option<Keyed>,
-    observer_arguments: Option<Keyed>,
+    observer: Option<LookupRule>,
+    /// In waves: each reads only those of earlier waves.
+    lookups: Vec<Vec<LookupRule>>,
+    show: Vec<(Text, Keyed)>,
     canonical: Option<Keyed>,
     tenant: Option<Keyed>,
     facts: Vec<(String, Keyed)>,
     amount: Option<AmountRules>,
     requires: Vec<(Keyed, Text)>,
     expect: Option<Keyed>,
+    failed_when: Option<Keyed>,
     refused_when: Option<Keyed>,
-    gone_when: Option<Keyed>,
 }
 
 impl Rules {
-    pub fn compile(contract: &Contract, source: &Source) -> Result<Self, Problem> {
-        if EffectClass::ALL.iter().any(|class| class.as_str() == contract.id.as_str()) {
-            let cause = "in a policy this is the name of an effect class; choose another id";
-            return Err(source.error_in("id", cause).into());
-        }
-        let resource = contract.resource.as_ref();
-        let call = vec!["arguments", "tenant"];
-        let named = and(&call, "id", resource.is_some());
-        let observed = and(&named, "resource", contract.observer().is_some());
-        let priced = and(&observed, "amount", contract.amount.is_some());
-        let done = [&priced[..], &["before", "after", "result"]].concat();
-        let compile = |key: &str, cel: &Cel, variables: &[&str]| -> Result<Keyed, FileError> {
-            let expression = Expression::compile(cel.raw(), variables);
-            Ok(Keyed {
-                key: key.into(),
-                expression: expression.map_err(|e| source.with_stray(source.error_in(key, e)))?,
-            })
-        };
-        let optional = |key, cel: Option<&Cel>, variables: &[&str]| {
-            cel.map(|cel| compile(key, cel, variables)).transpose()
-        };
-        let arguments = contract.observer().and_then(|observer| observer.arguments.as_ref());
-        let canonical = resource.and_then(|it| it.canonical.as_ref());
-        let gone_when = contract.verify.as_ref().and_then(|it| it.gone_when.as_ref());
-        let mut rules = Self {
-            canonical: optional("resource.canonical", canonical, &observed)?,
-            refused_when: optional("refused_when", contract.refused_when.as_ref(), ERROR)?,
-            gone_when: optional("verify.gone_when", gone_when, ERROR)?,
-            id: optional("resource.id", resource.map(|it| &it.id), &call)?,
-            observer_arguments: optional("resource.observer.arguments", arguments, &named)?,
-            tenant: optional(
-                "resource.tenant",
-                resource.and_then(|it| it.tenant.as_ref()),
-                &observed,
-            )?,
-            repeat_key: optional("repeat.key", contract.repeat.key.as_ref(), &call)?,
-            expect: optional(
-                "verify.expect",
-                contract.verify.as_ref().map(|it| &it.expect),
-                &done,
-            )?,
-            facts: Vec::new(),
-            amount: None,
-            requires: Vec::new(),
-        };
-        for (name, cel) in resource.iter().flat_map(|resource| &resource.facts) {
-            let key = format!("resource.facts.{}", name.raw());
-            rules.facts.push((name.raw().into(), compile(&key, cel, &priced)?));
-        }
-        for (position, require) in contract.require.iter().enumerate() {
-            let that = compile(&format!("require.{position}.that"), &require.that, &priced)?;
-            let plain = || format!("The contract requires that {}", require.that.raw()).into();
-            let message = require.message.clone().filter(|message| !message.is_blank());
-            rules.requires.push((that, message.unwrap_or_else(plain)));
-        }
-        if let Some(amount) = &contract.amount {
-            rules.amount = Some(AmountRules {
-                value: compile("amount.value", &amount.value, &observed)?,
-                unit: amount.unit,
-                currency: compile("amount.currency", &amount.currency, &observed)?,
-                decimals: optional("amount.decimals", amount.decimals.as_ref(), &observed)?,
-            });
-        }
-        match rules.mistake() {
-            Some(RuleError { key, cause, .. }) => Err(source.error_in(key.raw(), cause).into()),
-            None => Ok(rules),
-        }
-    }
-
-    /// Expressions that compile, yet could not do their job on any call.
-    fn mistake(&self) -> Option<RuleError> {
-        let blind = |rule: &Option<Keyed>, variable, why| {
-            let rule = rule.as_ref().filter(|rule| !rule.expression.reads(variable))?;
-            Some(rule.error(ExpressionError::new(format!("must read `{variable}`: {why}"))))
-        };
-        let currency = self.amount.as_ref().map(|amount| &amount.currency);
-        let fixed = currency.filter(|currency| currency.expression.paths().is_empty());
-        let nothing = Variables::of(&Value::Null);
-        blind(&self.tenant, "resource", "a tenant is read from the resource, never from the agent")
-            .or_else(|| blind(&self.expect, "after", "only a second reading shows an effect"))
-            .or_else(|| fixed?.read(Scope::of(nothing), as_currency).err())
-    }
-
     /// Every expression, with its contract key.
     pub fn expressions(&self) -> impl Iterator<Item = (&str, &Expression)> {
-        [&self.id, &self.observer_arguments, &self.tenant, &self.repeat_key, &self.expect]
+        [&self.id, &self.tenant, &self.repeat_key, &self.expect]
             .into_iter()
-            .chain([&self.canonical, &self.refused_when, &self.gone_when])
+            .chain([&self.canonical, &self.refused_when, &self.failed_when])
             .flatten()
+            .chain(self.observer.iter().chain(self.lookups.iter().flatten()).flat_map(LookupRule::all))
+            .chain(self.show.iter().map(|(_, shown)| shown))
             .chain(self.facts.iter().map(|(_, fact)| fact))
             .chain(self.requires.iter().map(|(that, _)| that))
             .chain(self.amount.iter().flat_map(AmountRules::all))
@@ -211,15 +154,6 @@ impl Rules {
         }
         ids.dedup();
         Ok(ids)
-    }
-
-    pub fn observer_arguments(&self, facts: Variables<'_>, id: &ResourceId) -> Evaluated<Value> {
-        let Some(rule) = &self.observer_arguments else { return Ok(json!({})) };
-        let scope = Scope { facts, bindings: Bindings::default().with("id", &id.value) };
-        rule.read(scope, |value| match value {
-            Value::Object(_) => Ok(value),
-            _ => Err(unexpected(&value, "a map such as {'order_id': id}")),
-        })
     }
 
     /// The id that limits, policy and grants know the resource by.
@@ -254,11 +188,6 @@ impl Rules {
     /// Whether the contract takes this failure as final. An expression that fails says no.
     pub fn is_refusal(&self, text: &str, result: &Value) -> bool {
         holds_of_error(self.refused_when.as_ref(), text, result)
-    }
-
-    /// Whether this error of the observer means that the resource is gone.
-    pub fn means_gone(&self, text: &str, result: &Value) -> bool {
-        holds_of_error(self.gone_when.as_ref(), text, result)
     }
 
     /// Whose the resource says it is. `None` only if the contract has no tenant boundary.
@@ -296,35 +225,13 @@ impl Rules {
         Ok(None)
     }
 
-    /// Whether the effect shows in `after`. `None` if the contract has no `[verify]`.
-    pub fn expect(
-        &self,
-        facts: Variables<'_>,
-        before: &Resource,
-        after: &Value,
-        result: Option<&Value>,
-    ) -> Evaluated<Option<bool>> {
-        let Some(rule) = &self.expect else { return Ok(None) };
-        let bindings = (Scope::on(facts, before).bindings)
-            .with("before", &before.resource)
-            .with("after", after)
-            .with("result", result.unwrap_or(&Value::Null));
-        rule.read(Scope { facts, bindings }, as_truth).map(Some)
-    }
-
-    /// Whether two readings differ in a member that `expect` reads of `after`.
-    pub fn expect_sees_change(&self, before: &Value, after: &Value) -> bool {
-        let paths = self.expect.iter().flat_map(|rule| rule.expression.paths());
-        let read: Vec<_> =
-            paths.filter_map(|path| path.strip_prefix(&["after".to_owned()][..])).collect();
-        // `after != null && after.n == 1` is about `n`, and not about every member.
-        let is_leaf = |path: &&&[String]| {
-            !read.iter().any(|it| it.len() > path.len() && it.starts_with(path))
+    /// The `[show]` values. One that fails says so, since it decides nothing.
+    pub fn shown(&self, facts: Variables<'_>, seen: &Resource) -> BTreeMap<Text, Value> {
+        let read = |rule: &Keyed| {
+            let value = rule.read(Scope::on(facts, seen), Ok);
+            value.unwrap_or_else(|error| format!("(not known: {})", error.cause).into())
         };
-        read.iter().filter(is_leaf).any(|path| {
-            let member = |whole| path.iter().try_fold(whole, |it: &Value, name| it.get(name));
-            member(before) != member(after)
-        })
+        self.show.iter().map(|(label, rule)| (label.clone(), read(rule))).collect()
     }
 
     /// Resources are checked before the amount is, so a rule that reads it may have to work it out.
@@ -347,8 +254,4 @@ fn holds_of_error(rule: Option<&Keyed>, text: &str, result: &Value) -> bool {
         let bindings = Bindings::default().with("text", &text).with("result", result);
         rule.expression.test(&bindings) == Ok(true)
     })
-}
-
-fn and<'a>(variables: &[&'a str], another: &'a str, known: bool) -> Vec<&'a str> {
-    variables.iter().copied().chain(known.then_some(another)).collect()
 }

@@ -60,6 +60,10 @@ impl ProviderSettings {
                 add("origin", redactor.whole(&origin.ascii_serialization()));
             }
         }
+        if let Some(database) = &self.database {
+            // Its password may rotate, but it may not point somewhere else unnoticed.
+            add("sql", redactor.whole(&database.place()));
+        }
         for (group, values) in [("env", &table.env), ("headers", &table.headers)] {
             for (name, value) in values {
                 add(&format!("{group}.{name}"), redactor.whole(value.written()));

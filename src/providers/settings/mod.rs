@@ -17,6 +17,8 @@ use self::credentials::ClientCredentials;
 pub use self::observe::Fetched;
 pub use self::table::{ProviderTable, parse_http_url, parse_origin};
 pub use self::template::Template;
+use super::sql::Database;
+use crate::model::contract::Observer;
 use crate::mcp::protocol::first_text;
 use crate::mcp::provider::{BearerSource, Credentials, ProviderSpec, Transport};
 use crate::model::ids::ProviderName;
@@ -71,6 +73,7 @@ pub struct ProviderSettings {
     written: ProviderTable,
     home: PathBuf,
     reach: Reach,
+    database: Option<Database>,
     headers: Vec<(String, Secret)>,
     /// Where its credential may be sent. Its own origin, if it has one, is last.
     origins: Vec<Origin>,
@@ -85,6 +88,9 @@ pub struct ProviderSettings {
 enum Reach {
     Command { command: Secret, args: Vec<Secret>, env: Vec<(String, Secret)>, cwd: Option<Secret> },
     Url(Secret),
+    Sql(Secret),
+    /// A plain HTTP API, which look-ups read at its `observer_origins`.
+    Origins,
 }
 
 impl ProviderSettings {
@@ -110,11 +116,26 @@ impl ProviderSettings {
         }
     }
 
+    pub(super) fn database(&self) -> Option<&Database> {
+        self.database.as_ref()
+    }
+
+    /// Refuses an observer of a kind that this provider cannot be read by.
+    pub fn check_serves(&self, observer: &Observer) -> Result<(), String> {
+        match (&observer.url, observer.query.is_some(), self.database.is_some()) {
+            (_, true, false) => Err(format!("a `query` needs `sql` under [providers.{}]", self.name)),
+            (_, false, true) => Err(format!("{} is a database, and takes a `query`", self.name)),
+            (Some(url), ..) => self.observed_url(url.raw()).map(drop),
+            _ => Ok(()),
+        }
+    }
+
+    /// `None` if it does not speak MCP.
     pub(super) fn spec(
         &self,
         limits: Limits,
         bearer: Option<Arc<dyn BearerSource>>,
-    ) -> ProviderSpec {
+    ) -> Option<ProviderSpec> {
         let transport = match &self.reach {
             Reach::Command { command, args, env, cwd } => Transport::Stdio {
                 command: command.expose().to_owned(),
@@ -128,9 +149,10 @@ impl ProviderSettings {
                 client: self.http.clone(),
                 bearer: bearer.or(self.oauth.clone().map(|it| it as Arc<dyn BearerSource>)),
             },
+ Reach::Sql(_) | Reach::Origins => return None,
         };
         let credentials = self.credentials.clone();
-        ProviderSpec { name: self.name.clone(), transport, credentials, limits }
+        Some(ProviderSpec { name: self.name.clone(), transport, credentials, limits })
     }
 
     /// Whether TLS or a pinned file vouches for it.
@@ -138,6 +160,8 @@ impl ProviderSettings {
         match &self.reach {
             Reach::Command { .. } => !self.written.pin_files.is_empty(),
             Reach::Url(url) => Url::parse(url.expose()).is_ok_and(|url| url.scheme() == "https"),
+ Reach::Sql(_) => false,
+ Reach::Origins => self.origins.iter().all(|it| it.ascii_serialization().starts_with("https:")),
         }
     }
 }

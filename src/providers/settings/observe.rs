@@ -13,14 +13,14 @@ use crate::model::json;
 use crate::model::limits::Limits;
 use crate::model::secret::Secret;
 
-/// What a URL observer answered.
+/// What an observer that is a URL or a query answered.
 pub enum Fetched {
     /// The body, as JSON or else as text.
     Body(Value),
-    /// HTTP 404 or 410.
+    /// HTTP 404 or 410, or no row.
     Gone,
     /// The resource may exist, but cannot be read by this id or with this credential.
-    Refused(&'static str),
+    Refused(String),
 }
 
 impl ProviderSettings {
@@ -47,7 +47,7 @@ impl ProviderSettings {
         // A URL parser would resolve these, and so read another resource than the one named.
         let is_dots = |part: &str| matches!(&*part.to_lowercase().replace("%2e", "."), "." | "..");
         if url.split(['?', '#']).take(1).flat_map(|path| path.split(['/', '\\'])).any(is_dots) {
-            return Ok(Fetched::Refused("the id cannot be part of a URL"));
+            return Ok(Fetched::Refused("the id cannot be part of a URL".into()));
         }
         let url = self.observed_url(url)?;
         let mut request = self.http.get(url).timeout(timeout).header(ACCEPT, "application/json");
@@ -70,7 +70,7 @@ impl ProviderSettings {
         }
         match response.status() {
             StatusCode::NOT_FOUND | StatusCode::GONE => return Ok(Fetched::Gone),
-            StatusCode::FORBIDDEN => return Ok(Fetched::Refused("the observer answered HTTP 403")),
+            StatusCode::FORBIDDEN => return Ok(Fetched::Refused("the observer answered HTTP 403".into())),
             status if status.is_success() => {}
             status => return Err(format!("it answered HTTP {status}")),
         }

@@ -34,6 +34,7 @@ pub(super) fn credentials_of(
             templates.extend(&table.url);
             found.value("", url.expose());
         }
+        Reach::Sql(_) | Reach::Origins => {}
         Reach::Command { args, env, .. } => {
             templates.extend(table.args.iter().chain(table.env.values()));
             env.iter().for_each(|(name, value)| found.value(name, value.expose()));

@@ -9,6 +9,7 @@ use reqwest::header::{HeaderName, HeaderValue};
 use serde::Deserialize;
 use url::Url;
 
+use crate::providers::sql::Database;
 use super::credentials::OAuthTable;
 use super::secrets::credentials_of;
 use super::{IN_THE_CLEAR, ProviderSettings, Reach, SessionScope, SuspendOn, Template, read_trust};
@@ -35,6 +36,7 @@ pub struct ProviderTable {
     pub(super) cwd: Option<Template>,
     pub(super) pin_files: Vec<PathBuf>,
     pub(super) url: Option<Template>,
+    sql: Option<Template>,
     pub(super) headers: BTreeMap<String, Template>,
     pub(super) credential: Option<Credential>,
     pub(super) audience: Option<String>,
@@ -108,6 +110,10 @@ impl ProviderTable {
             return Err(place.error(key, cause));
         }
         let reach = self.reach(&place)?;
+        let database = match &reach {
+            Reach::Sql(url) => Some(Database::at(url, home, limits).map_err(|it| place.error("sql", it))?),
+            _ => None,
+        };
         let mut origins = Vec::new();
         for (index, text) in self.observer_origins.iter().enumerate() {
             let origin = parse_origin(text)
@@ -156,6 +162,7 @@ impl ProviderTable {
             trust,
             oauth,
             reach,
+ database,
             headers,
             origins: origins.iter().map(Url::origin).collect(),
             http: http.map_err(|cause| place.error("url", cause))?,
@@ -189,7 +196,11 @@ impl ProviderTable {
             }),
             (None, Some(url)) => Ok(Reach::Url(place.fill("url", url)?)),
             (Some(_), Some(_)) => Err(place.error("url", "give `command` or `url`, not both")),
-            (None, None) => Err(place.error("command", "a provider needs `command` or `url`")),
+            (None, None) => match &self.sql {
+                Some(url) => Ok(Reach::Sql(place.fill("sql", url)?)),
+                None if !self.observer_origins.is_empty() => Ok(Reach::Origins),
+                None => Err(place.error("command", "a provider needs `command` or `url`, or for look-ups alone `sql` or `observer_origins`")),
+            },
         }
     }
 
@@ -199,7 +210,12 @@ impl ProviderTable {
         let per_call = self.credential == Some(Credential::PerCall);
         let authorizes = self.headers.keys().any(|name| name.eq_ignore_ascii_case("authorization"));
         let in_tool_name = |c: char| c.is_ascii_alphanumeric() || "_.-".contains(c);
+        let bare = Self { sql: self.sql.clone(), recheck: self.recheck, ..Self::default() };
+        let is_api = self.command.is_none() && self.url.is_none() && !self.observer_origins.is_empty();
         let checks = [
+            (self.sql.is_some() && *self != bare, "sql", "goes with no other key but `recheck`"),
+            (is_api && per_call, "credential", "a per-call token can be sent only to a `url`"),
+            (is_api && !self.env.is_empty(), "env", "goes with `command`; an API takes `headers`"),
             (
                 self.command.as_ref().is_some_and(|command| command.written().trim().is_empty()),
                 "command",

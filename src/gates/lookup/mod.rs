@@ -1,24 +1,26 @@
-//! Reading one resource through a contract's observer, before a call and after it.
+//! Reading through a contract's observers, before a call and after it.
+
+mod named;
 
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use serde_json::Value;
 
+pub use self::named::Moment;
 use super::compare::Comparer;
 use super::denials::{observer_down, unevaluable};
 use super::invocation::Invocation;
 use crate::authority::Authority;
 use crate::mcp::protocol::{error_result, first_text};
 use crate::mcp::provider::CallError;
-use crate::model::call::Observation;
-use crate::model::contract::Observer;
+use crate::model::call::{LookupReading, Observation};
+use crate::model::contract::{Observer, Slot};
 use crate::model::json;
 use crate::model::limits::Limits;
-use crate::model::money::Money;
 use crate::model::reason::Denial;
 use crate::model::text::Text;
-use crate::policy::rules::{Resource, ResourceId};
+use crate::policy::rules::{Input, LookupRule, Resource, ResourceId};
 use crate::providers::settings::Fetched;
 use crate::providers::{Freshness, LookupPermit, Providers};
 use crate::store::Store;
@@ -29,7 +31,7 @@ const OUTAGE_CODES: [i64; 5] = [401, 408, 429, -32601, -32603];
 /// What an observer said of one id.
 pub enum Lookup {
     Found(Value),
-    /// HTTP 404, or an error that fits the contract's `gone_when`.
+    /// HTTP 404, no row, or an error that fits the contract's `gone_when`.
     Gone(String),
     /// Any other error, which may as well be about the observer as about the id.
     Unknown(String),
@@ -42,31 +44,62 @@ pub struct ResourceReader {
     pub comparer: Arc<Comparer>,
 }
 
+/// One reading to be made.
+#[derive(Clone)]
+struct Request<'a> {
+    slot: Slot<'a>,
+    observer: &'a Observer,
+    rule: &'a LookupRule,
+    /// The resource that it is made for.
+    id: Text,
+    input: Input,
+}
+
 impl ResourceReader {
+    /// Reads a resource through the contract's observer. Without one, it is null.
+    pub async fn read_resource(
+        &self,
+        permit: &LookupPermit,
+        invocation: Invocation<'_>,
+        id: &ResourceId,
+    ) -> Result<Lookup, Denial> {
+        let observer = invocation.contract().observer().zip(invocation.rules()?.observer());
+        let Some((observer, rule)) = observer else { return Ok(Lookup::Found(Value::Null)) };
+        let unread = Resource::new(id.clone(), Value::Null);
+        let input =
+            rule.input(invocation.variables(None), &unread, &Value::Null).map_err(unevaluable)?;
+        let request = Request { slot: Slot::Resource, observer, rule, id: id.text.clone(), input };
+        self.read(permit, invocation, request).await
+    }
+
     /// A stop catches the reading even if it was placed after the permit was issued.
-    pub fn read<'a>(
+    fn read<'a>(
         &'a self,
         permit: &'a LookupPermit,
         invocation: Invocation<'a>,
-        observer: &'a Observer,
-        id: &'a ResourceId,
-        amount: Option<Money>,
+        request: Request<'a>,
     ) -> BoxFuture<'a, Result<Lookup, Denial>> {
         Box::pin(async move {
+            let Request { slot, observer, id, input, .. } = &request;
             if let Some(stop) =
                 self.authority.snapshot().await?.stop_on_lookup(invocation.terms, observer)
             {
                 return Err(stop.denial());
             }
-            if observer.tool.is_some() {
-                return self.call_tool(permit, invocation, observer, id, amount).await;
-            }
             let upstream = self.providers.upstream(&observer.provider).map_err(observer_down)?;
-            let fetched = upstream.fetch(permit, &id.text, invocation.traceparent).await;
+            let fetched = match input {
+                Input::Arguments(arguments) => {
+                    return self.call_tool(permit, invocation, &request, arguments).await;
+                }
+                Input::Placeholders(values) => {
+                    upstream.fetch(permit, *slot, id, values, invocation.traceparent).await
+                }
+                Input::Parameters(values) => upstream.query(permit, *slot, values).await,
+            };
             Ok(match fetched.map_err(observer_down)? {
                 Fetched::Body(resource) => Lookup::Found(resource),
                 Fetched::Gone => Lookup::Gone("the observer answered that there is none".into()),
-                Fetched::Refused(why) => Lookup::Unknown(why.into()),
+                Fetched::Refused(why) => Lookup::Unknown(why),
             })
         })
     }
@@ -75,20 +108,16 @@ impl ResourceReader {
         &self,
         permit: &LookupPermit,
         invocation: Invocation<'_>,
-        observer: &Observer,
-        id: &ResourceId,
-        amount: Option<Money>,
+        Request { slot, observer, rule, id, .. }: &Request<'_>,
+        arguments: &Value,
     ) -> Result<Lookup, Denial> {
         let session = self.providers.session(&observer.provider, invocation.session_key()).await;
         let upstream = session.map_err(observer_down)?;
-        let rules = invocation.rules()?;
-        let arguments =
-            rules.observer_arguments(invocation.variables(amount), id).map_err(unevaluable)?;
         let listing = self.comparer.listing(&upstream, Freshness::Recent).await;
         let listing = listing.map_err(|error| error.into_denial(observer_down))?;
         let error = match listing
             .channel
-            .look_up(permit, &id.text, &arguments, invocation.traceparent)
+            .look_up(permit, *slot, id, arguments, invocation.traceparent)
             .await
         {
             Ok(result) if upstream.settings.is_failure(&result).map_err(unevaluable)? => result,
@@ -104,23 +133,27 @@ impl ResourceReader {
         };
         let text = first_text(&error);
         let why = format!("the observer said: {text}");
-        Ok(if rules.means_gone(text, &error) { Lookup::Gone(why) } else { Lookup::Unknown(why) })
+        Ok(if rule.means_gone(text, &error) { Lookup::Gone(why) } else { Lookup::Unknown(why) })
     }
 
     /// A reading as it is stored and shown.
-    pub fn observation(&self, observer: Option<&Observer>, seen: &Resource) -> Observation {
-        let source = observer.map(|it| {
-            let through = it.tool.as_ref().or(it.url.as_ref()).map_or("", Text::raw);
-            format!("{} {through}", it.provider)
+    pub fn observation(&self, invocation: Invocation<'_>, seen: &Resource) -> Observation {
+        let (contract, at) = (invocation.contract(), self.store.now());
+        let lookups = contract.lookups.iter().filter_map(|(name, lookup)| {
+            let value = seen.lookups.get(name.raw())?.clone();
+            Some((name.clone(), LookupReading { source: lookup.source(), at, value }))
         });
         Observation {
             resource: seen.id.text.clone(),
             canonical: None,
-            source: source.unwrap_or_default().into(),
-            at: self.store.now(),
+            source: contract.observer().map(Observer::source).unwrap_or_default(),
+            at,
             value: seen.resource.clone(),
             tenant: None,
             facts: Default::default(),
+            lookups: lookups.collect(),
+            relied_on: Default::default(),
+            shown: Default::default(),
         }
     }
 }
