@@ -5,12 +5,12 @@ use std::sync::Arc;
 use super::broker::Broker;
 use crate::api::{Approve, Deny, Settle};
 use crate::authority::Authority;
-use crate::gates::authorize::{guarding_incident, requesters, why_held};
+use crate::gates::authorize::{guarding_incident, read_caps, requesters, why_held};
 use crate::gates::doubts;
 use crate::ledger::Event;
 use crate::model::approval::{Approval, Bounds, Grant, GrantState, Hold, Scope};
-use crate::model::call::{Call, CallStatus, Ending, Stage};
-use crate::model::contract::Contract;
+use crate::model::call::{Call, CallStatus, CapCheck, Ending, Stage};
+use crate::model::contract::{Contract, Over};
 use crate::model::delegation::Delegation;
 use crate::model::digest::Digest;
 use crate::model::effect::Settlement;
@@ -22,7 +22,7 @@ use crate::model::text::Text;
 use crate::model::time::Timestamp;
 use crate::model::user::{Remark, User};
 use crate::refuse;
-use crate::store::{Db, Store, Stored, Tx};
+use crate::store::{Store, Stored, Tx};
 
 pub struct Decisions {
     pub store: Arc<Store>,
@@ -66,6 +66,15 @@ impl Decisions {
                 "the budget has no room for both this and {earlier}. If that did not happen, first \
                  run `sayso calls settle {earlier} --not-happened`"
             );
+        }
+        if let Some(cap) = call.caps.iter().find(|cap| cap.over == Over::Deny && cap.is_over()) {
+            let CapCheck { name, ceiling, used, .. } = cap;
+            let left = ceiling.spell((ceiling.units() - used).max(0));
+            let advice = match &hold.doubt {
+                Some(earlier) => format!("if {earlier} did not happen, settle it first"),
+                None => "deny it, offer less, or wait for room".into(),
+            };
+            refuse!(Conflict, "the cap {name} has {left} left, so {id} could not run; {advice}");
         }
         hold.check_scope(&terms.scope, &call.request)?;
         if let Some(Err(ended)) = delegation.as_ref().map(|it| it.check_alive(now)) {
@@ -176,10 +185,10 @@ impl Decisions {
     }
 }
 
-/// Brings a held call's hold up to date. If a doubt has arisen that its approver cannot have seen,
+/// Brings a held call's hold up to date. If a doubt has arisen or a cap has filled up, which its approver cannot have seen,
 /// says so.
 async fn refresh_hold(
-    db: &mut Db,
+    db: &mut Tx,
     call: &mut Call,
     contract: &Contract,
     delegation: &Delegation,
@@ -189,7 +198,11 @@ async fn refresh_hold(
     };
     let doubt =
         doubts::find(db, contract, &call.request, call.repeat).await?.map(|doubt| doubt.call);
-    let is_news = doubt.is_some() && hold.doubt != doubt;
+    let now = db.now();
+    read_caps(db, &mut call.caps, now).await?;
+    let over_caps = CapCheck::asking(&call.caps);
+    let is_news = doubt.is_some() && hold.doubt != doubt || !over_caps.is_subset(&hold.over_caps);
+    hold.note_caps(over_caps);
     hold.note_incident(guarding_incident(db, contract, &call.request).await?);
     hold.note_doubt(doubt);
     if !contract.allows_self_approval() {

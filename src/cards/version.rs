@@ -127,6 +127,9 @@ fn write_receipt(receipt: &Receipt, doc: &mut Doc, reader: &Reader) {
             None => Tone::Warning.of(format!("not run: {}", case.detail)),
         };
         doc.hanging(mark(as_expected), Line::from(&case.name) + "  " + result);
+        for reading in &case.readings {
+            doc.hanging(Line::from("    "), Tone::Fact.of(reading.raw()));
+        }
     }
 }
 

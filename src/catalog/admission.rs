@@ -1,5 +1,6 @@
 //! From a candidate to an admitted version: qualify, waive, admit or reject, resume.
 
+use crate::gates::qualify::cap_conflict;
 use super::Capabilities;
 use crate::api::{Admit, AsSeen, CapabilityDetail, CapabilitySummary, Waive};
 use crate::authority::{close_drift, halt};
@@ -205,6 +206,9 @@ pub(super) async fn admit_in(
         let (rule, path) = (high.rule, high.path.raw());
         refuse!(Conflict, "{id} has a high finding, {rule} at {path}; admitting it takes --waive");
     }
+    if let Some(why) = cap_conflict(tx, &version.contract).await? {
+        refuse!(Conflict, "{id} cannot be admitted: {}", why.raw());
+    }
     let (epoch, at) = (tx.raise_epoch(), tx.now());
     let mut admission = Admission {
         by: me.id.clone(),
@@ -260,6 +264,6 @@ pub(super) async fn attach_receipt(
         })?;
     }
     version.receipt = Some(receipt.clone());
-    tx.record(me, &version.id, Event::CapabilityQualified { receipt });
+    tx.record(me, &version.id, Event::CapabilityQualified { receipt: receipt.without_readings() });
     Ok(tx.put_version(version).await?)
 }

@@ -107,6 +107,9 @@ pub struct Hold {
     /// yet take effect. Only `once` approvals signed since count.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub doubt: Option<CallId>,
+    /// The counters of the caps that the call would pass. Only `once` approvals signed since count.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub over_caps: BTreeSet<Digest>,
 }
 
 impl Hold {
@@ -126,9 +129,17 @@ impl Hold {
         self.doubt = doubt;
     }
 
+    /// Takes note of the caps that would be passed. Signatures given without one do not count.
+    pub fn note_caps(&mut self, over: BTreeSet<Digest>) {
+        if !over.is_subset(&self.over_caps) {
+            self.approvals.clear();
+        }
+        self.over_caps = over;
+    }
+
     /// Whether a person must decide it whatever policy says, and no grant will do.
     pub fn needs_a_person(&self) -> bool {
-        self.incident.is_some() || self.replaces.is_some() || self.doubt.is_some()
+        self.incident.is_some() || self.replaces.is_some() || self.doubt.is_some() || !self.over_caps.is_empty()
     }
 
     /// Checks that `scope` can be signed on this hold of `request`.
@@ -144,6 +155,9 @@ impl Hold {
         }
         if let Some(earlier) = &self.doubt {
             refuse!(Conflict, "while {earlier} is in doubt, this takes a `once` approval only");
+        }
+        if !self.over_caps.is_empty() {
+            refuse!(Conflict, "this call is over a cap, so it takes a `once` approval only");
         }
         match (request.amount, bounds.total) {
             (Some(_), None) => {

@@ -49,12 +49,15 @@ keywords! {
         BudgetExceeded = "budget-exceeded",
         BudgetCurrency = "budget-currency",
         RateExceeded = "rate-exceeded",
+        CapExceeded = "cap-exceeded",
         PolicyForbids = "policy-forbids",
         PolicyError = "policy-error",
         ApprovalRequired = "approval-required",
         OpenIncident = "open-incident",
         /// An earlier attempt was reported as failed, and may yet take effect.
         EarlierInDoubt = "earlier-in-doubt",
+        /// It would pass a cap that says `over = "ask"`.
+        OverCap = "over-cap",
         TooManyHolds = "too-many-holds",
         DeniedByOwner = "denied-by-owner",
         RequestExpired = "request-expired",
@@ -89,9 +92,9 @@ impl Reason {
             ObserverUnreachable | ResourceNotFound | RequirementFailed | ExpressionError => {
                 CallCheck::Resource
             }
-            InvalidAmount | BudgetExceeded | BudgetCurrency | RateExceeded | PolicyForbids
+            InvalidAmount | BudgetExceeded | BudgetCurrency | RateExceeded | CapExceeded | PolicyForbids
             | PolicyError => CallCheck::Policy,
-            ApprovalRequired | OpenIncident | EarlierInDoubt | TooManyHolds | DeniedByOwner
+            ApprovalRequired | OpenIncident | EarlierInDoubt | OverCap | TooManyHolds | DeniedByOwner
             | RequestExpired | ApprovalExpired | FactsChanged | GrantRevoked | Withdrawn
             | TaskCancelled => CallCheck::Approval,
             StoreUnavailable | NotSent | ProviderError | OutcomeUnknown => CallCheck::Dispatch,

@@ -181,11 +181,6 @@ impl Upstream {
         database.look_up(query, observer.rows).await.map_err(Unreachable)
     }
 
-    /// Whether it speaks MCP. One that does not is there for look-ups alone.
-    pub fn has_tools(&self) -> bool {
-        self.provider.is_some()
-    }
-
     /// Notes whether its database, if it is one, can be read.
     pub async fn check_database(&self) {
         if let Some(database) = self.settings.database() {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::sql::{Param, body};
 use crate::model::approval::Hold;
 use crate::model::call::{
-    Call, CallState, CallStatus, Completion, ContractSummary, Ending, Finished, LimitCheck,
+    Call, CallState, CallStatus, CapCheck, Completion, ContractSummary, Ending, Finished, LimitCheck,
     RepeatKey, Request, Rule, Stage,
 };
 use crate::model::contract::EffectClass;
@@ -45,6 +45,8 @@ struct Body<'a> {
     rules: Cow<'a, [Rule]>,
     #[serde(skip_serializing_if = "Option::is_none")]
     limit: Option<LimitCheck>,
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    caps: Cow<'a, [CapCheck]>,
     #[serde(skip_serializing_if = "Option::is_none")]
     hold: Option<Hold>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -81,7 +83,7 @@ impl<'a> Body<'a> {
             message: call.explanation().map(|why| why.message.clone()),
             detail: call.detail.clone(),
             rules: Cow::Borrowed(&call.rules),
-            limit: call.limit.clone(),
+            limit: call.limit.clone(), caps: Cow::Borrowed(&call.caps),
             hold: call.hold.clone(),
             grant: call.grant.clone(),
             repeat: call.repeat,
@@ -147,7 +149,7 @@ impl<'de> Deserialize<'de> for Call {
             contract,
             repeat: body.repeat,
             rules: body.rules.into_owned(),
-            limit: body.limit,
+            limit: body.limit, caps: body.caps.into_owned(),
             hold: body.hold,
             grant: body.grant,
             detail: body.detail,

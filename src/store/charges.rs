@@ -10,7 +10,7 @@ use crate::model::call::{Call, Request};
 use crate::model::contract::Contract;
 use crate::model::digest::{Digest, Domain};
 use crate::model::fold::fold_id;
-use crate::model::ids::{CallId, CapabilityId, Tenant};
+use crate::model::ids::{CallId, Tenant};
 use crate::model::money::Money;
 use crate::model::time::Timestamp;
 
@@ -66,13 +66,11 @@ impl Db {
         rows.iter().map(|row| Ok(Money { minor: row.int(1)?, currency: row.parse(2)? })).collect()
     }
 
-    pub async fn count_sent_since(
-        &mut self,
-        capability: &CapabilityId,
-        since: Timestamp,
-    ) -> Stored<u64> {
-        let sql = "SELECT COUNT(DISTINCT call_id) FROM charges WHERE capability = $1 AND at > $2";
-        self.count(sql, params![capability, since]).await
+    /// The newest calls that were sent to one resource.
+    pub async fn calls_sent_to(&mut self, key: ResourceKey, most: i64) -> Stored<Vec<Call>> {
+        let sql = "SELECT body FROM calls WHERE id IN \
+            (SELECT call_id FROM charges WHERE resource = $1 ORDER BY at DESC LIMIT $2)";
+        self.all(sql, params![&key.0, most]).await
     }
 
     /// Whether the call's user has sent another through its capability since.
@@ -117,11 +115,12 @@ impl Tx {
         self.add_to_spent(call, minor).await
     }
 
-    /// Gives a call's amount back to the limit and the budget. Doing so twice gives nothing more.
+    /// Gives a call's amount back to the limit, the budget and the caps. Doing so twice gives nothing more.
     pub async fn release_amount(&mut self, call: &Call) -> Stored<()> {
         let sql = "UPDATE charges SET minor = 0 WHERE call_id = $1 AND minor > 0 RETURNING call_id";
         let released = !self.rows(sql, params![&call.id]).await?.is_empty();
         let minor = call.request.amount.filter(|_| released).map_or(0, |amount| amount.minor);
+        self.set_claimed(call, false).await?;
         self.add_to_spent(call, -minor).await
     }
 
@@ -131,6 +130,7 @@ impl Tx {
         let sql =
             "UPDATE charges SET minor = $2 WHERE call_id = $1 AND minor = 0 RETURNING call_id";
         let was_released = !self.rows(sql, params![&call.id, minor]).await?.is_empty();
+        self.set_claimed(call, true).await?;
         self.add_to_spent(call, if was_released { minor } else { 0 }).await
     }
 

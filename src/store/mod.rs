@@ -16,6 +16,7 @@ mod charges;
 mod clock;
 mod connect;
 mod copy;
+mod counters;
 mod deliveries;
 mod doubts;
 mod incidents;

@@ -3,7 +3,7 @@
 use super::facts::{Basis, OpenRequest, StoredFacts};
 use super::{Disposition, Facts};
 use crate::model::approval::{Grant, Hold, Scope};
-use crate::model::call::{Call, CallState, CallStatus, Rule};
+use crate::model::call::{Call, CallState, CallStatus, CapCheck, Rule};
 use crate::model::ids::{CallId, UserName};
 use crate::model::reason::{Denial, Explanation, Reason};
 
@@ -24,8 +24,9 @@ pub fn count(facts: &Facts<'_>, wanted: u8) -> Result<Disposition, Denial> {
     let now = facts.context.now;
     let doubt = doubt.as_ref().map(|doubt| doubt.call.clone());
     let replaces = replaced_approval(earlier);
+    let over_caps = CapCheck::asking(facts.caps);
     // No policy and no grant can vouch for a call in one of these cases.
-    let needs_a_person = incident.is_some() || doubt.is_some() || replaces.is_some();
+    let needs_a_person = incident.is_some() || doubt.is_some() || replaces.is_some() || !over_caps.is_empty();
     let quorum = wanted.max(needs_a_person.into());
     let counts = |name: &UserName| !name.is_among(&people.barred) && people.owners.contains(name);
 
@@ -33,6 +34,7 @@ pub fn count(facts: &Facts<'_>, wanted: u8) -> Result<Disposition, Denial> {
     if let Some(hold) = &mut hold {
         hold.note_incident(incident.clone());
         hold.note_doubt(doubt.clone());
+        hold.note_caps(over_caps.clone());
         hold.approvals.retain(|approval| approval.expires_at > now && counts(&approval.by));
     }
     let approvers: Vec<_> =
@@ -90,6 +92,7 @@ pub fn count(facts: &Facts<'_>, wanted: u8) -> Result<Disposition, Denial> {
         incident: incident.clone(),
         replaces,
         doubt,
+ over_caps,
     })))
 }
 
@@ -116,6 +119,7 @@ pub fn why_held(hold: &Hold, rules: &[Rule]) -> Explanation {
         Hold { replaces: Some(earlier), .. } => {
             Reason::FactsChanged.because(format!("The facts changed after {earlier} was approved."))
         }
+        _ if !hold.over_caps.is_empty() => Reason::OverCap.because("It would pass a cap."),
         _ => Reason::ApprovalRequired
             .because(format!("Policy wants a person's approval.{}", Rule::stated_reasons(rules))),
     };

@@ -22,7 +22,7 @@ use crate::model::ids::CallId;
 use crate::model::reason::Reason;
 use crate::model::time::Span;
 use crate::providers::{Authorization, Permit};
-use crate::store::{Commit, Prepared, Tx, resource_keys};
+use crate::store::{Commit, Counter, Prepared, Tx, resource_keys};
 
 /// How long past its timeout and `within` a call may be in flight before it counts as lost.
 const GRACE: Span = Span::seconds(60);
@@ -184,13 +184,14 @@ impl Pass<'_> {
         Call {
             rules: self.draft.rules.clone(),
             limit: self.draft.limit.clone(),
+ caps: self.draft.caps.clone(),
             detail: None,
             stage,
             ..call
         }
     }
 
-    /// Takes what the call uses: its lease, its grant, its amount and its place in the rate.
+    /// Takes what the call uses: its lease, its grant, its amount and its place in the rate and the caps.
     async fn reserve(
         &self,
         tx: &mut Tx,
@@ -212,6 +213,14 @@ impl Pass<'_> {
             tx.put_grant(&grant).await?;
         }
         let contract = version.contract();
+        let now = tx.now();
+        if let Some(rate) = contract.max_calls {
+            tx.claim(Counter::Calls(&version.capability), now - rate.per, &call.id, 1).await?;
+        }
+        for cap in &call.caps {
+            let share = cap.share.unwrap_or(0);
+            tx.claim(Counter::Cap(cap.counter), now - cap.window, &call.id, share).await?;
+        }
         if !contract.is_read() || call.request.amount.is_some() {
             tx.charge(call, &resource_keys(contract, &call.request)).await?;
         } else if contract.max_calls.is_some() {

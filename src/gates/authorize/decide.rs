@@ -2,7 +2,7 @@
 
 use super::approvals::Consent;
 use super::facts::Basis;
-use super::{Facts, approvals, eligibility, limits, policy};
+use super::{Facts, approvals, caps, eligibility, limits, policy};
 use crate::model::approval::Hold;
 use crate::model::call::Rule;
 use crate::model::reason::{Denial, Reason};
@@ -39,12 +39,12 @@ fn apply_checks(facts: &Facts<'_>, rules: &mut Vec<Rule>) -> Result<Disposition,
     }
     limits::check_rate(invocation.contract(), records.sent_in_window)?;
 
-    let budget = limits::check_budget(invocation.terms, request.amount, records.spent);
-    // The attempt that a call repeats may be what fills the budget, and a person can settle that.
-    let may_be_freed = budget.as_ref().is_err_and(|denial| denial.reason == Reason::BudgetExceeded)
+    let room = limits::check_budget(invocation.terms, request.amount, records.spent).and_then(|()| caps::check(facts.caps));
+    // The attempt that a call repeats may be what fills the budget or a cap, and a person can settle that.
+    let may_be_freed = room.as_ref().is_err_and(|denial| matches!(denial.reason, Reason::BudgetExceeded | Reason::CapExceeded))
         && records.doubt.as_ref().is_some_and(|doubt| doubt.is_repeated);
     if !may_be_freed {
-        budget.clone()?;
+        room.clone()?;
     }
 
     let ruling = match facts.forecast.filter(|forecast| forecast.holds_for(facts.limit)) {
@@ -55,7 +55,7 @@ fn apply_checks(facts: &Facts<'_>, rules: &mut Vec<Rule>) -> Result<Disposition,
 
     let disposition = approvals::count(facts, ruling.quorum?)?;
     if matches!(disposition, Disposition::Allow(_)) {
-        budget?;
+        room?;
     }
     Ok(disposition)
 }

@@ -5,7 +5,7 @@ use futures_util::future::BoxFuture;
 use serde_json::Value;
 
 use super::{
-    Authorizer, Disposition, Facts, PolicyContext, arguments, decide, eligibility, limits,
+    Authorizer, Disposition, Facts, PolicyContext, arguments, caps, decide, eligibility, limits,
     resources,
 };
 use crate::authority::ActiveVersion;
@@ -78,6 +78,7 @@ impl Authorizer {
             )
         };
         let limit = limits::against_limit(terms, amount, &[]);
+        let caps = &caps::of_call(invocation, &self.instance.salt, amount, &findings.seen)?;
         let aliases: Vec<_> = findings.canonical.into_keys().collect();
         let facts = Facts::of_dry_run(
             invocation,
@@ -85,7 +86,7 @@ impl Authorizer {
             &request,
             limit.as_ref(),
         );
-        match decide(&Facts { aliases: &aliases, ..facts }).disposition {
+        match decide(&Facts { aliases: &aliases, caps, ..facts }).disposition {
             Disposition::Allow(_) => Ok(DryRunOutcome { quorum: 0, amount }),
             Disposition::Hold(hold) => Ok(DryRunOutcome { quorum: hold.quorum, amount }),
             Disposition::Deny(denial) => Err(denial),

@@ -8,7 +8,7 @@ use super::policy::PolicyOutcome;
 use crate::gates::doubts::Doubt;
 use crate::gates::invocation::Invocation;
 use crate::model::approval::Grant;
-use crate::model::call::{Call, LimitCheck, Request};
+use crate::model::call::{Call, CapCheck, LimitCheck, Request};
 use crate::model::delegation::Delegation;
 use crate::model::ids::{IncidentId, UserName};
 use crate::model::stop::Stop;
@@ -25,6 +25,7 @@ pub struct Facts<'a> {
     pub aliases: &'a [Text],
     /// Absent if the call has no amount.
     pub limit: Option<&'a LimitCheck>,
+    pub caps: &'a [CapCheck],
     /// Policy's answer, if it was asked ahead so as not to hold the store's writer up.
     pub forecast: Option<&'a PolicyOutcome>,
     pub records: &'a StoredFacts,
@@ -47,7 +48,7 @@ pub enum Basis<'a> {
 #[derive(Default)]
 pub struct StoredFacts {
     /// Calls of the capability within the window of its `max_calls`.
-    pub sent_in_window: u64,
+    pub sent_in_window: i64,
     /// Of the delegation's budget, in minor units.
     pub spent: i64,
     pub earlier: OpenRequest,
@@ -98,7 +99,8 @@ impl<'a> Facts<'a> {
             request,
             aliases: &[],
             limit,
-            forecast: None,
+            caps: &[],
+ forecast: None,
             records: &NO_RECORDS,
         }
     }

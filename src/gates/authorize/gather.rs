@@ -11,7 +11,7 @@ use super::facts::{Basis, StoredFacts};
 use super::pass::Pass;
 use super::policy::PolicyOutcome;
 use super::{
-    Authorizer, ComparedSession, Facts, Interruption, arguments, eligibility, limits, policy,
+    Authorizer, ComparedSession, Facts, Interruption, arguments, caps, eligibility, limits, policy,
     resources,
 };
 use crate::authority::ActiveVersion;
@@ -78,6 +78,8 @@ impl Pass<'_> {
         self.before = before;
         self.draft.request.amount = findings.amount;
         self.draft.limit = limits::against_limit(&self.delegation.terms, findings.amount, &[]);
+        let salt = &self.gate.instance.salt;
+        self.draft.caps = caps::of_call(self.invocation(&version), salt, findings.amount, &findings.seen)?;
 
         let fence = Fence::after(SEND_WITHIN);
         let aliases = self.aliases();
@@ -120,6 +122,7 @@ impl Pass<'_> {
             request: &self.draft.request,
             aliases: &gathered.aliases,
             limit: self.draft.limit.as_ref(),
+            caps: &self.draft.caps,
             forecast: Some(&gathered.forecast),
             records,
         }

@@ -6,15 +6,15 @@ use std::sync::atomic::Ordering;
 use super::facts::{OpenRequest, Signers, StoredFacts};
 use super::gather::Gathered;
 use super::pass::Pass;
-use super::{Interruption, limits, policy};
+use super::{Interruption, caps, limits, policy};
 use crate::gates::doubts;
 use crate::gates::intent::Attachment;
 use crate::model::approval::FactChange;
-use crate::model::call::{Call, CallStatus, Observation, Part, Request, Stage};
+use crate::model::call::{Call, CallStatus, CapCheck, Observation, Part, Request, Stage};
 use crate::model::contract::Contract;
 use crate::model::delegation::Delegation;
 use crate::model::ids::{IncidentId, UserName};
-use crate::store::{Commit, Db, Stored, Tx, resource_keys};
+use crate::store::{Commit, Counter, Db, Stored, Tx, resource_keys};
 
 impl<'a> Pass<'a> {
     /// Opens the transaction that the decision commits with, so that no race can overspend what is
@@ -25,7 +25,7 @@ impl<'a> Pass<'a> {
     ) -> Result<(Commit<'a>, StoredFacts), Interruption> {
         let version = &gathered.version;
         let contract = version.contract();
-        let is_charged = contract.amount.is_some() || contract.max_calls.is_some();
+        let is_charged = contract.amount.is_some() || contract.max_calls.is_some() || !contract.caps.is_empty();
         if gathered.is_plain_read && !is_charged && version.has_served.load(Ordering::Relaxed) {
             return Ok((self.conditional_commit(version), StoredFacts::default()));
         }
@@ -43,8 +43,10 @@ impl<'a> Pass<'a> {
         let now = tx.now();
         let mut records = StoredFacts::default();
         if let Some(rate) = contract.max_calls {
-            records.sent_in_window = tx.count_sent_since(&contract.id, now - rate.per).await?;
+            let counter = Counter::Calls(&gathered.version.capability);
+            records.sent_in_window = tx.used_since(counter, now - rate.per).await?;
         }
+        caps::read_caps(tx, &mut self.draft.caps, now).await?;
         let request = &self.draft.request;
         if let Some(rule) = &contract.amount {
             let recent =
@@ -69,6 +71,8 @@ impl<'a> Pass<'a> {
                 && self.submission.attachment == Attachment::Alone
                 && !matches!(gathered.forecast.quorum, Ok(1..));
         }
+        let is_over_cap = !CapCheck::asking(&self.draft.caps).is_empty();
+        gathered.is_plain_read &= !is_over_cap;
         if gathered.is_plain_read {
             return Ok(records);
         }
@@ -85,7 +89,7 @@ impl<'a> Pass<'a> {
             records,
             StoredFacts { earlier: OpenRequest::None, incident: None, doubt: None, .. }
         );
-        if !is_routine || matches!(gathered.forecast.quorum, Ok(1..)) {
+        if !is_routine || is_over_cap || matches!(gathered.forecast.quorum, Ok(1..)) {
             records.people = self.read_signers(tx, contract, &records.earlier).await?;
         }
         Ok(records)
@@ -97,6 +101,10 @@ impl<'a> Pass<'a> {
         let now = &self.draft.request;
         if (&then.resources, then.amount, then.version) != (&now.resources, now.amount, now.version)
         {
+            return Ok(true);
+        }
+        // The same payment under another customer is another request.
+        if call.caps.iter().map(|it| it.counter).ne(self.draft.caps.iter().map(|it| it.counter)) {
             return Ok(true);
         }
         let shown = db.observations(&call.id, Part::Before).await?;

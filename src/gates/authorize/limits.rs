@@ -6,7 +6,7 @@ use crate::model::delegation::Terms;
 use crate::model::money::Money;
 use crate::model::reason::{Denial, Reason};
 
-pub fn check_rate(contract: &Contract, sent_in_window: u64) -> Result<(), Denial> {
+pub fn check_rate(contract: &Contract, sent_in_window: i64) -> Result<(), Denial> {
     match contract.max_calls {
         Some(rate) if sent_in_window >= rate.calls.into() => Err(Reason::RateExceeded
             .because(format!("{} is at its limit of {rate} calls.", contract.id))),

@@ -17,6 +17,7 @@
 //! |---|---|
 //! | [`eligibility`] | Again, as of the moment of the decision |
 //! | [`limits`] | Is there room in the rate and the budget? |
+//! | [`caps`] | And under each cap? |
 //! | [`policy`] | How many people must approve? |
 //! | [`approvals`] | Have they, by signature or by a standing grant? |
 //!
@@ -25,6 +26,7 @@
 
 mod approvals;
 mod arguments;
+mod caps;
 mod commit;
 mod decide;
 mod dry_run;
@@ -47,6 +49,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 pub use self::approvals::why_held;
+pub use self::caps::read_caps;
 pub use self::decide::{Decision, Disposition, decide};
 pub use self::dry_run::DryRunOutcome;
 pub use self::facts::Facts;

@@ -58,6 +58,7 @@ impl<'a> Pass<'a> {
             repeat: None,
             rules: vec![],
             limit: None,
+ caps: vec![],
         };
         Ok(Self {
             gate,

@@ -200,6 +200,7 @@ impl Pass<'_> {
         let is_unchanged = |hold: &Hold| {
             let least = u8::from(hold.needs_a_person());
             hold.doubt.is_none()
+ && hold.over_caps.is_empty()
                 && ruling.quorum.is_ok_and(|quorum| quorum.max(least) == hold.quorum)
         };
         if !held.hold().is_some_and(is_unchanged) {

@@ -107,7 +107,8 @@ impl Refund {
             request: &self.request(),
             aliases: &[],
             limit: None,
-            forecast: None,
+            caps: &[],
+ forecast: None,
             records: &self.records,
         };
         let limit = limits::against_limit(terms, Some(self.amount), &self.recent);

@@ -1,6 +1,7 @@
 //! Qualify: check one exact version and dry-run its cases. The result is its receipt.
 
 mod boundaries;
+mod caps;
 mod fields;
 mod observers;
 
@@ -9,6 +10,7 @@ use std::sync::Arc;
 use serde_json::json;
 
 use self::boundaries::{Boundary, Probe, STRANGER, Seed};
+pub use self::caps::cap_conflict;
 pub use self::fields::missing_field;
 pub use self::observers::used_as_observer;
 use crate::model::call::Observation;
@@ -69,7 +71,11 @@ impl Qualifier {
         not_served: Option<Problem>,
     ) -> Outcome<Receipt> {
         let active = ActiveVersion::new(version.clone());
-        let checks = self.checks(snapshot, &active, not_served);
+        let mut checks = self.checks(snapshot, &active, not_served);
+        if !version.contract.caps.is_empty() {
+            let failure = cap_conflict(&mut self.store.read().await?, &version.contract).await?;
+            checks.push(Check { name: "its caps agree with their namesakes".into(), failure });
+        }
         let sound = checks.iter().all(|check| check.failure.is_none());
         let (contract, mut cases, mut seed) = (&version.contract, vec![], None);
         let blank = self.blank_probe(me, contract)?;

@@ -12,7 +12,7 @@ mod view;
 
 pub use self::observation::{LookupReading, Observation};
 pub use self::payload::{Part, SaltedPayload};
-pub use self::request::{LimitCheck, RepeatKey, Request, Rule};
+pub use self::request::{CapCheck, LimitCheck, RepeatKey, Request, Rule};
 pub use self::stage::{CallState, Completion, Ending, Finished, Stage};
 pub use self::status::CallStatus;
 pub use self::view::{AgentView, CallView, PayloadAccess};
@@ -39,6 +39,7 @@ pub struct Call {
     /// The policies that decided it.
     pub rules: Vec<Rule>,
     pub limit: Option<LimitCheck>,
+    pub caps: Vec<CapCheck>,
     /// Present from the moment that the call is put to a person, in every later stage too.
     pub hold: Option<Hold>,
     /// The standing grant that it draws on.
@@ -77,6 +78,7 @@ pub struct NewCall {
     pub repeat: Option<RepeatKey>,
     pub rules: Vec<Rule>,
     pub limit: Option<LimitCheck>,
+    pub caps: Vec<CapCheck>,
 }
 
 impl NewCall {
@@ -91,6 +93,7 @@ impl NewCall {
             repeat: self.repeat,
             rules: self.rules,
             limit: self.limit,
+ caps: self.caps,
             hold: None,
             grant: None,
             detail: None,

@@ -1,8 +1,12 @@
 //! What an agent asked for, and what the gates noted about it.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::model::contract::{Ceiling, Over};
+use crate::model::time::Span;
 use crate::model::delegation::Terms;
 use crate::model::digest::{Digest, Domain};
 use crate::model::ids::{AgentName, CapabilityId, DelegationId, Tenant, UserName, Workflow};
@@ -91,6 +95,35 @@ pub struct LimitCheck {
     /// Recent amounts on the same resource, which count toward the limit.
     pub recent: Money,
     pub within_limit: bool,
+}
+
+/// How a call stands against one total of one cap.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct CapCheck {
+    pub name: Text,
+    /// A salted digest of the cap's name, the tenant and the value of `per`.
+    pub counter: Digest,
+    /// Whether the total is one of several in the tenant.
+    pub is_per: bool,
+    pub ceiling: Ceiling,
+    pub window: Span,
+    pub over: Over,
+    /// What other calls have used, in minor units or in calls.
+    pub used: i64,
+    /// What this call adds. Absent if its amount is in another currency.
+    pub share: Option<i64>,
+}
+
+impl CapCheck {
+    pub fn is_over(&self) -> bool {
+        let total = self.share.and_then(|share| share.checked_add(self.used));
+        total.is_none_or(|total| total > self.ceiling.units())
+    }
+
+    /// The counters of the caps that are passed and that send a call to a person.
+    pub fn asking(all: &[Self]) -> BTreeSet<Digest> {
+        all.iter().filter(|it| it.over == Over::Ask && it.is_over()).map(|it| it.counter).collect()
+    }
 }
 
 /// What the repeats of a call are known by.

@@ -11,7 +11,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Call, CallState, CallStatus, LimitCheck, Request, Rule};
+use super::{Call, CallState, CallStatus, CapCheck, LimitCheck, Request, Rule};
 use crate::model::approval::Hold;
 use crate::model::contract::EffectClass;
 use crate::model::digest::Digest;
@@ -52,6 +52,8 @@ pub struct CallView {
     pub rules: Vec<Rule>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub limit: Option<LimitCheck>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub caps: Vec<CapCheck>,
     /// Present on every call that was put to a person.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hold: Option<Hold>,
@@ -115,7 +117,7 @@ impl Call {
             message: self.explanation().map(|why| why.message.clone()),
             detail: self.payloads_for(user).and_then(|_| self.detail.clone()),
             rules: self.rules.clone(),
-            limit: self.limit.clone(),
+            limit: self.limit.clone(), caps: self.caps.clone(),
             hold: self.hold.clone(),
             grant: self.grant.clone(),
             dispatched_at: self.sent_at(),

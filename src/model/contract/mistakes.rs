@@ -47,6 +47,34 @@ impl Contract {
         ];
         let own = checks.into_iter().find(|check| check.0).map(|(_, key, why)| (key.into(), why));
         own.or_else(|| self.observers().find_map(|(slot, it)| Some((slot.key(), it.mistake(slot)?))))
+            .or_else(|| self.cap_mistake())
+    }
+
+    fn cap_mistake(&self) -> Option<(String, &'static str)> {
+        self.caps.iter().enumerate().find_map(|(place, cap)| {
+            let mut earlier = self.caps.iter().take(place);
+            let checks = [
+                (cap.name.is_blank(), "name", "cannot be empty"),
+                (
+                    earlier.any(|it| it.folded_name() == cap.folded_name()),
+                    "name",
+                    "is that of an earlier cap",
+                ),
+                (
+                    cap.amount.is_some() == cap.calls.is_some(),
+                    "name",
+                    "a cap takes either `amount` or `calls`",
+                ),
+                (
+                    cap.amount.is_some() && self.amount.is_none(),
+                    "amount",
+                    "needs an [amount] that says what each call counts for",
+                ),
+                (cap.window == Span::ZERO, "window", "must be longer than zero"),
+            ];
+            let (_, key, cause) = checks.into_iter().find(|check| check.0)?;
+            Some((format!("cap.{place}.{key}"), cause))
+        })
     }
 }
 

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
-pub use self::cap::Rate;
+pub use self::cap::{Cap, Ceiling, Over, Rate};
 pub use self::observer::{Observer, ObserverPins, Slot};
 use super::ids::{CapabilityId, DataClass, Environment, GroupName, ProviderName, Tenant, Workflow};
 use super::money::{Money, Unit};
@@ -92,6 +92,8 @@ pub struct Contract {
     #[serde(default)]
     pub require: Vec<Requirement>,
     pub amount: Option<AmountRule>,
+    #[serde(default, rename = "cap", skip_serializing_if = "Vec::is_empty")]
+    pub caps: Vec<Cap>,
     #[serde(default)]
     pub approval: ApprovalRule,
     #[serde(default)]

@@ -114,6 +114,7 @@ impl Rules {
             facts: Vec::new(),
             show: Vec::new(),
             amount: None,
+ caps: Vec::new(),
             requires: Vec::new(),
         };
         for (name, fact) in resource.iter().flat_map(|resource| &resource.facts) {
@@ -129,6 +130,9 @@ impl Rules {
             let plain = || format!("The contract requires that {}", require.that.raw()).into();
             let message = require.message.clone().filter(|message| !message.is_blank());
             rules.requires.push((that, message.unwrap_or_else(plain)));
+        }
+        for (position, cap) in contract.caps.iter().enumerate() {
+            rules.caps.push(cel.optional(&format!("cap.{position}.per"), cap.per.as_ref(), &observed)?);
         }
         if let Some(amount) = &contract.amount {
             rules.amount = Some(AmountRules {

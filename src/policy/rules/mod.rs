@@ -1,6 +1,7 @@
 //! A contract's expressions, compiled, and what each of them makes of a call.
 
 mod amount;
+mod caps;
 mod compile;
 mod effect;
 mod keyed;
@@ -111,6 +112,8 @@ pub struct Rules {
     tenant: Option<Keyed>,
     facts: Vec<(String, Keyed)>,
     amount: Option<AmountRules>,
+    /// The `per` of each cap.
+    caps: Vec<Option<Keyed>>,
     requires: Vec<(Keyed, Text)>,
     expect: Option<Keyed>,
     failed_when: Option<Keyed>,
@@ -127,6 +130,7 @@ impl Rules {
             .chain(self.observer.iter().chain(self.lookups.iter().flatten()).flat_map(LookupRule::all))
             .chain(self.show.iter().map(|(_, shown)| shown))
             .chain(self.facts.iter().map(|(_, fact)| fact))
+            .chain(self.caps.iter().flatten())
             .chain(self.requires.iter().map(|(that, _)| that))
             .chain(self.amount.iter().flat_map(AmountRules::all))
             .map(|rule| (rule.key.as_str(), &rule.expression))

@@ -1,0 +1,28 @@
+//! Capabilities that share a cap must agree on its terms.
+
+use crate::model::capability::{Capability, Lifecycle};
+use crate::model::contract::Contract;
+use crate::model::text::Text;
+use crate::store::{Db, Stored};
+
+/// Why a contract's caps cannot stand beside those in force. To let shared terms be changed at
+/// all, a capability whose own candidate has the new terms does not stand in the way.
+pub async fn cap_conflict(db: &mut Db, contract: &Contract) -> Stored<Option<Text>> {
+    if contract.caps.is_empty() {
+        return Ok(None);
+    }
+    let versions = db.versions().await?;
+    let is_following = |live: &Capability| {
+        let mut candidates = versions.iter().filter(|it| it.id == live.id && it.state.is_candidate());
+        candidates.any(|it| contract.cap_at_odds_with(&it.contract).is_none())
+    };
+    let is_live = |it: &&Capability| it.admission.is_some() && it.state != Lifecycle::Retired;
+    let others = versions.iter().filter(is_live).filter(|it| it.id != contract.id);
+    Ok(others.filter(|it| !is_following(it)).find_map(|other| {
+        let (name, id) = (contract.cap_at_odds_with(&other.contract)?.name.raw(), &other.id);
+        Some(Text::from(format!(
+            "{id} gives the cap `{name}` other terms; use the same or another name, or propose the \
+             new terms for {id} too"
+        )))
+    }))
+}
