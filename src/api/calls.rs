@@ -8,7 +8,7 @@ use crate::ledger::LedgerEntry;
 use crate::model::approval::{FactChange, Scope};
 use crate::model::call::{CallState, CallView, Observation};
 use crate::model::digest::{Digest, Domain};
-use crate::model::effect::{Effect, EffectState, Settlement};
+use crate::model::effect::{Effect, EffectState, Reported, Settlement};
 use crate::model::ids::{AgentName, CallId, CapabilityId, RegistryId, UserName};
 use crate::model::incident::Incident;
 use crate::model::money::Money;
@@ -28,7 +28,7 @@ pub struct CallDetail {
     pub result: Option<Value>,
     /// How the facts differ from those of the request that this one replaces.
     pub changes: Vec<FactChange>,
-    /// The earlier call whose reported failure is why this one is held.
+    /// The earlier call whose open outcome is why this one is held.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub earlier: Option<EarlierAttempt>,
     /// While it is open: what a client needs to work out its digest from the payloads above.
@@ -50,7 +50,7 @@ pub struct Salts {
     pub facts: Option<String>,
 }
 
-/// A call that was reported as failed, as the approver of a later one needs to see it.
+/// A call that may yet take effect, as the approver of a later one needs to see it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct EarlierAttempt {
     pub id: CallId,
@@ -65,12 +65,20 @@ pub struct EarlierAttempt {
 }
 
 impl EarlierAttempt {
+    /// Whether it was reported as a success, whose effect had yet to show.
+    pub fn is_success(&self) -> bool {
+        self.effect.as_ref().is_some_and(|effect| effect.reported == Reported::Success)
+    }
+
     /// What is known of its effect, in words.
     pub fn progress(&self, when: impl Fn(Timestamp) -> String) -> String {
         match self.effect.as_ref().map(|effect| (effect.state, effect.watch_until)) {
             Some((EffectState::Pending, Some(until))) => {
                 format!("no effect so far; its watch ends {}", when(until))
             }
+            Some((EffectState::Pending, None)) if self.is_success() => "no effect so far".into(),
+            Some((EffectState::Verified, _)) => "its effect has shown".into(),
+            Some((EffectState::Mismatch, _)) if self.is_success() => "it failed".into(),
             Some((EffectState::None, _)) => "it did not happen".into(),
             Some((EffectState::Mismatch, _)) => "it took effect all the same".into(),
             _ => "its effect cannot be read; check with the provider, and settle it".into(),

@@ -107,6 +107,12 @@ impl ActiveVersion {
             && !contract.observers().any(|(slot, it)| it.provider != contract.provider && is_witness(slot))
     }
 
+    /// Whether its `expect` could take another call's effect for its own.
+    pub fn may_mistake_effects(&self) -> bool {
+        self.contract().verify.is_some()
+            && !self.compiled().is_ok_and(|it| it.rules.identifies_effect())
+    }
+
     /// Compiled at first use, so that start-up does not wait for a thousand schemas.
     pub fn compiled(&self) -> Result<&Compiled, &Text> {
         let compile = || {

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use super::broker::Broker;
 use crate::api::{Approve, Deny, Settle};
-use crate::authority::Authority;
+use crate::authority::{ActiveVersion, Authority};
 use crate::gates::authorize::{guarding_incident, read_caps, requesters, why_held};
 use crate::gates::doubts;
 use crate::ledger::Event;
 use crate::model::approval::{Approval, Bounds, Grant, GrantState, Hold, Scope};
 use crate::model::call::{Call, CallStatus, CapCheck, Ending, Stage};
-use crate::model::contract::{Contract, Over};
+use crate::model::contract::Over;
 use crate::model::delegation::Delegation;
 use crate::model::digest::Digest;
 use crate::model::effect::Settlement;
@@ -48,7 +48,7 @@ impl Decisions {
         let delegation = tx.delegation(&call.request.delegation).await?;
         if let (Some(version), Some(delegation)) = (version, &delegation)
             && let Some(news) =
-                refresh_hold(&mut tx, &mut call, version.contract(), delegation).await?
+                refresh_hold(&mut tx, &mut call, version, delegation).await?
         {
             call.check_approver(me, now)?;
             tx.put_call(&call);
@@ -172,6 +172,8 @@ impl Decisions {
         if call.effect().is_some_and(|effect| effect.unconfirmed) {
             doubts::close(&mut tx, &call, happened).await?;
         }
+        tx.follow(id, None).await?;
+        tx.remove_pending(id).await?;
         if let Some(finished) = call.finished_mut() {
             finished
                 .settle(Settlement { happened, remark: Remark::new(Some(me), tx.now(), reason) });
@@ -190,14 +192,15 @@ impl Decisions {
 async fn refresh_hold(
     db: &mut Tx,
     call: &mut Call,
-    contract: &Contract,
+    version: &ActiveVersion,
     delegation: &Delegation,
 ) -> Stored<Option<Text>> {
     let (Stage::Held { why, .. }, Some(hold)) = (&mut call.stage, &mut call.hold) else {
         return Ok(None);
     };
+    let contract = version.contract();
     let doubt =
-        doubts::find(db, contract, &call.request, call.repeat).await?.map(|doubt| doubt.call);
+        doubts::find(db, version, &call.request, call.repeat).await?.map(|doubt| doubt.call);
     let now = db.now();
     read_caps(db, &mut call.caps, now).await?;
     let over_caps = CapCheck::asking(&call.caps);

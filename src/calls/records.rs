@@ -6,7 +6,7 @@ use crate::api::{CallDetail, EarlierAttempt, EffectSummary, Salts};
 use crate::ledger::{LedgerEntry, RecordKind};
 use crate::mcp::protocol::first_text;
 use crate::model::approval::FactChange;
-use crate::model::call::{Call, CallStatus, CallView, Observation, Part, PayloadAccess};
+use crate::model::call::{Call, CallState, CallStatus, CallView, Observation, Part, PayloadAccess};
 use crate::model::ids::CallId;
 use crate::model::listing::{CallFilter, Listing, Page};
 use crate::model::problem::{Outcome, Problem};
@@ -97,8 +97,8 @@ async fn earlier_attempt(db: &mut Db, me: &User, call: &Call) -> Stored<Option<E
         return Ok(None);
     };
     let result = match earlier.payloads_for(me) {
-        Some(access) => db.payload_for_person(access, Part::Result).await?,
-        None => None,
+        Some(access) if earlier.state() != CallState::Succeeded => db.payload_for_person(access, Part::Result).await?,
+        _ => None,
     };
     Ok(Some(EarlierAttempt {
         is_repeated: earlier.repeat == call.repeat,

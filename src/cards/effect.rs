@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
+use crate::model::text::Text;
 use super::reader::Reader;
 use super::text::compact;
 use super::{Doc, Line, Tone};
 use crate::api::CallDetail;
-use crate::model::call::{CallState, CallStatus, Observation};
+use crate::model::call::{CallState, CallStatus};
 use crate::model::effect::{EffectState, Reported, Settlement};
 
 /// One word for a call that was sent.
@@ -84,8 +85,16 @@ pub fn reported_and_observed(detail: &CallDetail, doc: &mut Doc, reader: &Reader
         let tone = if effect.state == EffectState::Mismatch { Tone::Danger } else { Tone::Plain };
         doc.line(Tone::Heading.of("Observed  ") + observed(effect.observed).toned(tone));
         for after in &detail.after {
-            doc.line(Tone::Muted.of(format!("{} · {}", after.source, reader.when(after.at))));
-            changes(detail.before.iter().find(|it| it.resource == after.resource), after, doc);
+            let before = detail.before.iter().find(|it| it.resource == after.resource);
+            let own = (&after.resource, &after.source, before.map(|it| &it.value), &after.value);
+            let lookups = after.lookups.iter().map(|(name, now)| {
+                let then = before.and_then(|it| it.lookups.get(name));
+                (name, &now.source, then.map(|it| &it.value), &now.value)
+            });
+            for (name, source, old, new) in [own].into_iter().chain(lookups).filter(|it| !it.1.is_blank()) {
+                doc.line(Tone::Muted.of(format!("{source} · {}", reader.when(after.at))));
+                changes(name, old.unwrap_or(&Value::Null), new, doc);
+            }
         }
         if effect.state == EffectState::NoVerifier {
             doc.line(Tone::Muted.of("The contract has no [verify]."));
@@ -101,7 +110,15 @@ pub fn reported_and_observed(detail: &CallDetail, doc: &mut Doc, reader: &Reader
         said(doc);
     }
     doc.field("Expected", effect.expect.as_ref());
-    if detail.call.is_unconfirmed_failure() {
+    let followed = effect.follow_until.map(|until| match effect.state {
+        EffectState::Verified => format!("for a reversal; its watch ends {}", reader.when(until)),
+        _ => format!("until it shows; its time ends {}", reader.when(until)),
+    });
+    doc.field("Followed", followed);
+    if effect.overlapped && detail.call.settlement.is_none() {
+        let why = "another write was under way on the resource, so an owner must settle it";
+        doc.field("Overlap", Tone::Warning.of(why));
+    } else if detail.call.is_unconfirmed_failure() {
         let until = effect.watch_until.map_or("an owner settles it".into(), |until| {
             format!("its watch ends {}", reader.when(until))
         });
@@ -114,18 +131,17 @@ pub fn reported_and_observed(detail: &CallDetail, doc: &mut Doc, reader: &Reader
 }
 
 /// The members of a resource that differ between two readings.
-fn changes(before: Option<&Observation>, after: &Observation, doc: &mut Doc) {
-    let old = before.map_or(&Value::Null, |it| &it.value);
-    if *old == after.value {
-        return doc.line(format!("{} did not change", after.resource));
+fn changes(name: &Text, old: &Value, new: &Value, doc: &mut Doc) {
+    if old == new {
+        return doc.line(format!("{name} did not change"));
     }
     let change = |old, new| compact(old, Tone::Muted) + " → " + compact(new, Tone::Fact);
-    let Some((was, is)) = old.as_object().zip(after.value.as_object()) else {
-        return doc.hanging(Line::blank(1), change(old, &after.value));
+    let Some((was, is)) = old.as_object().zip(new.as_object()) else {
+        return doc.hanging(Line::blank(1), change(old, new));
     };
     for key in was.keys().chain(is.keys()).collect::<BTreeSet<_>>() {
-        if old[key] != after.value[key] {
-            doc.hanging(Line::from(key.as_str()) + "  ", change(&old[key], &after.value[key]));
+        if old[key] != new[key] {
+            doc.hanging(Line::from(key.as_str()) + "  ", change(&old[key], &new[key]));
         }
     }
 }

@@ -132,7 +132,10 @@ pub fn evidence(detail: &CallDetail, doc: &mut Doc, reader: &Reader) {
     if let Some(earlier) = &detail.earlier {
         let what =
             if earlier.is_repeated { "Tried before" } else { "An earlier write is in doubt" };
-        doc.heading(what, "reported as failed, and it may yet take effect");
+        match earlier.is_success() {
+            true => doc.heading("An earlier write is pending", "a reading could not tell the two apart"),
+            false => doc.heading(what, "reported as failed, and it may yet take effect"),
+        }
         let amount = earlier.amount.map(|amount| Tone::Strong.of(amount));
         let sent = earlier.sent_at.map(|at| format!("sent {}", reader.when(at)));
         let parts = [

@@ -1,8 +1,10 @@
 //! A reported failure is a claim. Until it is certain, the call's amount stays reserved, and its
-//! repeat and other writes to its resources go to a person.
+//! repeat and other writes to its resources go to a person. So does a write whose effect could be
+//! taken for that of an earlier one that has yet to show.
 
 use std::collections::BTreeSet;
 
+use crate::authority::ActiveVersion;
 use crate::ledger::Actor;
 use crate::model::call::{Call, CallStatus, Ending, RepeatKey, Request};
 use crate::model::contract::Contract;
@@ -10,7 +12,7 @@ use crate::model::ids::CallId;
 use crate::model::reason::Reason;
 use crate::store::{Db, ResourceKey, Stored, Tx, resource_keys};
 
-/// The failure in doubt that bears on a write.
+/// The earlier call that bears on a write, since it may yet take effect.
 #[derive(Clone, Debug)]
 pub struct Doubt {
     pub call: CallId,
@@ -24,16 +26,20 @@ fn repeat_keys(repeat: Option<RepeatKey>) -> BTreeSet<ResourceKey> {
 
 pub async fn find(
     db: &mut Db,
-    contract: &Contract,
+    version: &ActiveVersion,
     request: &Request,
     repeat: Option<RepeatKey>,
 ) -> Stored<Option<Doubt>> {
+    let contract = version.contract();
     if contract.is_read() {
         return Ok(None);
     }
     let repeat = repeat_keys(repeat);
-    let all = &repeat | &resource_keys(contract, request);
-    let Some(newest) = db.doubted_call(&all).await? else { return Ok(None) };
+    let resources = resource_keys(contract, request);
+    let Some(newest) = db.doubted_call(&(&repeat | &resources)).await? else {
+        let pending = db.pending_call(&resources, version.may_mistake_effects()).await?;
+        return Ok(pending.map(|call| Doubt { call, is_repeated: false }));
+    };
     let repeated = if repeat.is_empty() { None } else { db.doubted_call(&repeat).await? };
     Ok(Some(Doubt { is_repeated: repeated.is_some(), call: repeated.unwrap_or(newest) }))
 }

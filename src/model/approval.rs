@@ -103,8 +103,9 @@ pub struct Hold {
     pub incident: Option<IncidentId>,
     /// The request whose approval was voided because its facts changed.
     pub replaces: Option<CallId>,
-    /// An earlier attempt, or another write to the resource, that was reported as failed and may
-    /// yet take effect. Only `once` approvals signed since count.
+    /// An earlier attempt, or another write to the resource, that was reported as failed or is
+    /// pending, and may yet take effect.
+    /// Only `once` approvals signed since count.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub doubt: Option<CallId>,
     /// The counters of the caps that the call would pass. Only `once` approvals signed since count.

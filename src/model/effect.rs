@@ -4,8 +4,21 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::text::Text;
-use super::time::Timestamp;
+use super::time::{Span, Timestamp};
 use super::user::Remark;
+
+/// How long an agent waits for an effect to show. A longer `within` goes on without it.
+pub const AGENT_WAITS: Span = Span::seconds(2);
+const SHORTEST_PAUSE: Span = Span::seconds(1);
+const LONGEST_PAUSE: Span = Span::minutes(5);
+
+/// When an effect that has been followed since `began_at` is next read: after a fifth of that
+/// time, and once more when it `ends_at`.
+pub fn next_reading(began_at: Timestamp, ends_at: Timestamp, now: Timestamp) -> Timestamp {
+    let pause = (now.since(began_at).millis() / 5).clamp(SHORTEST_PAUSE.millis(), LONGEST_PAUSE.millis());
+    let next = Timestamp::from_millis(now.millis().saturating_add(pause));
+    if now < ends_at { next.min(ends_at) } else { next }
+}
 
 keywords! {
     /// What the provider said of a call.
@@ -58,6 +71,12 @@ pub struct Effect {
     /// Until when such a failure is read again. Absent if it cannot be read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub watch_until: Option<Timestamp>,
+    /// Until when a success is read again: for its effect to show, or once it has, for a reversal.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub follow_until: Option<Timestamp>,
+    /// Another write was under way on its resource, so no reading can tell whose an effect is.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub overlapped: bool,
     pub at: Timestamp,
 }
 

@@ -17,6 +17,8 @@ keywords! {
         Mismatch = "mismatch",
         UnknownOutcome = "unknown-outcome",
         UnreadableEffect = "unreadable-effect",
+        /// Two writes to one resource were under way together.
+        OverlappingEffects = "overlapping-effects",
         MissingContext = "missing-context",
         ReplayAfterRevocation = "replay-after-revocation",
         /// A provider answered a call that another server had already taken over.

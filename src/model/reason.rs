@@ -54,7 +54,7 @@ keywords! {
         PolicyError = "policy-error",
         ApprovalRequired = "approval-required",
         OpenIncident = "open-incident",
-        /// An earlier attempt was reported as failed, and may yet take effect.
+        /// An earlier write, reported as failed or still pending, may yet take effect.
         EarlierInDoubt = "earlier-in-doubt",
         /// It would pass a cap that says `over = "ask"`.
         OverCap = "over-cap",

@@ -93,8 +93,11 @@ impl Retry<'_> {
 
     fn replays(&self, call: &Call) -> bool {
         let settled_at = call.settlement().map(|it| it.remark.at);
+        let shown_at = call.effect().map(|effect| effect.at);
         let in_window = |at| self.now < at + self.contract.repeat_window();
         call.state() == CallState::Succeeded
-            && (self.key.explicit || call.finished_at().max(settled_at).is_some_and(in_window))
+            && (self.key.explicit
+                || call.is_pending_success()
+                || call.finished_at().max(settled_at).max(shown_at).is_some_and(in_window))
     }
 }

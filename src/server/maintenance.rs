@@ -181,7 +181,11 @@ impl Maintenance {
                 self.read_again(call);
             }
         }
+        let has_readings_due = db.has_readings_due(now).await?;
         drop(db);
+        if has_readings_due {
+            self.follow_effects().await?;
+        }
         self.expire(&open).await?;
         if tick.is_multiple_of(TICKS_BETWEEN_REFUSAL_COUNTS) {
             self.record_refusals().await?;
@@ -198,6 +202,22 @@ impl Maintenance {
                 verifier.read_again(&call).await
             });
         }
+    }
+
+    async fn follow_effects(&self) -> Stored<()> {
+        let mut tx = self.services.store.begin().await?;
+        let due = tx.claim_readings().await?;
+        tx.commit().await?;
+        for call in due {
+            let Some(guard) = self.services.recovery.running.enter_alone(&call) else { continue };
+            let services = self.services.clone();
+            self.services.tasks.spawn(async move {
+                let _until_read = guard;
+                let Recovery { verifier, leases, .. } = &services.recovery;
+                services.stopping.run_until_cancelled(verifier.follow(&call, Some(leases))).await
+            });
+        }
+        Ok(())
     }
 
     async fn expire(&self, due: &[Call]) -> Stored<()> {

@@ -19,6 +19,7 @@ mod copy;
 mod counters;
 mod deliveries;
 mod doubts;
+mod follows;
 mod incidents;
 mod inspect;
 mod leases;

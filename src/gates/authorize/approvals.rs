@@ -114,7 +114,7 @@ pub fn why_held(hold: &Hold, rules: &[Rule]) -> Explanation {
         Hold { incident: Some(incident), .. } => Reason::OpenIncident
             .because(format!("An earlier call on this resource is in question ({incident}).")),
         Hold { doubt: Some(earlier), .. } => Reason::EarlierInDoubt.because(format!(
-            "The earlier {earlier} was reported as failed, but may yet take effect."
+            "The earlier {earlier} may yet take effect."
         )),
         Hold { replaces: Some(earlier), .. } => {
             Reason::FactsChanged.because(format!("The facts changed after {earlier} was approved."))

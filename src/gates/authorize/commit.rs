@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use crate::model::effect::AGENT_WAITS;
 use super::approvals::Consent;
 use super::facts::{OpenRequest, StoredFacts};
 use super::gather::Gathered;
@@ -124,7 +125,7 @@ impl Pass<'_> {
         }
         let contract = version.contract();
         let now = commit.now();
-        let within = contract.verify.as_ref().map_or(Span::ZERO, |verify| verify.within);
+        let within = contract.verify.as_ref().map_or(Span::ZERO, |verify| verify.within.min(AGENT_WAITS));
         let stage =
             Stage::Running { sent_at: now, due_at: now + contract.timeout + within + GRACE };
         let is_new = open.is_none();

@@ -160,7 +160,7 @@ impl Pass<'_> {
         }
     }
 
-    /// Under the lease, an earlier failure's late effect can still be told from this call's.
+    /// Under the lease, an earlier call's late effect can still be told from this call's.
     async fn lease_resources(
         &mut self,
         version: &ActiveVersion,
@@ -170,9 +170,10 @@ impl Pass<'_> {
         let keys = lease_keys(version.contract(), request, *repeat);
         self.lease = Some(self.gate.leases.acquire(keys, None, LEASE_PATIENCE).await?);
         let mut db = self.gate.store.read().await?;
-        if let Some(doubt) = doubts::find(&mut db, version.contract(), request, *repeat).await? {
+        if let Some(doubt) = doubts::find(&mut db, version, request, *repeat).await? {
             drop(db);
             self.gate.verifier.read_again(&doubt.call).await?;
+            self.gate.verifier.follow(&doubt.call, None).await?;
             db = self.gate.store.read().await?;
         }
         self.confirm_repeats(&mut db, version, resumed).await.map(drop)

@@ -76,7 +76,7 @@ impl<'a> Pass<'a> {
         if gathered.is_plain_read {
             return Ok(records);
         }
-        records.doubt = doubts::find(tx, contract, request, self.draft.repeat).await?;
+        records.doubt = doubts::find(tx, &gathered.version, request, self.draft.repeat).await?;
         records.incident = guarding_incident(tx, contract, request).await?;
         if let Some(call) =
             self.confirm_repeats(tx, &gathered.version, gathered.resumed.as_ref()).await?

@@ -162,7 +162,7 @@ impl Refund {
             issuer: self.delegation.issuer.clone(),
             contract: Some((&self.capability.contract).into()),
             repeat: None,
-            rules: vec![],
+            rules: vec![], caps: vec![],
             limit: None,
         };
         let stage = Stage::Held { why: why_held(&hold, &[]), until: hold.decide_by };

@@ -1,5 +1,6 @@
 //! A write that has been sent, and what follows from each thing that a reading can show.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -20,7 +21,7 @@ use crate::model::time::Timestamp;
 use crate::model::user::Remark;
 use crate::policy::rules::Resource;
 use crate::providers::LookupPermit;
-use crate::store::{Stored, Tx, resource_keys};
+use crate::store::{ResourceKey, Stored, Tx, resource_keys};
 
 pub struct SentCall {
     pub call: Call,
@@ -75,9 +76,37 @@ impl SentCall {
         })
     }
 
+    /// Whether an earlier effect on its resources is pending, which could pass for this call's.
+    /// Only a call that was put to a person for that can be.
+    pub(super) async fn is_overlapped(&self, tx: &mut Tx) -> Stored<bool> {
+        let was_asked = self.call.hold().is_some_and(|hold| hold.doubt.is_some());
+        if !was_asked || self.is_final || !self.version.may_mistake_effects() {
+            return Ok(false);
+        }
+        Ok(tx.pending_call(&self.resources(), true).await?.is_some())
+    }
+
+    fn resources(&self) -> BTreeSet<ResourceKey> {
+        resource_keys(self.version.contract(), &self.call.request)
+    }
+
+    /// When a slow effect must have shown.
+    fn deadline(&self) -> Option<Timestamp> {
+        Some(self.call.finished_at()? + self.version.contract().slow_within()?)
+    }
+
     /// A failure that shows no effect counts as none only once its watch is over.
     pub(super) fn judge(&self, reading: &Reading) -> EffectState {
+        if self.call.effect().is_some_and(|effect| effect.overlapped) {
+            return EffectState::Pending;
+        }
+        let is_success = self.reported() == Reported::Success;
+        let has_time = self.deadline().is_some_and(|it| reading.began_at < it || reading.was_stopped());
         match EffectState::judge(self.reported(), reading.expected.clone().ok()) {
+            _ if is_success && reading.has_failed => EffectState::Mismatch,
+            EffectState::Mismatch | EffectState::Unreadable if is_success && has_time => {
+                EffectState::Pending
+            }
             EffectState::Unreadable if self.is_final => EffectState::None,
             EffectState::None if self.watch_until() > Some(reading.began_at) => {
                 EffectState::Pending
@@ -103,9 +132,18 @@ impl SentCall {
                 (watch.is_some(), contract.verify.as_ref().and(watch).map(|span| now + span))
             }
         };
+        let overlapped = self.call.effect().is_some_and(|effect| effect.overlapped);
+        let follow_until = match state {
+            _ if overlapped || self.reported() == Reported::Failure => None,
+            EffectState::Pending if self.reported() == Reported::Success => self.deadline(),
+            EffectState::Verified => contract.verify.as_ref().and_then(|it| Some(now + it.watch?)),
+            _ => None,
+        };
         let effect = Effect {
+            follow_until,
+            overlapped,
             unconfirmed,
-            watch_until,
+            watch_until: watch_until.filter(|_| !overlapped),
             state,
             reported: self.reported(),
             expect: contract.verify.as_ref().map(|verify| verify.expect.clone()),
@@ -123,6 +161,10 @@ impl SentCall {
         }
     }
 
+    pub(super) fn update_effect(&mut self, change: impl FnOnce(&mut Effect)) {
+        self.update(|finished| finished.effect.as_mut().map_or((), change));
+    }
+
     pub(super) async fn raise_incident(
         &self,
         tx: &mut Tx,
@@ -132,8 +174,7 @@ impl SentCall {
         let Some(incident) = Incident::new(kind, summary, tx.now()).about(&self.call) else {
             return Ok(());
         };
-        let resources = resource_keys(self.version.contract(), &self.call.request);
-        tx.raise_incident(incident, self.call.id.as_str(), &resources).await
+        tx.raise_incident(incident, self.call.id.as_str(), &self.resources()).await
     }
 
     /// Records the effect, with all that follows from it.
@@ -146,6 +187,10 @@ impl SentCall {
         let reported = self.reported();
         let was_unreadable = self.call.effect_state() == Some(EffectState::Unreadable);
         let was_unconfirmed = self.call.effect().is_some_and(|effect| effect.unconfirmed);
+        let was_verified = self.call.effect_state() == Some(EffectState::Verified);
+        let was_followed = !self.call.is_in_flight()
+            && self.call.effect().is_some_and(|effect| effect.follow_until.is_some());
+        let has_failed = reading.as_ref().is_some_and(|reading| reading.has_failed);
         let expected = reading.as_ref().map(|reading| reading.expected.clone());
         self.set_effect(state, expected.clone().and_then(Result::ok), tx.now());
         self.update(|finished| finished.verify_by = None);
@@ -162,6 +207,7 @@ impl SentCall {
             Event::EffectObserved { state, reported, after_digest },
         );
 
+        self.record_following(tx, was_followed).await?;
         match state {
             _ if !was_unconfirmed => {}
             EffectState::None => doubts::close(tx, &self.call, false).await?,
@@ -171,7 +217,7 @@ impl SentCall {
         match (state, reported) {
             (EffectState::None, _) => tx.release_amount(&self.call).await?,
             (EffectState::Verified, Reported::Nothing) => self.settle_by_reading(tx),
-            (EffectState::Mismatch, _) => self.report_mismatch(tx).await?,
+            (EffectState::Mismatch, _) => self.report_mismatch(tx, was_verified, has_failed).await?,
             (EffectState::Unreadable, Reported::Success | Reported::Failure) => {
                 self.report_unreadable(tx, expected.and_then(Result::err)).await?;
             }
@@ -184,6 +230,25 @@ impl SentCall {
         Ok(())
     }
 
+    /// Keeps the rows that say which effects are pending and followed in step with this one.
+    async fn record_following(&self, tx: &mut Tx, was_followed: bool) -> Stored<()> {
+        let (Some(effect), id) = (self.call.effect(), &self.call.id) else { return Ok(()) };
+        if was_followed || effect.follow_until.is_some() {
+            tx.follow(id, effect.follow_until).await?;
+        }
+        if effect.overlapped {
+            let summary = "Another write to the resource was under way together with this one, so a \
+                reading cannot tell whose an effect is. Check with the provider, and settle it.";
+            self.raise_incident(tx, IncidentKind::OverlappingEffects, summary).await?;
+        }
+        if self.call.is_pending_success() {
+            tx.add_pending(id, &self.resources(), !self.version.may_mistake_effects()).await?;
+        } else if was_followed {
+            tx.remove_pending(id).await?;
+        }
+        Ok(())
+    }
+
     fn settle_by_reading(&mut self, tx: &mut Tx) {
         let remark = Remark::new(None, tx.now(), "reading the resource showed the effect");
         let event =
@@ -192,11 +257,13 @@ impl SentCall {
         self.update(|finished| finished.settle(Settlement { happened: true, remark }));
     }
 
-    async fn report_mismatch(&mut self, tx: &mut Tx) -> Stored<()> {
+    async fn report_mismatch(&mut self, tx: &mut Tx, was_verified: bool, has_failed: bool) -> Stored<()> {
         let summary = match self.reported() {
             Reported::Failure => {
                 "The provider reported failure, but the resource shows the effect."
             }
+            _ if was_verified => "The effect showed, and has since been reversed.",
+            _ if has_failed => "The provider reported success, but the resource shows that it failed.",
             _ => "The provider reported success, but the resource does not show the effect.",
         };
         self.update(|finished| {

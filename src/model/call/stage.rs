@@ -124,6 +124,7 @@ impl Finished {
         if let Some(effect) = &mut self.effect {
             effect.unconfirmed = false;
             effect.watch_until = None;
+            effect.follow_until = None;
             if !settlement.happened {
                 effect.state = EffectState::None;
             }

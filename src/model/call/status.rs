@@ -3,7 +3,7 @@
 use super::CallState;
 use crate::model::approval::Hold;
 use crate::model::contract::EffectClass;
-use crate::model::effect::{Effect, EffectState, Settlement};
+use crate::model::effect::{Effect, EffectState, Reported, Settlement};
 use crate::model::ids::{CallId, GroupName};
 use crate::model::problem::Outcome;
 use crate::model::reason::{Denial, Reason};
@@ -67,6 +67,13 @@ pub trait CallStatus {
                 && matches!(effect.state, EffectState::Pending | EffectState::NoVerifier)
         };
         self.settlement().is_none() && self.effect().is_some_and(is_open)
+    }
+
+    /// Whether the provider reported success, and the effect has yet to show.
+    fn is_pending_success(&self) -> bool {
+        let is_pending =
+            |it: &Effect| (it.reported, it.state) == (Reported::Success, EffectState::Pending);
+        self.settlement().is_none() && self.effect().is_some_and(is_pending)
     }
 
     /// Whether an owner may say if the call happened: it is over, and no reading has shown that.

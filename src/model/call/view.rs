@@ -98,6 +98,7 @@ pub struct AgentView {
     pub is_read: bool,
     pub is_settled: bool,
     pub is_unconfirmed_failure: bool,
+    pub is_pending_success: bool,
 }
 
 impl Call {
@@ -146,6 +147,7 @@ impl Call {
             owner: self.owner().cloned(),
             due_at: self.due_at(),
             effect: self.effect_state(),
+            is_pending_success: self.is_pending_success(),
             is_read: self.is_read(),
             is_settled: self.settlement().is_some(),
             is_unconfirmed_failure: self.is_unconfirmed_failure(),

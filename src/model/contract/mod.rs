@@ -12,6 +12,7 @@ use utoipa::ToSchema;
 
 pub use self::cap::{Cap, Ceiling, Over, Rate};
 pub use self::observer::{Observer, ObserverPins, Slot};
+use super::effect::AGENT_WAITS;
 use super::ids::{CapabilityId, DataClass, Environment, GroupName, ProviderName, Tenant, Workflow};
 use super::money::{Money, Unit};
 use super::source::{FileError, Source};
@@ -177,7 +178,7 @@ pub struct VerifyRule {
     /// Over `text` and `result`: this error of the observer means that the resource is gone.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gone_when: Option<Cel>,
-    /// For how long a reported failure is read again, in case the write lands late.
+    /// For how long it is read again: a failure may land late, and a success may be reversed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub watch: Option<Span>,
 }
@@ -271,7 +272,12 @@ impl Contract {
     /// Whether a reported failure is left in doubt, and if it can be read, for how long it is.
     pub fn failure_watch(&self, has_key: bool) -> Option<Span> {
         let stated = self.verify.as_ref().and_then(|verify| verify.watch);
-        stated.or((self.is_payment() || has_key).then_some(FAILURE_WATCH))
+        stated.or((self.is_payment() || has_key).then_some(FAILURE_WATCH)).max(self.slow_within())
+    }
+
+    /// `[verify] within`, if that is longer than an agent waits.
+    pub fn slow_within(&self) -> Option<Span> {
+        self.verify.as_ref().map(|verify| verify.within).filter(|within| *within > AGENT_WAITS)
     }
 
     pub fn allows_self_approval(&self) -> bool {

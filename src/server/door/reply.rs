@@ -86,6 +86,8 @@ fn denied(why: &Explanation) -> Value {
             "If it is still needed, repeat the call to ask again."
         }
         Reason::TooManyHolds => "Wait until people have decided the earlier calls.",
+        // The person's reason may well say what to do instead.
+        Reason::DeniedByOwner => "Do not repeat this call. Go by that reason, and tell the user.",
         _ => "Do not retry it or work around it; tell the user.",
     };
     error_result(&format!("Denied by Sayso; nothing ran. {} {next}", why.message))
@@ -132,6 +134,13 @@ fn outcome(finished: FinishedCall) -> Value {
             &mut result,
             "Sayso: the call was reported as failed, but may yet take effect. If you repeat it, a \
              person will be asked first. Do not try it in another form.",
+        );
+    }
+    if call.is_pending_success {
+        add_text(
+            &mut result,
+            "Sayso: the provider accepted the call, and its effect has not shown yet. Tell the user \
+             that it is pending. Repeating the identical call sends nothing, and says how it stands.",
         );
     }
     if delivery == ReplyDelivery::Replay {
