@@ -72,6 +72,7 @@ fn trouble(kind: IncidentKind) -> &'static str {
         IncidentKind::Mismatch => "has an effect other than the one reported",
         IncidentKind::UnknownOutcome => "was sent, and its outcome is unknown",
         IncidentKind::UnreadableEffect => "was sent, and its effect cannot be read",
+        IncidentKind::OverlappingEffects => "overlapped another write to its resource",
         IncidentKind::MissingContext => "was denied for want of context",
         IncidentKind::ReplayAfterRevocation => "was repeated after a revocation",
         IncidentKind::LateSend => "was answered after another server had taken it over",

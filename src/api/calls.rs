@@ -12,7 +12,7 @@ use crate::model::effect::{Effect, EffectState, Reported, Settlement};
 use crate::model::ids::{AgentName, CallId, CapabilityId, RegistryId, UserName};
 use crate::model::incident::Incident;
 use crate::model::money::Money;
-use crate::model::signature::{Act, Statement};
+use crate::model::signature::{Act, Nonce, Statement};
 use crate::model::text::Text;
 use crate::model::time::Timestamp;
 
@@ -31,6 +31,15 @@ pub struct CallDetail {
     /// The earlier call whose open outcome is why this one is held.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub earlier: Option<EarlierAttempt>,
+    /// For a counter-offer: the arguments that the agent asked with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub asked: Option<Value>,
+    /// The argument that the contract takes its amount from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub amount_argument: Option<Text>,
+    /// While it is held: the latest other calls on its resources, and under its caps' totals.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub recent: Vec<RecentCall>,
     /// While it is open: what a client needs to work out its digest from the payloads above.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub salts: Option<Salts>,
@@ -42,6 +51,13 @@ pub struct CallDetail {
     pub incidents: Vec<Incident>,
     /// Its ledger records, after those that admitted its version and issued its delegation.
     pub timeline: Vec<LedgerEntry>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct RecentCall {
+    pub call: CallView,
+    /// The cap whose total the two calls share. Absent if they share a resource.
+    pub cap: Option<Text>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -104,6 +120,38 @@ impl Approve {
             reason: self.reason.clone(),
             ..Statement::new(registry, Act::Approve, call.as_str(), self.digest)
         }
+    }
+}
+
+/// Other arguments for a held call, to be taken through the gates.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct DraftOffer {
+    /// Of the held request.
+    pub digest: Digest,
+    #[schema(value_type = Object)]
+    pub arguments: Value,
+    /// Salts the new request's payloads, so that it has the same digest when it is signed.
+    pub salt: Nonce,
+}
+
+/// An approver's yes to the call that a draft came to, before it is signed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct MakeOffer {
+    pub draft: DraftOffer,
+    /// The id and the digest that the draft was answered with.
+    pub call: CallId,
+    pub digest: Digest,
+    pub expires_at: Timestamp,
+    /// The agent is told it.
+    pub reason: Option<Text>,
+}
+
+impl MakeOffer {
+    /// An offer is signed as an approval of the new call, whose request names the old one.
+    pub fn approval(&self) -> Approve {
+        let Self { digest, expires_at, reason, .. } = self.clone();
+        Approve { digest, scope: Scope::Once, expires_at, reason }
     }
 }
 

@@ -259,6 +259,14 @@ table! {
     /// Denies a held call, on an owner's signature.
     DENY: SignedPost<CallId, Deny, CallDetail> =
         signed("/v1/approvals/{id}/deny", APPROVER, |by, id, it| it.statement(by.registry, id));
+    /// Takes other arguments for a held call through the gates, and changes nothing.
+    DRAFT_OFFER: Post<CallId, DraftOffer, CallDetail> =
+        post("/v1/approvals/{id}/offer/draft", APPROVER);
+    /// Voids a held call and approves the drafted one in its place, on an owner's signature.
+    OFFER: SignedPost<CallId, MakeOffer, CallDetail> =
+        signed("/v1/approvals/{id}/offer", APPROVER, |by, _, it| {
+            it.approval().statement(by.registry, &it.call)
+        });
     /// Lists calls.
     CALLS: List<CallView, CallFilter> = get("/v1/calls", Person);
     /// One call, from its request to its effect.

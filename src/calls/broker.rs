@@ -8,6 +8,7 @@ use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::offers::with_offer;
 use super::hold::WaitingRoom;
 use crate::gates::authorize::{Authorized, Authorizer, Interruption};
 use crate::gates::execute::{Executed, Executor};
@@ -44,6 +45,7 @@ impl Broker {
     pub async fn submit(&self, intent: Intent) -> Verdict {
         let mut submission = Submission::new(intent, self.store.now());
         let verdict = self.pass_gates(&mut submission).await;
+        let verdict = with_offer(&self.store, &submission.intent.delegation, verdict).await;
         self.meters.count_verdict(&submission.intent, &verdict);
         verdict
     }

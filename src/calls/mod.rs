@@ -5,6 +5,8 @@ pub mod broker;
 pub mod decisions;
 pub mod hold;
 pub mod incidents;
+mod offers;
+mod recent;
 pub mod records;
 pub mod recovery;
 pub mod tasks;

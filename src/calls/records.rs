@@ -2,6 +2,10 @@
 
 use std::sync::Arc;
 
+use super::recent::recent_calls;
+use crate::authority::{Authority, Snapshot};
+use crate::gates::authorize::read_caps;
+use crate::model::time::Timestamp;
 use crate::api::{CallDetail, EarlierAttempt, EffectSummary, Salts};
 use crate::ledger::{LedgerEntry, RecordKind};
 use crate::mcp::protocol::first_text;
@@ -16,6 +20,7 @@ use crate::store::{Db, Store, Stored};
 
 pub struct CallRecords {
     pub store: Arc<Store>,
+    pub authority: Arc<Authority>,
 }
 
 impl CallRecords {
@@ -33,10 +38,29 @@ impl CallRecords {
     }
 
     pub async fn call(&self, me: &User, id: &CallId) -> Outcome<CallDetail> {
+        let snapshot = self.authority.snapshot().await?;
         let mut db = self.store.read().await?;
-        let now = self.store.now();
-        let found = db.call(id).await?.and_then(|call| Some((call.view_for(me)?, call)));
-        let (view, call) = found.ok_or_else(|| Problem::not_found("call", id))?;
+        let call = db.call(id).await?.ok_or_else(|| Problem::not_found("call", id))?;
+        describe(&mut db, &snapshot, me, &call, self.store.now()).await
+    }
+
+    pub async fn effects(&self, me: &User, listing: &Listing) -> Outcome<Page<EffectSummary>> {
+        let Page { items, next } = self.store.read().await?.effect_page(me, listing).await?;
+        Ok(Page { items: items.into_iter().filter_map(EffectSummary::of).collect(), next })
+    }
+}
+
+pub(super) async fn describe(
+    db: &mut Db,
+    snapshot: &Snapshot,
+    me: &User,
+    call: &Call,
+    now: Timestamp,
+) -> Outcome<CallDetail> {
+    let id = &call.id;
+    let view = call.view_for(me).ok_or_else(|| Problem::not_found("call", id))?;
+    let version = call.request.version.and_then(|digest| snapshot.version(digest));
+    let rules = version.and_then(|it| it.compiled().ok());
         let delegation = db.delegation(&call.request.delegation).await?;
         let users = if call.is_open() { db.active_users().await? } else { vec![] };
         let may_sign = users.into_iter().filter(|user| call.check_approver(user, now).is_ok());
@@ -46,7 +70,10 @@ impl CallRecords {
             after: vec![],
             result: None,
             changes: vec![],
-            earlier: earlier_attempt(&mut db, me, &call).await?,
+            earlier: earlier_attempt(db, me, call).await?,
+            asked: None,
+ amount_argument: rules.and_then(|it| it.rules.amount_argument()),
+ recent: vec![],
             salts: None,
             may_sign: may_sign.map(|user| user.id).collect(),
             budget: delegation.as_ref().and_then(|it| it.terms.budget),
@@ -55,18 +82,16 @@ impl CallRecords {
             timeline: vec![],
             call: view,
         };
-        detail.timeline = timeline(&mut db, &detail).await?;
+        if let Some(version) = version.filter(|_| call.state() == CallState::Held) {
+            read_caps(db, &mut detail.call.caps, now).await?;
+            detail.recent = recent_calls(db, me, call, version.contract()).await?;
+        }
+        detail.timeline = timeline(db, &detail).await?;
         if let Some(access) = call.payloads_for(me) {
-            add_payloads(&mut db, access, &mut detail).await?;
+            add_payloads(db, access, &mut detail).await?;
         }
         Ok(detail)
     }
-
-    pub async fn effects(&self, me: &User, listing: &Listing) -> Outcome<Page<EffectSummary>> {
-        let Page { items, next } = self.store.read().await?.effect_page(me, listing).await?;
-        Ok(Page { items: items.into_iter().filter_map(EffectSummary::of).collect(), next })
-    }
-}
 
 async fn add_payloads(
     db: &mut Db,
@@ -83,7 +108,10 @@ async fn add_payloads(
     detail.result = db.payload_for_person(access, Part::Result).await?.map(|it| it.value);
     detail.before = Observation::all_in(db.payload_for_person(access, Part::Before).await?);
     detail.after = Observation::all_in(db.payload_for_person(access, Part::After).await?);
-    // The call that this one replaces has the same owners and delegation.
+    // A call that this one takes the place of has the same owners and delegation.
+    if let Some(asked) = &call.request.in_place_of {
+        detail.asked = db.payload(asked, Part::Arguments).await?.map(|it| it.value);
+    }
     if let Some(old) = call.hold.as_ref().and_then(|hold| hold.replaces.as_ref()) {
         let seen = db.observations(old, Part::Before).await?;
         detail.changes = FactChange::between(&seen, &detail.before);
@@ -125,7 +153,9 @@ async fn timeline(db: &mut Db, detail: &CallDetail) -> Stored<Vec<LedgerEntry>> 
     let of_delegation = db.history(request.delegation.as_str()).await?;
     entries.extend(of_delegation.into_iter().filter(|entry| entry.seq < began));
     let incidents = detail.incidents.iter().map(|incident| incident.id.as_str());
-    let linked: Vec<_> = incidents.chain(grant.iter().map(|id| id.as_str())).collect();
+    let offer = detail.call.hold.as_ref().and_then(|hold| hold.offer.as_ref());
+    let calls = request.in_place_of.iter().chain(offer).map(CallId::as_str);
+    let linked: Vec<_> = incidents.chain(grant.iter().map(|id| id.as_str())).chain(calls).collect();
     for subject in linked {
         entries.extend(db.history(subject).await?);
     }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
+use super::offers::with_offer;
 use super::broker::Broker;
 use crate::authority::Authority;
 use crate::gates::authorize::eligibility;
@@ -100,7 +101,7 @@ impl CallTasks {
         } else if call.reason() == Some(Reason::TaskCancelled) {
             Some(TaskProgress::Cancelled)
         } else {
-            Some(TaskProgress::Done(Verdict::not_sent(call)))
+            Some(TaskProgress::Done(with_offer(&self.broker.store, caller, Verdict::not_sent(call)).await))
         };
         self.describe(task, end).await.map(Some)
     }

@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use super::grounds::{evidence, grounds};
+use super::evidence::evidence;
+use super::grounds::{grounds, recent};
 use super::reader::Reader;
 use super::{Doc, Line, Tone, effect};
 use crate::api::CallDetail;
@@ -73,6 +74,7 @@ pub fn brief(detail: &CallDetail, doc: &mut Doc, reader: &Reader) {
     evidence(detail, doc, reader);
     doc.gap();
     grounds(detail, doc, reader);
+    recent(detail, doc, reader);
 }
 
 pub fn headline(call: &CallView, doc: &mut Doc) {
@@ -130,7 +132,8 @@ fn outcome(detail: &CallDetail, doc: &mut Doc, reader: &Reader) {
     let call = &detail.call;
     if call.state == CallState::Approved {
         let left = call.due_at.map(|due| reader.countdown(due));
-        doc.line(Line::join(["It runs when the agent asks again".into(), left.into()], " · "));
+        let when = if call.request.in_place_of.is_some() { "takes it up" } else { "asks again" };
+        doc.line(Line::join([format!("It runs when the agent {when}").into(), left.into()], " · "));
         return;
     }
     match call.hold.as_ref().and_then(|hold| hold.denial.as_ref()) {
@@ -140,6 +143,7 @@ fn outcome(detail: &CallDetail, doc: &mut Doc, reader: &Reader) {
             doc.field("Because", Line::join([call.message.as_ref().into(), code.into()], " "));
         }
     }
+    doc.field("Offer", call.hold.as_ref().and_then(|hold| hold.offer.as_ref()).map(|id| id.as_str()));
     doc.field("Detail", call.detail.as_ref());
     if let Some(settlement) = &call.settlement {
         let word = if settlement.happened { "it happened, " } else { "it did not happen, " };

@@ -1,14 +1,14 @@
-//! What a decision on a call rests on: the agent's word, the broker's reading, and the rules.
-
-use serde_json::Value;
+//! What a decision on a call rests on: the rules, the limits and the signatures.
 
 use super::reader::Reader;
-use super::text::{compact, gauge, is_small, joined};
+use super::text::{gauge, joined};
 use super::{Doc, Line, Tone};
 use crate::api::CallDetail;
 use crate::model::approval::Hold;
-use crate::model::call::{CallState, CallStatus, LimitCheck};
+use crate::model::call::{CallState, CallStatus, CapCheck, LimitCheck};
 use crate::model::money::Money;
+
+const LONGEST_CELL: usize = 24;
 
 /// Why it was held, and where the hold stands.
 pub fn grounds(detail: &CallDetail, doc: &mut Doc, reader: &Reader) {
@@ -23,6 +23,9 @@ pub fn grounds(detail: &CallDetail, doc: &mut Doc, reader: &Reader) {
     }
     if let Some((amount, check)) = call.request.amount.zip(call.limit.as_ref()) {
         doc.field("Limit", against_limit(amount, check));
+    }
+    for cap in &call.caps {
+        doc.field("Cap", against_cap(cap));
     }
     if let Some(hold) = &call.hold {
         wait(detail, hold, doc, reader);
@@ -44,6 +47,7 @@ fn cause_beyond_policy(hold: &Hold) -> Option<String> {
         Hold { replaces: Some(earlier), .. } => {
             Some(format!("the facts changed after {earlier} was approved"))
         }
+        _ if !hold.over_caps.is_empty() => Some("it would pass a cap".into()),
         _ => None,
     }
 }
@@ -62,6 +66,7 @@ fn wait(detail: &CallDetail, hold: &Hold, doc: &mut Doc, reader: &Reader) {
             }
             true => Tone::Good.of("the agent is waiting"),
             false if hold.run_on_approval => "the agent has left; it runs on approval".into(),
+            false if call.request.in_place_of.is_some() => "it runs if the agent takes it up".into(),
             false => "the agent has left; it runs if the agent asks again".into(),
         };
         doc.field("Time", Line::join([reader.countdown(hold.decide_by), agent], " · "));
@@ -88,6 +93,45 @@ fn against_limit(amount: Money, check: &LimitCheck) -> Line {
     };
     let recent = (recent.minor > 0).then(|| format!(", counting {recent} of recent calls"));
     gauge(sum, limit.minor) + " " + words + format!(" the {limit} limit") + recent
+}
+
+fn against_cap(cap: &CapCheck) -> Line {
+    let CapCheck { name, ceiling, window, used, .. } = cap;
+    let terms = format!("{name}, {ceiling} in {window}");
+    let Some(sum) = cap.share.map(|share| share.saturating_add(*used)) else {
+        return Tone::Danger.of("in another currency than") + format!(" {terms}");
+    };
+    let words = match sum - ceiling.units() {
+        over @ 1.. => Tone::Danger.of(format!("{} over", ceiling.spell(over))),
+        under => Tone::Good.of(format!("leaves {} of", ceiling.spell(-under))),
+    };
+    gauge(sum, ceiling.units()) + " " + words + format!(" {terms}")
+}
+
+/// The latest other calls on the resource, and under the same total of a cap.
+pub fn recent(detail: &CallDetail, doc: &mut Doc, reader: &Reader) {
+    for group in detail.recent.chunk_by(|a, b| a.cap.is_some() == b.cap.is_some()) {
+        match group.first().and_then(|it| it.cap.as_ref()) {
+            Some(cap) => doc.heading("Recent calls", format!("others that share its total of {cap}")),
+            None => doc.heading("Recent calls", "on this resource"),
+        }
+        let rows: Vec<_> = (group.iter().map(|it| &it.call))
+            .map(|call| {
+                [
+                    super::call::status(call, reader.now, false),
+                    call.request.amount.map(|amount| Tone::Strong.of(amount)).into(),
+                    Line::from(&call.request.tool).clipped(LONGEST_CELL),
+                    Line::from(joined(&call.request.resources, ", ")).clipped(LONGEST_CELL),
+                    Tone::Muted.of(reader.when(call.created_at)),
+                ]
+            })
+            .collect();
+        let width = |at: usize| rows.iter().map(|row| row[at].width()).max().unwrap_or(0);
+        for row in &rows {
+            let cells = row.iter().enumerate().map(|(at, cell)| cell.clone().fitted(width(at)));
+            doc.line(Line::join(cells, "  "));
+        }
+    }
 }
 
 fn signatures(detail: &CallDetail, hold: &Hold, doc: &mut Doc, reader: &Reader) {
@@ -118,74 +162,3 @@ fn signatures(detail: &CallDetail, hold: &Hold, doc: &mut Doc, reader: &Reader) 
     }
 }
 
-/// The agent's word, set apart from what the broker read.
-pub fn evidence(detail: &CallDetail, doc: &mut Doc, reader: &Reader) {
-    if !detail.changes.is_empty() {
-        doc.heading("Changed since it was approved", "that approval is void");
-        for change in &detail.changes {
-            let (old, new) =
-                (compact(&change.before, Tone::Removed), compact(&change.after, Tone::Added));
-            let fact = Tone::Warning.of(format!("! {} {}  ", change.resource, change.fact));
-            doc.hanging(fact, old + " → " + new);
-        }
-    }
-    if let Some(earlier) = &detail.earlier {
-        let what =
-            if earlier.is_repeated { "Tried before" } else { "An earlier write is in doubt" };
-        match earlier.is_success() {
-            true => doc.heading("An earlier write is pending", "a reading could not tell the two apart"),
-            false => doc.heading(what, "reported as failed, and it may yet take effect"),
-        }
-        let amount = earlier.amount.map(|amount| Tone::Strong.of(amount));
-        let sent = earlier.sent_at.map(|at| format!("sent {}", reader.when(at)));
-        let parts = [
-            Line::from(earlier.id.as_str()),
-            earlier.tool.raw().into(),
-            amount.into(),
-            sent.into(),
-        ];
-        doc.hanging(Tone::Warning.of("! "), Line::join(parts, " · "));
-        doc.field("It said", earlier.error.as_ref().map(|error| Tone::Claim.of(error.raw())));
-        doc.field(
-            "Risk",
-            earlier.is_repeated.then(|| Tone::Danger.of("if you approve, it may happen twice")),
-        );
-        doc.field("Since", Tone::Warning.of(earlier.progress(|at| reader.when(at))));
-    }
-    let claims = |doc: &mut Doc| {
-        doc.heading("The agent asks", "its own word");
-        match &detail.arguments {
-            Some(arguments) => doc.value(arguments, Tone::Claim),
-            None => doc.line(Tone::Muted.of("The arguments are erased, or not yours to read.")),
-        }
-    };
-    let facts = |doc: &mut Doc| {
-        for seen in &detail.before {
-            doc.heading("Sayso read", format!("{} {}", seen.source, reader.when(seen.at)));
-            let resource =
-                (detail.before.len() > 1).then(|| ("id", Value::from(seen.resource.raw())));
-            let tenant = seen.tenant.as_ref().map(|tenant| ("tenant", Value::from(tenant.raw())));
-            let mut own: Vec<_> = resource.into_iter().chain(tenant).collect();
-            // A whole reading follows, and may say just the same.
-            own.retain(|(key, value)| !seen.facts.is_empty() || seen.value.get(key) != Some(value));
-            let facts = seen.facts.iter().map(|(name, value)| (name.raw(), value));
-            doc.members(own.iter().map(|it| (it.0, &it.1)).chain(facts), Tone::Fact);
-            if seen.facts.is_empty() {
-                doc.value(&seen.value, Tone::Fact);
-            }
-        }
-    };
-    let small = detail.arguments.as_ref().is_none_or(is_small)
-        && matches!(detail.before.as_slice(), [one] if !one.facts.is_empty() && one.facts.values().all(is_small));
-    if small && doc.fits_columns() {
-        doc.gap();
-        doc.columns(claims, facts);
-        return doc.must_be_read();
-    }
-    claims(doc);
-    doc.must_be_read();
-    facts(doc);
-    if detail.before.is_empty() && detail.arguments.is_some() && detail.call.state.is_open() {
-        doc.heading("Sayso read nothing", "the contract has no observer to check this with");
-    }
-}

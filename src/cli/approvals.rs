@@ -1,5 +1,7 @@
 //! `sayso approvals`
 
+use crate::model::edit::Edit;
+use crate::model::problem::ProblemCode;
 use super::calls::{resources, subject};
 use super::cards;
 use super::confirm::Reviewed;
@@ -7,7 +9,7 @@ use super::context::Context;
 use super::exit::CommandResult;
 use super::layout::{joined, relative, row};
 use super::listing::ListFlags;
-use crate::api::{Approve, CallDetail, Deny};
+use crate::api::{Approve, CallDetail, Deny, MakeOffer};
 use crate::client::Client;
 use crate::model::approval::{Bounds, Scope};
 use crate::model::call::{CallState, CallStatus, CallView};
@@ -26,6 +28,8 @@ pub enum Command {
     Show { id: CallId },
     /// Sign your approval of one exact request
     Approve(Box<Approval>),
+    /// Approve other arguments in its place. The agent is told them, and makes that call itself
+    Offer(Box<Offer>),
     /// Sign your denial. The agent is told the reason
     Deny {
         id: CallId,
@@ -60,6 +64,22 @@ pub struct Approval {
     resource: Option<Text>,
 }
 
+#[derive(clap::Args)]
+pub struct Offer {
+    id: CallId,
+    /// Change one argument, such as /amount_cents=15000. With nothing after = it is left out
+    #[arg(long = "set", value_name = "POINTER=JSON", required = true)]
+    edits: Vec<Edit>,
+    #[command(flatten)]
+    seen: Reviewed,
+    /// How long the approval lasts [default: the contract's valid_for]
+    #[arg(long, value_name = "SPAN")]
+    valid_for: Option<Span>,
+    /// Why, for the agent and the ledger
+    #[arg(long, value_name = "R")]
+    reason: Option<Text>,
+}
+
 impl Command {
     pub async fn run(self, context: &Context) -> CommandResult {
         let client = context.client()?;
@@ -72,6 +92,7 @@ impl Command {
                 context.answer(&detail, cards::call(context, &detail))
             }
             Self::Approve(approval) => approval.run(context, &client).await,
+            Self::Offer(offer) => offer.run(context, &client).await,
             Self::Deny { id, reason, digest } => {
                 let digest = match digest {
                     Some(digest) => digest,
@@ -108,6 +129,34 @@ impl Approval {
         let grant = approved.call.grant.as_ref().map(|it| format!(" Later calls draw on {it}."));
         let (next, grant) = (what_follows(&approved, now), grant.unwrap_or_default());
         context.answer(&approved, format!("You approved {id}. {next}{grant}"))
+    }
+}
+
+impl Offer {
+    async fn run(self, context: &Context, client: &Client) -> CommandResult {
+        let Self { id, edits, seen, valid_for, reason } = self;
+        let held = client.approval(&id).await?;
+        let overview = client.overview().await?;
+        let valid_for = valid_for.unwrap_or(held.call.check_offerer(&overview.me, overview.now)?.valid_for);
+        let Some(mut arguments) = held.arguments else {
+            refuse!(Conflict, "the arguments of {id} cannot be shown, so they cannot be changed");
+        };
+        for edit in edits {
+            edit.apply(&mut arguments).map_err(|cause| ProblemCode::Invalid.because(cause))?;
+        }
+        let (draft, drafted) = client.draft_offer(&held.call, arguments).await?;
+        let question = format!("Void {id}, and approve this in its place (valid for {valid_for})?");
+        seen.confirm(held.call.digest, cards::call(context, &drafted), &question)?;
+
+        let now = client.overview().await?.now;
+        let CallView { id: call, digest, .. } = drafted.call;
+        let offer = MakeOffer { draft, call, digest, expires_at: now + valid_for, reason };
+        let offered = client.offer(&id, offer).await?;
+        let next = match offered.call.state {
+            CallState::Approved => "It runs if the agent makes that call.".into(),
+            _ => what_follows(&offered, now),
+        };
+        context.answer(&offered, format!("You offered {} in place of {id}. {next}", offered.call.id))
     }
 }
 

@@ -1,6 +1,10 @@
 //! Users, delegations, policy, stops, calls and alerts. What a person will sign for is checked
 //! against its digest by [`shown`] before it is handed on.
 
+use serde_json::Value;
+
+use crate::api::{DraftOffer, MakeOffer};
+use crate::model::signature::Nonce;
 use super::{Client, Error, Result, shown};
 use crate::api::endpoints::*;
 use crate::api::{
@@ -149,6 +153,17 @@ impl Client {
 
     pub async fn deny(&self, id: &CallId, terms: Deny) -> Result<CallDetail> {
         self.post_signed(&DENY, id, &terms).await
+    }
+
+    /// The call that `held` would come to with these arguments, and the draft to offer it by.
+    pub async fn draft_offer(&self, held: &CallView, arguments: Value) -> Result<(DraftOffer, CallDetail)> {
+        let draft = DraftOffer { digest: held.digest, arguments, salt: Nonce::random() };
+        let drafted = shown::offer(self.post(&DRAFT_OFFER, &held.id, &draft).await?, held, &draft)?;
+        Ok((draft, drafted))
+    }
+
+    pub async fn offer(&self, id: &CallId, offer: MakeOffer) -> Result<CallDetail> {
+        self.post_signed(&OFFER, id, &offer).await
     }
 
     pub async fn calls(&self, listing: &Listing, filter: &CallFilter) -> Result<Page<CallView>> {

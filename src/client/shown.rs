@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use crate::api::DraftOffer;
+use crate::model::call::{CallView, Request};
 use crate::model::contract::ObserverPins;
 use super::{Error, Result};
 use crate::api::{
@@ -67,6 +69,22 @@ pub fn call(mut detail: CallDetail) -> Result<CallDetail> {
         detail.before.iter_mut().for_each(|seen| seen.value = serde_json::Value::Null);
     }
     Ok(detail)
+}
+
+/// A counter-offer is the held request, with the arguments that were typed and what follows from them.
+pub fn offer(detail: CallDetail, held: &CallView, draft: &DraftOffer) -> Result<CallDetail> {
+    let new = &detail.call.request;
+    let expected = Request {
+        in_place_of: Some(held.id.clone()),
+        resources: new.resources.clone(),
+        amount: new.amount,
+        arguments_digest: SaltedPayload::digest_of(&draft.salt.to_string(), &draft.arguments),
+        facts_digest: new.facts_digest,
+        ..held.request.clone()
+    };
+    let is_whole = *new == expected && detail.call.state.is_open() && detail.arguments.is_some();
+    require(is_whole, "counter-offer is not the one that was typed")?;
+    call(detail)
 }
 
 /// A contract that names no environment is for the one that it was proposed in.

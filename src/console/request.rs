@@ -1,6 +1,10 @@
 //! What the console asks of the registry, as plain data.
 
+use serde_json::Value;
+
 use crate::api;
+use crate::api::MakeOffer;
+use crate::model::call::CallView;
 use crate::api::{Amendment, Approve, Deny, DraftTerms, DriftSelection, NewDelegation, Settle};
 use crate::cards::text::counted;
 use crate::model::digest::Digest;
@@ -65,6 +69,8 @@ pub enum Preview {
     Delegate(Box<NewDelegation>),
     Amend(DelegationId, Amendment),
     Drift(DriftSelection),
+    /// Other arguments for a held call.
+    Offer(Box<CallView>, Value),
 }
 
 /// A way to take authority away.
@@ -110,6 +116,7 @@ impl Withdraw {
 pub enum Act {
     Approve(CallId, Approve),
     Deny(CallId, Deny),
+    Offer(CallId, Box<MakeOffer>),
     Settle(CallId, Settle),
     Resolve(IncidentId, Text),
     Propose(CapabilityId, Source),
@@ -136,6 +143,7 @@ impl Act {
     pub fn done(&self) -> String {
         match self {
             Self::Approve(id, _) => format!("approved {id}"),
+            Self::Offer(id, offer) => format!("offered {} in place of {id}", offer.call),
             Self::Deny(id, _) => format!("denied {id}"),
             Self::Settle(id, Settle { happened: true, .. }) => format!("settled {id} as happened"),
             Self::Settle(id, _) => format!("settled {id} as not happened"),

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use serde_json::Value;
 use tokio::time::Instant;
 
 use crate::mcp::endpoint::AgentCall;
-use crate::model::call::RepeatKey;
+use crate::model::call::{RepeatKey, SaltedPayload};
 use crate::model::ids::{CallId, DelegationId};
 use crate::model::text::Text;
 use crate::model::time::{Span, Timestamp};
@@ -26,6 +27,8 @@ pub enum Origin {
     Return(CallId),
     /// Sayso runs this open call from its record, with no agent there.
     Record { call: CallId, repeat: RepeatKey },
+    /// A person tries these arguments in place of this held call's.
+    Offer { call: CallId, repeat: RepeatKey, salt: String },
 }
 
 /// An intent on its way through the gates. It outlasts each wait and each fresh start.
@@ -59,6 +62,7 @@ impl Submission {
     pub fn new(intent: Intent, now: Timestamp) -> Self {
         let attachment = match &intent.origin {
             Origin::Agent => Attachment::Alone,
+            Origin::Offer { .. } => Attachment::LooksBack,
             Origin::Return(call) | Origin::Record { call, .. } => Attachment::Joined(call.clone()),
         };
         Self {
@@ -75,6 +79,22 @@ impl Submission {
         match &self.attachment {
             Attachment::Joined(call) | Attachment::Held(call) => Some(call),
             Attachment::Alone | Attachment::LooksBack => None,
+        }
+    }
+
+    /// The held call that this is a counter-offer to.
+    pub fn in_place_of(&self) -> Option<&CallId> {
+        match &self.intent.origin {
+            Origin::Offer { call, .. } => Some(call),
+            _ => None,
+        }
+    }
+
+    /// A payload of its request, which a counter-offer must be able to make twice alike.
+    pub fn salted(&self, value: Value) -> SaltedPayload {
+        match &self.intent.origin {
+            Origin::Offer { salt, .. } => SaltedPayload { salt: salt.clone(), value },
+            _ => SaltedPayload::new(value),
         }
     }
 

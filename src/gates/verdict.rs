@@ -14,6 +14,8 @@ pub enum Verdict {
     UnknownTool { call: CallId },
     /// Nothing ran.
     Denied { call: CallId, why: Explanation },
+    /// Nothing ran, and a person has approved other arguments in the call's place.
+    Countered { call: CallId, why: Explanation, offer: Option<Box<OpenOffer>> },
     /// People have been asked, and have not decided yet.
     Held(AgentView),
     /// The call was sent, and is over.
@@ -26,6 +28,12 @@ pub enum Verdict {
     LostTrack { call: CallId, why: Explanation },
     /// No agent is there to be told.
     Unheard,
+}
+
+/// A counter-offer that the agent can still take up.
+pub struct OpenOffer {
+    pub call: AgentView,
+    pub arguments: Value,
 }
 
 pub struct FinishedCall {
@@ -62,6 +70,9 @@ pub struct VerdictSummary {
     pub reason: Option<Reason>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub effect: Option<EffectState>,
+    /// The arguments that are approved in place of the call's own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub offer: Option<Value>,
 }
 
 impl Verdict {
@@ -110,7 +121,7 @@ impl Verdict {
         let reason_of = |view: &AgentView| view.why.as_ref().map(|why| why.reason);
         let (status, call, reason, effect) = match self {
             Self::UnknownTool { call } => (Denied, call, Some(Reason::UnknownTool), None),
-            Self::Denied { call, why } => (Denied, call, Some(why.reason), None),
+            Self::Denied { call, why } | Self::Countered { call, why, .. } => (Denied, call, Some(why.reason), None),
             Self::Held(view) => (Held, &view.id, reason_of(view), None),
             Self::Finished(finished) => {
                 let view = &finished.call;
@@ -127,6 +138,10 @@ impl Verdict {
             Self::Unsettled(view) => (Unknown, &view.id, Some(Reason::Unsettled), view.effect),
             Self::Unheard => return None,
         };
-        Some(VerdictSummary { status, call: call.clone(), reason, effect })
+        let offer = match self {
+            Self::Countered { offer: Some(offer), .. } => Some(offer.arguments.clone()),
+            _ => None,
+        };
+        Some(VerdictSummary { status, call: call.clone(), reason, effect, offer })
     }
 }

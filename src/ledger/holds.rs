@@ -31,11 +31,30 @@ impl Open {
 
 impl Holds {
     /// A call that is put to people again keeps the signatures on the same request.
-    pub fn hold(&mut self, line: &Line, request: Box<Request>) {
+    pub fn hold(&mut self, line: &Line, request: Box<Request>) -> Checked {
         if self.open.get(&line.subject).is_none_or(|open| open.digest != line.binds) {
+            let is_alike = |asked: &Open| {
+                (&asked.request.delegation, asked.request.version) == (&request.delegation, request.version)
+            };
+            if let Some(asked) = &request.in_place_of
+                && !self.open.get(asked.as_str()).is_some_and(is_alike)
+            {
+                fail!(AuthorizedData, "{} answers {asked}, which was no such held call", line.subject);
+            }
             let open = Open { request, digest: line.binds, approvals: HashMap::new() };
             self.open.insert(line.subject.clone(), open);
         }
+        Ok(())
+    }
+
+    /// The offer must name the call that it answers, which can then no longer be approved.
+    pub fn offer(&mut self, line: &Line, offer: &str) -> Checked {
+        let answered = self.open.get(offer).and_then(|open| open.request.in_place_of.as_ref());
+        if answered.is_none_or(|asked| asked.as_str() != line.subject) {
+            fail!(AuthorizedData, "{offer} was not offered in place of {}", line.subject);
+        }
+        self.close(&line.subject);
+        Ok(())
     }
 
     pub fn close(&mut self, call: &str) {

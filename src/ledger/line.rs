@@ -88,6 +88,7 @@ facts! {
     Held = "call.held" => { request: Box<Request>, before_digest: Option<Digest> },
     Approval = "approval.signed" => { signed: Box<Word> },
     Denial = "denial.signed" => { signed: Box<Word> },
+    Offered = "call.offered" => { offer: String },
     Ended = "call.ended" => {},
     Authorized = "call.authorized" => (Box<AuthorizedData>),
     Finished = "call.finished" => { state: String, result_digest: Option<Digest> },

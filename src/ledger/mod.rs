@@ -308,6 +308,8 @@ events! {
     },
     ApprovalSigned = "approval.signed" { signed: Signed },
     DenialSigned = "denial.signed" { signed: Signed },
+    /// A person answered it with a counter-offer, whose request names it as `in_place_of`.
+    CallOffered = "call.offered" { offer: CallId },
     /// It expired, was withdrawn or was voided, and nothing was sent.
     CallEnded = "call.ended" { state: CallState, reason: Reason },
     /// The decision that every dispatch follows.

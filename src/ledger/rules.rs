@@ -122,7 +122,8 @@ impl Rules {
                 self.delegations.insert(line.subject, lent);
             }
             Fact::DelegationRevoked {} => drop(self.delegations.remove(subject)),
-            Fact::Held { request, .. } => self.holds.hold(&line, request),
+            Fact::Held { request, .. } => self.holds.hold(&line, request)?,
+            Fact::Offered { offer } => self.holds.offer(&line, &offer)?,
             Fact::Approval { signed } => {
                 let (by, digest) = (signed.by.clone(), self.holds.awaiting(subject)?);
                 let said = self.expect(&line, *signed, Act::Approve.as_str(), digest)?;

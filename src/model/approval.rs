@@ -111,6 +111,9 @@ pub struct Hold {
     /// The counters of the caps that the call would pass. Only `once` approvals signed since count.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub over_caps: BTreeSet<Digest>,
+    /// The counter-offer that took this call's place.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub offer: Option<CallId>,
 }
 
 impl Hold {

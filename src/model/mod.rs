@@ -11,6 +11,7 @@ pub(crate) mod contract;
 pub mod delegation;
 pub mod digest;
 pub mod drift;
+pub mod edit;
 pub mod effect;
 pub(crate) mod fold;
 pub mod ids;

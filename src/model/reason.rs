@@ -60,6 +60,8 @@ keywords! {
         OverCap = "over-cap",
         TooManyHolds = "too-many-holds",
         DeniedByOwner = "denied-by-owner",
+        /// A person approved other arguments in its place.
+        CounterOffer = "counter-offer",
         RequestExpired = "request-expired",
         ApprovalExpired = "approval-expired",
         FactsChanged = "facts-changed",
@@ -94,7 +96,7 @@ impl Reason {
             }
             InvalidAmount | BudgetExceeded | BudgetCurrency | RateExceeded | CapExceeded | PolicyForbids
             | PolicyError => CallCheck::Policy,
-            ApprovalRequired | OpenIncident | EarlierInDoubt | OverCap | TooManyHolds | DeniedByOwner
+            ApprovalRequired | OpenIncident | EarlierInDoubt | OverCap | TooManyHolds | DeniedByOwner | CounterOffer
             | RequestExpired | ApprovalExpired | FactsChanged | GrantRevoked | Withdrawn
             | TaskCancelled => CallCheck::Approval,
             StoreUnavailable | NotSent | ProviderError | OutcomeUnknown => CallCheck::Dispatch,

@@ -16,7 +16,7 @@ pub enum Repeat<'a> {
     /// The earlier call finished, and no agent has been given its result.
     Collect(&'a Call),
     Replay(&'a Call),
-    /// A person said no, and that stands until the request would have expired.
+    /// A person said no, or offered other arguments, and that stands until the request would have expired.
     Refused(&'a Call),
     New,
 }
@@ -45,8 +45,15 @@ impl Retry<'_> {
                 && call.request.delegation == *self.delegation
                 && call.due_at().is_some_and(|due| due > self.now)
         };
-        if find(&|call| call.repeat.is_some_and(|it| it.arguments != self.key.arguments)).is_some()
-        {
+        let is_same = |call: &Call| call.repeat.is_none_or(|it| it.arguments == self.key.arguments);
+        // A counter-offer has taken over the key of the call that it answers.
+        let is_answered = |call: &Call| call.hold().is_some_and(|hold| hold.offer.is_some());
+        let newest = earlier.iter().filter(|call| is_same(call)).max_by_key(|call| &call.id);
+        let stands = |call: &&Call| self.key.explicit || call.hold().is_some_and(|it| it.decide_by > self.now);
+        if let Some(call) = newest.filter(|call| is_answered(call)).filter(stands) {
+            return Repeat::Refused(call);
+        }
+        if find(&|call| !is_same(call) && !is_answered(call)).is_some() {
             return Repeat::KeyReused;
         }
         if let Some(call) = find(&open) {

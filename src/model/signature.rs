@@ -159,12 +159,18 @@ pub struct Stamp {
 
 impl Stamp {
     pub fn new(at: Timestamp) -> Self {
-        Self { at, nonce: Nonce(u128::from_be_bytes(random_bytes())) }
+        Self { at, nonce: Nonce::random() }
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Nonce(u128);
+
+impl Nonce {
+    pub fn random() -> Self {
+        Self(u128::from_be_bytes(random_bytes()))
+    }
+}
 
 impl std::fmt::Display for Nonce {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {

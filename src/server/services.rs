@@ -213,7 +213,7 @@ impl Services {
                 broker: broker.clone(),
             },
             recovery: Recovery { store: store.clone(), verifier, leases, quotas, running },
-            records: CallRecords { store: store.clone() },
+            records: CallRecords { store: store.clone(), authority: authority.clone() },
             incidents: Incidents { store: store.clone() },
             audit: Arc::new(Audit { store: store.clone(), instance: instance.clone() }),
             deliveries: Deliveries { store: store.clone() },

@@ -47,6 +47,7 @@ pub use charges::{ResourceKey, resource_keys};
 use clock::SharedClock;
 pub use connect::{Location, postgres_options};
 use connect::Pool;
+pub use counters::Counter;
 pub use copy::{Copied, move_to_postgres, snapshot};
 use futures_util::future::BoxFuture;
 pub use inspect::{Inspection, inspect};

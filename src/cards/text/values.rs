@@ -38,8 +38,16 @@ impl Doc {
         self.nested(Line::default(), value, tone, 0);
     }
 
+    /// With a note beside the value of one of its own members.
+    pub fn value_with_note(&mut self, value: &Value, tone: Tone, note: Option<(&str, Line)>) {
+        match value.as_object().filter(|_| note.is_some()) {
+            Some(all) => self.aligned(all.iter().map(|(key, it)| (key.as_str(), it)), tone, 0, note),
+            None => self.value(value, tone),
+        }
+    }
+
     pub fn members<'a>(&mut self, all: impl Iterator<Item = (&'a str, &'a Value)>, tone: Tone) {
-        self.aligned(all.collect::<Vec<_>>().into_iter(), tone, 0);
+        self.aligned(all.collect::<Vec<_>>().into_iter(), tone, 0, None);
     }
 
     fn aligned<'a>(
@@ -47,6 +55,7 @@ impl Doc {
         members: impl Iterator<Item = (&'a str, &'a Value)> + Clone,
         tone: Tone,
         depth: usize,
+ note: Option<(&str, Line)>,
     ) {
         // A key that heads lines of its own has no value to line up.
         let lined_up =
@@ -54,6 +63,7 @@ impl Doc {
         let widths = lined_up.map(|(key, _)| key_of(key).width());
         let widest = widths.filter(|width| *width <= WIDEST_KEY).max().unwrap_or(0);
         for (key, value) in members {
+            let note = note.as_ref().filter(|(name, _)| *name == key && is_flat(value));
             let key = if key.len() > PIECE {
                 self.barred_text(
                     self.indent(depth),
@@ -66,7 +76,11 @@ impl Doc {
                 key_of(key)
             };
             let gap = widest.saturating_sub(key.width()) + 2;
-            self.nested(self.indent(depth) + key + Line::blank(gap), value, tone, depth + 1);
+            let lead = self.indent(depth) + key + Line::blank(gap);
+            match note {
+                Some((_, note)) => self.hanging(lead, compact(value, tone) + note.clone()),
+                None => self.nested(lead, value, tone, depth + 1),
+            }
         }
     }
 
@@ -100,7 +114,7 @@ impl Doc {
             );
         }
         if let Some(members) = value.as_object() {
-            self.aligned(members.iter().map(|(key, value)| (key.as_str(), value)), tone, depth);
+            self.aligned(members.iter().map(|(key, value)| (key.as_str(), value)), tone, depth, None);
         }
     }
 

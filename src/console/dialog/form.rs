@@ -8,10 +8,10 @@ use tui_input::{Input, InputRequest};
 
 use crate::model::text::Text;
 
-const LONGEST_ENTRY: usize = 2000;
+pub const LONGEST_ENTRY: usize = 2000;
 
 pub struct Field {
-    pub label: &'static str,
+    pub label: String,
     pub entry: Entry,
     pub hint: &'static str,
     /// Shown only while that choice has one of those values.
@@ -26,9 +26,9 @@ pub enum Entry {
 }
 
 impl Field {
-    pub fn text(label: &'static str, value: impl ToString, hint: &'static str) -> Self {
+    pub fn text(label: &str, value: impl ToString, hint: &'static str) -> Self {
         let entry = Entry::Text(Input::new(value.to_string()));
-        Self { label, entry, hint, only_if: None, shared: false }
+        Self { label: label.into(), entry, hint, only_if: None, shared: false }
     }
 
     pub fn reason(hint: &'static str) -> Self {

@@ -38,6 +38,7 @@ async fn perform(client: &Client, act: Act) -> Result<Reply> {
             reply.remark = after_approval(&client.approve(&id, terms).await?)
         }
         Act::Deny(id, terms) => drop(client.deny(&id, terms).await?),
+        Act::Offer(id, offer) => reply.remark = after_approval(&client.offer(&id, *offer).await?),
         Act::Settle(id, settle) => drop(client.settle(&id, &settle).await?),
         Act::Resolve(id, reason) => drop(client.resolve_incident(&id, reason).await?),
         Act::Propose(id, contract) => {
@@ -126,6 +127,7 @@ async fn look_up(client: &Client, act: Act, me: &UserName) -> Result<bool> {
             hold.approvals.iter().any(|it| it.by == *me && it.expires_at == terms.expires_at)
         }),
         Act::Deny(id, _) => mine(client.call(&id).await?.call.hold.and_then(|hold| hold.denial)),
+        Act::Offer(id, offer) => client.call(&id).await?.call.hold.and_then(|hold| hold.offer) == Some(offer.call),
         Act::Settle(id, _) => mine(client.call(&id).await?.call.settlement.map(|it| it.remark)),
         Act::Resolve(id, _) => mine(client.incident(&id).await?.resolution),
         Act::Propose(id, contract) => {

@@ -13,7 +13,7 @@ use crate::console::dialog::Dialog;
 use crate::console::request::{Preview, Subject};
 use crate::console::screens::effects::IncidentCard;
 use crate::console::screens::timeline::Timeline;
-use crate::console::screens::{Card, List, Row, delegate, drift_decisions, withdrawal};
+use crate::console::screens::{Card, List, Row, delegate, drift_decisions, offers, withdrawal};
 use crate::console::state::{Fetched, Query};
 use crate::ledger::LedgerFilter;
 use crate::model::approval::Grant;
@@ -115,6 +115,10 @@ async fn preview(client: &Client, preview: Preview) -> Result<Dialog> {
     Ok(match preview {
         Preview::Withdraw(what) => withdrawal::confirm(client.impact(&what.target()).await?, what),
         Preview::Delegate(new) => delegate::sign_new(client.draft_delegation(&new).await?),
+        Preview::Offer(held, arguments) => {
+            let (draft, drafted) = client.draft_offer(&held, arguments).await?;
+            offers::sign(held.id, draft, drafted)
+        }
         Preview::Drift(selection) => {
             let batch = client.preview_drift_batch(&selection).await?;
             drift_decisions::accept_batch(selection, batch)

@@ -74,7 +74,7 @@ pub(super) fn approve(detail: Arc<CallDetail>) -> Option<Step> {
         Field::reason("optional, for the record"),
         Field::text("Valid for", valid_for, "how long the agent has to use it"),
     ];
-    if hold.incident.is_none() {
+    if hold.incident.is_none() && hold.doubt.is_none() && hold.over_caps.is_empty() {
         fields.push(Field::choice("Scope", &[ONCE, STANDING]));
         fields.push(standing(Field::text("Uses", 5, "calls in all, this one included")));
         let total = call.request.amount.map(|it| Field::text("Total", it, "over all those calls"));

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Card, Offer, approvals, effects};
+use super::{Card, Offer, approvals, effects, offers};
 use crate::api::CallDetail;
 use crate::cards::{Doc, Line, call};
 use crate::console::context::Context;
@@ -43,7 +43,8 @@ impl Card for CallDetail {
         let guard = self.call.hold.as_ref().and_then(|hold| hold.incident.clone());
         let incident = self.incidents.last().map(|it| it.id.clone()).or(guard);
         let earlier =
-            self.call.hold.as_ref().and_then(|hold| hold.doubt.clone().or(hold.replaces.clone()));
+            self.call.hold.as_ref().and_then(|hold| hold.offer.clone().or(hold.doubt.clone()).or(hold.replaces.clone()));
+ let earlier = earlier.or(request.in_place_of.clone());
         let version = request.capability.clone().map(|id| Subject::Capability(id, request.version));
         let links = [
             incident.map(|id| (Action::ToIncident, Subject::Incident(id))),
@@ -71,10 +72,10 @@ impl Card for CallDetail {
         let mut offers = Vec::new();
         if call.state.is_open() {
             let unseen = ProblemCode::Conflict.because("its arguments cannot be shown");
-            let approve = call.check_approver(me, context.now).map(drop);
-            let approve = approve.and(self.arguments.as_ref().map(drop).ok_or(unseen));
-            offers.push((Action::Approve, approve));
+            let is_shown = self.arguments.as_ref().map(drop).ok_or(unseen);
+            offers.push((Action::Approve, call.check_approver(me, context.now).and(is_shown.clone())));
             offers.push((Action::Deny, call.check_denier(me, context.now).map(drop)));
+            offers.push((Action::CounterOffer, call.check_offerer(me, context.now).and(is_shown)));
         }
         if let Some(owner) = call.owner.as_ref().filter(|_| call.can_be_settled()) {
             offers.push((Action::Settle, me.require_owner(owner)));
@@ -83,7 +84,7 @@ impl Card for CallDetail {
     }
 
     fn why_not(&self, action: Action, context: &Context) -> Option<String> {
-        let decides = matches!(action, Action::Approve | Action::Deny);
+        let decides = matches!(action, Action::Approve | Action::Deny | Action::CounterOffer);
         let refusal = self.call.check_denier(context.me, context.now).err();
         refusal.filter(|_| decides).map(|problem| problem.to_string())
     }
@@ -92,6 +93,7 @@ impl Card for CallDetail {
         match action {
             Action::Approve => approvals::approve(self),
             Action::Deny => Some(approvals::deny(self)),
+            Action::CounterOffer => offers::edit(self),
             Action::Settle => Some(effects::settle(self)),
             _ => None,
         }

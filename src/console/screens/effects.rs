@@ -94,6 +94,7 @@ impl Row for Incident {
             Mismatch => "mismatch",
             UnknownOutcome => "unknown",
             UnreadableEffect => "unreadable",
+            OverlappingEffects => "overlap",
             MissingContext => "no context",
             ReplayAfterRevocation => "replay",
             LateSend => "late send",

@@ -13,6 +13,7 @@ pub mod drift;
 pub mod drift_decisions;
 pub mod effects;
 mod grants;
+pub mod offers;
 mod providers;
 mod skills;
 pub mod stops;

@@ -106,6 +106,7 @@ fn step(kind: RecordKind) -> &'static str {
         DelegationAmended => "amended",
         DelegationRevoked | GrantRevoked => "revoked",
         CallHeld => "held",
+        CallOffered => "offered",
         CallDenied | DenialSigned => "denied",
         ApprovalSigned => "signed",
         GrantIssued => "granted",

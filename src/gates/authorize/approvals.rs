@@ -25,8 +25,9 @@ pub fn count(facts: &Facts<'_>, wanted: u8) -> Result<Disposition, Denial> {
     let doubt = doubt.as_ref().map(|doubt| doubt.call.clone());
     let replaces = replaced_approval(earlier);
     let over_caps = CapCheck::asking(facts.caps);
+    let is_offer = facts.request.in_place_of.is_some();
     // No policy and no grant can vouch for a call in one of these cases.
-    let needs_a_person = incident.is_some() || doubt.is_some() || replaces.is_some() || !over_caps.is_empty();
+    let needs_a_person = incident.is_some() || doubt.is_some() || replaces.is_some() || !over_caps.is_empty() || is_offer;
     let quorum = wanted.max(needs_a_person.into());
     let counts = |name: &UserName| !name.is_among(&people.barred) && people.owners.contains(name);
 
@@ -73,7 +74,7 @@ pub fn count(facts: &Facts<'_>, wanted: u8) -> Result<Disposition, Denial> {
     let mut waiting_until = now;
     if let Basis::Delegated { patience, .. } = facts.basis {
         let most = facts.invocation.limits.holds_per_delegation;
-        if people.open_holds >= most as u64 {
+        if !is_offer && people.open_holds >= most as u64 {
             return Err(Reason::TooManyHolds.because(format!(
                 "The delegation is at its limit of {most} open holds (limits.holds_per_delegation)."
             )));
@@ -84,7 +85,9 @@ pub fn count(facts: &Facts<'_>, wanted: u8) -> Result<Disposition, Denial> {
         quorum,
         decide_by,
         valid_for: terms.valid_for,
-        run_on_approval: terms.run_on_approval,
+        // Nothing is sent that the agent did not send.
+ run_on_approval: terms.run_on_approval && !is_offer,
+ offer: None,
         barred,
         approvals: vec![],
         denial: None,

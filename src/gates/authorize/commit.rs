@@ -19,7 +19,6 @@ use crate::model::call::{
     Call, CallState, CallStatus, Ending, Observation, Part, Request, SaltedPayload, Stage,
 };
 use crate::model::capability::Lifecycle;
-use crate::model::ids::CallId;
 use crate::model::reason::Reason;
 use crate::model::time::Span;
 use crate::providers::{Authorization, Permit};
@@ -53,7 +52,7 @@ impl Pass<'_> {
                 self.commit_permit(commit, rows, *consent, open, gathered).await
             }
             Disposition::Hold(hold) => {
-                let id = self.stage_hold(&mut rows, *hold, open);
+                let id = self.stage_hold(&mut rows, *hold, open).id;
                 commit.write(rows).await?;
                 self.submission.attachment = Attachment::Held(id.clone());
                 Err(Interruption::Wait(id))
@@ -63,7 +62,7 @@ impl Pass<'_> {
     }
 
     /// Puts a call to people, unless they are being asked just that already.
-    fn stage_hold(&mut self, rows: &mut Prepared, hold: Hold, open: Option<Call>) -> CallId {
+    pub(super) fn stage_hold(&mut self, rows: &mut Prepared, hold: Hold, open: Option<Call>) -> Call {
         let why = why_held(&hold, &self.draft.rules);
         let reason = why.reason;
         let stage = Stage::Held { why, until: hold.decide_by };
@@ -74,13 +73,13 @@ impl Pass<'_> {
                     && call.hold() == Some(&hold)
                     && call.limit == self.draft.limit =>
             {
-                return call.id;
+                return call;
             }
             Some(call) => Call { grant: None, ..self.resume(call, stage) },
             None => {
                 if let Some(reading) = self.reading() {
                     // The request's digest binds the facts that approvers will see.
-                    let facts = SaltedPayload::new(Observation::bound(&self.before));
+                    let facts = self.submission.salted(Observation::bound(&self.before));
                     self.draft.request.facts_digest = Some(facts.digest());
                     rows.put_payload(&self.draft.id, Part::Facts, &facts);
                     self.put_payload(rows, &self.draft.id, Part::Before, &reading);
@@ -101,7 +100,7 @@ impl Pass<'_> {
         rows.record(self.actor(), &call.id, event);
         call.hold = Some(hold);
         rows.put_call(&call);
-        call.id
+        call
     }
 
     async fn commit_permit(

@@ -225,7 +225,7 @@ impl Pass<'_> {
         version: &ActiveVersion,
         ids: &[ResourceId],
     ) -> Result<LookupPermit, Interruption> {
-        let call = self.submission.joined().unwrap_or(&self.draft.id);
+        let call = self.submission.joined().or(self.submission.in_place_of()).unwrap_or(&self.draft.id);
         let commit = self.conditional_commit(version);
         Ok(LookupPermit::issue(
             commit,

@@ -89,7 +89,7 @@ impl<'a> Pass<'a> {
             records,
             StoredFacts { earlier: OpenRequest::None, incident: None, doubt: None, .. }
         );
-        if !is_routine || is_over_cap || matches!(gathered.forecast.quorum, Ok(1..)) {
+        if !is_routine || is_over_cap || self.submission.in_place_of().is_some() || matches!(gathered.forecast.quorum, Ok(1..)) {
             records.people = self.read_signers(tx, contract, &records.earlier).await?;
         }
         Ok(records)

@@ -42,7 +42,7 @@ impl<'a> Pass<'a> {
         let snapshot = gate.authority.snapshot().await?;
         let delegation = gate.authority.delegation_in(&snapshot, &intent.delegation).await?;
         let version = snapshot.named(&intent.call.name).cloned();
-        let arguments = SaltedPayload::new(intent.call.arguments.clone());
+        let arguments = submission.salted(intent.call.arguments.clone());
         let contract = version.as_deref().map(ActiveVersion::contract);
         let tool = intent.call.name.as_str().into();
         let draft = NewCall {
@@ -51,6 +51,7 @@ impl<'a> Pass<'a> {
             request: Request {
                 capability: contract.map(|contract| contract.id.clone()),
                 version: version.as_ref().map(|version| version.capability.digest),
+                in_place_of: submission.in_place_of().cloned(),
                 ..Request::new(delegation.id.clone(), &delegation.terms, &tool, arguments.digest())
             },
             issuer: delegation.issuer.clone(),

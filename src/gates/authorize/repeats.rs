@@ -4,7 +4,7 @@
 use serde_json::json;
 
 use super::pass::Pass;
-use super::{Interruption, PolicyContext, arguments, policy};
+use super::{Interruption, PolicyContext, arguments, offer, policy};
 use crate::authority::ActiveVersion;
 use crate::gates::denials::{no_id, unevaluable};
 use crate::gates::intent::{Attachment, Origin};
@@ -58,6 +58,12 @@ impl Pass<'_> {
         let given = in_contract
             .or_else(|| self.submission.intent.call.idempotency_key.as_deref().map(Into::into));
         let arguments = Digest::of_json(Domain::Arguments, arguments);
+        // A key that came in `_meta` is not stored, and its digest does not depend on the arguments.
+        if let (Origin::Offer { repeat, .. }, None) = (&self.submission.intent.origin, &given)
+            && repeat.explicit
+        {
+            return Ok(RepeatKey { arguments, ..*repeat });
+        }
         let parts = json!({
             "tenant": invocation.terms.tenant,
             "user": invocation.terms.user,
@@ -144,6 +150,12 @@ impl Pass<'_> {
 
         let mut earlier = db.calls_with_key(key.key).await?;
         earlier.retain(|call| Some(&call.id) != self.submission.joined());
+        if let Some(held) = self.submission.in_place_of() {
+            earlier.retain(|call| call.id != *held);
+            let (delegation, contract) = (&self.delegation.id, version.contract());
+            let retry = Retry { key, delegation, contract, now, wrote_since: true };
+            return Ok(offer::conflict(retry.classify(&earlier)).map_or(Proceed(None), |it| Leave(it.into())));
+        }
         let sent = last_sent(&earlier);
         let wrote_since = match sent {
             Some(call) if !call.is_delivered() => db.user_wrote_after(call).await?,

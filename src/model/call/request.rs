@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::model::ids::CallId;
 use crate::model::contract::{Ceiling, Over};
 use crate::model::time::Span;
 use crate::model::delegation::Terms;
@@ -41,6 +42,9 @@ pub struct Request {
     /// Of the contract's facts about the resources, if the call was put to a person.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub facts_digest: Option<Digest>,
+    /// For a counter-offer: the call that the agent asked for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub in_place_of: Option<CallId>,
 }
 
 impl Request {
@@ -64,7 +68,7 @@ impl Request {
             resources: vec![],
             amount: None,
             arguments_digest,
-            facts_digest: None,
+            facts_digest: None, in_place_of: None,
         }
     }
 

@@ -121,6 +121,15 @@ pub trait CallStatus {
 
     /// Checks that an approval by `user` would count.
     fn check_approver(&self, user: &User, now: Timestamp) -> Outcome<&Hold> {
+        let hold = self.check_offerer(user, now)?;
+        if hold.unexpired(now).any(|approval| approval.by == user.id) {
+            refuse!(Conflict, "{} has already signed; it takes {} people", user.id, hold.quorum);
+        }
+        Ok(hold)
+    }
+
+    /// Checks that `user` may approve other arguments in its place.
+    fn check_offerer(&self, user: &User, now: Timestamp) -> Outcome<&Hold> {
         let hold = self.check_denier(user, now)?;
         if self.state() == CallState::Approved {
             refuse!(Conflict, "{} is already approved{}", self.id(), hold.deciders());
@@ -131,9 +140,6 @@ pub trait CallStatus {
                 "no self-approval: the agent acts for {0}, or on a delegation that {0} issued",
                 user.id
             );
-        }
-        if hold.unexpired(now).any(|approval| approval.by == user.id) {
-            refuse!(Conflict, "{} has already signed; it takes {} people", user.id, hold.quorum);
         }
         Ok(hold)
     }

@@ -218,6 +218,16 @@ impl Rules {
         Ok(total.map(|total| Amounts { total }))
     }
 
+    /// The one argument that `[amount] value` reads, if it is a member of the arguments themselves.
+    pub fn amount_argument(&self) -> Option<Text> {
+        let paths = self.amount.as_ref()?.value.expression.paths().iter();
+        let read: Vec<_> = paths.filter(|path| path.first().is_some_and(|it| it == "arguments")).collect();
+        match read.as_slice() {
+            [path] if path.len() == 2 => Some(path[1].as_str().into()),
+            _ => None,
+        }
+    }
+
     /// The message of the first `require` that does not hold for every resource.
     pub fn unmet(&self, facts: Variables<'_>, seen: &[Resource]) -> Evaluated<Option<Text>> {
         for (that, message) in &self.requires {

@@ -240,6 +240,14 @@ fn calls(routes: &mut Routes) {
         cx.decisions.deny(&cx.me, &id, terms, signed).await?;
         show_call(cx, id, ()).await
     });
+    routes.post(&DRAFT_OFFER, |cx, id, draft| async move {
+        cx.decisions.draft_offer(&cx.me, &id, draft).await
+    });
+    routes.signed(&OFFER, |cx, id, offer, signed| async move {
+        let offered = offer.call.clone();
+        cx.decisions.offer(&cx.me, &id, offer, signed).await?;
+        show_call(cx, offered, ()).await
+    });
     routes.get(&CALLS, |cx, (), (listing, filter)| async move {
         cx.records.calls(&cx.me, &listing, &filter).await
     });

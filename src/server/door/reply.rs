@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::calls::tasks::{CallTask, TaskProgress};
-use crate::gates::verdict::{FinishedCall, ReplyDelivery, Verdict};
+use crate::gates::verdict::{FinishedCall, OpenOffer, ReplyDelivery, Verdict};
 use crate::mcp::endpoint::{Task, TaskStatus};
 use crate::mcp::protocol::{error_result, first_text};
 use crate::model::call::{AgentView, CallState};
@@ -20,6 +20,7 @@ pub fn render(verdict: Verdict) -> Value {
     let mut result = match verdict {
         Verdict::UnknownTool { .. } => error_result("There is no such tool."),
         Verdict::Denied { why, .. } => denied(&why),
+        Verdict::Countered { why, offer, .. } => countered(&why, offer.as_deref()),
         Verdict::Held(call) => held(&call),
         Verdict::Finished(finished) => outcome(*finished),
         Verdict::Withheld { call, why } => error_result(&format!(
@@ -91,6 +92,25 @@ fn denied(why: &Explanation) -> Value {
         _ => "Do not retry it or work around it; tell the user.",
     };
     error_result(&format!("Denied by Sayso; nothing ran. {} {next}", why.message))
+}
+
+fn countered(why: &Explanation, offer: Option<&OpenOffer>) -> Value {
+    let next = offer.map_or(
+        "That offer is no longer open. Do not repeat this call; tell the user.".into(),
+        |OpenOffer { call, arguments }| {
+            let standing = match call.state {
+                CallState::Held => "need more approvals, which the call will wait for",
+                _ => "are approved",
+            };
+            let until = call.due_at.map(|due| format!(" before {due}")).unwrap_or_default();
+            format!(
+                "These arguments {standing}: {arguments} If they will do, call the same tool with \
+                 exactly these{until}, and with the same idempotency key if you sent one. Tell the \
+                 user what was changed."
+            )
+        },
+    );
+    error_result(&format!("Denied by Sayso as asked; nothing ran. {} {next}", why.message))
 }
 
 fn held(call: &AgentView) -> Value {
