@@ -80,6 +80,16 @@ impl Records {
             }
             self.add(records);
         }
+        // A counter-offer is checked against the call that it answers, and so on back.
+        let mut asked = request.in_place_of.clone();
+        while let Some(id) = asked {
+            self.add(db.records_of(id.as_str(), "call.").await?);
+            asked = db.call(&id).await?.and_then(|it| it.request.in_place_of);
+        }
+        if let Some(offer) = call.hold.as_ref().and_then(|hold| hold.offer.as_ref()) {
+            self.add(db.records_of(offer.as_str(), RecordKind::CallHeld.as_str()).await?);
+            self.add(db.records_of(offer.as_str(), RecordKind::ApprovalSigned.as_str()).await?);
+        }
         for incident in db.incidents_of(&call.id).await? {
             self.add(db.records_of(incident.id.as_str(), "incident.").await?);
         }

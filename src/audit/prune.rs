@@ -195,7 +195,7 @@ fn is_needed(call: &Call, in_question: &BTreeSet<CallId>) -> bool {
     call.due_at().is_some()
         || call.is_in_doubt()
         || call.is_unconfirmed_failure()
- || call.is_pending_success()
- || call.effect().is_some_and(|effect| effect.follow_until.is_some())
+        || call.is_pending_success()
+        || call.effect().is_some_and(|effect| effect.follow_until.is_some())
         || in_question.contains(&call.id)
 }

@@ -6,10 +6,10 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use serde_json::Value;
 
-use crate::model::contract::ObserverPins;
 use super::Authority;
 use crate::identity::sso::AgentRefusal;
 use crate::model::capability::{Capability, Epoch, Lifecycle, PinDigests};
+use crate::model::contract::ObserverPins;
 use crate::model::contract::{Contract, Observer};
 use crate::model::delegation::{Delegation, Terms};
 use crate::model::digest::Digest;
@@ -104,7 +104,9 @@ impl ActiveVersion {
         let contract = self.contract();
         let is_witness = |slot| self.compiled().is_ok_and(|it| it.rules.expect_reads(slot));
         contract.verify.is_some()
-            && !contract.observers().any(|(slot, it)| it.provider != contract.provider && is_witness(slot))
+            && !contract
+                .observers()
+                .any(|(slot, it)| it.provider != contract.provider && is_witness(slot))
     }
 
     /// Whether its `expect` could take another call's effect for its own.

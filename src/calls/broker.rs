@@ -8,8 +8,8 @@ use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::offers::with_offer;
 use super::hold::WaitingRoom;
+use super::offers::with_offer;
 use crate::gates::authorize::{Authorized, Authorizer, Interruption};
 use crate::gates::execute::{Executed, Executor};
 use crate::gates::intent::{Intent, Origin, Submission};

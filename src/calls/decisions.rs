@@ -47,8 +47,7 @@ impl Decisions {
         let version = call.request.version.and_then(|digest| snapshot.version(digest));
         let delegation = tx.delegation(&call.request.delegation).await?;
         if let (Some(version), Some(delegation)) = (version, &delegation)
-            && let Some(news) =
-                refresh_hold(&mut tx, &mut call, version, delegation).await?
+            && let Some(news) = refresh_hold(&mut tx, &mut call, version, delegation).await?
         {
             call.check_approver(me, now)?;
             tx.put_call(&call);
@@ -137,61 +136,66 @@ impl Decisions {
 }
 
 /// Adds an approval to a held call, unless the call could not run on it.
-pub(super) async fn sign(tx: &mut Tx, me: &User, call: &mut Call, terms: Approve, signed: Signed) -> Outcome<()> {
+pub(super) async fn sign(
+    tx: &mut Tx,
+    me: &User,
+    call: &mut Call,
+    terms: Approve,
+    signed: Signed,
+) -> Outcome<()> {
     let (id, now) = (&call.id.clone(), tx.now());
     let delegation = tx.delegation(&call.request.delegation).await?;
-        let mut hold = call.check_approver(me, now)?.clone();
-        let budget = delegation.as_ref().and_then(|it| it.terms.budget.zip(it.spent));
-        if let (Some(earlier), Some(amount), Some((budget, spent))) =
-            (&hold.doubt, call.request.amount, budget)
-            && !amount.fits(spent.minor, budget)
-        {
-            refuse!(
-                Conflict,
-                "the budget has no room for both this and {earlier}. If that did not happen, first \
+    let mut hold = call.check_approver(me, now)?.clone();
+    let budget = delegation.as_ref().and_then(|it| it.terms.budget.zip(it.spent));
+    if let (Some(earlier), Some(amount), Some((budget, spent))) =
+        (&hold.doubt, call.request.amount, budget)
+        && !amount.fits(spent.minor, budget)
+    {
+        refuse!(
+            Conflict,
+            "the budget has no room for both this and {earlier}. If that did not happen, first \
                  run `sayso calls settle {earlier} --not-happened`"
-            );
-        }
-        if let Some(cap) = call.caps.iter().find(|cap| cap.over == Over::Deny && cap.is_over()) {
-            let CapCheck { name, ceiling, used, .. } = cap;
-            let left = ceiling.spell((ceiling.units() - used).max(0));
-            let advice = match &hold.doubt {
-                Some(earlier) => format!("if {earlier} did not happen, settle it first"),
-                None => "deny it, offer less, or wait for room".into(),
-            };
-            refuse!(Conflict, "the cap {name} has {left} left, so {id} could not run; {advice}");
-        }
-        hold.check_scope(&terms.scope, &call.request)?;
-        if let Some(Err(ended)) = delegation.as_ref().map(|it| it.check_alive(now)) {
-            refuse!(Conflict, "{id} can no longer run. {}", ended.message.raw());
-        }
-        if terms.expires_at <= now {
-            refuse!(Invalid, "the approval would already have expired, at {}", terms.expires_at);
-        }
+        );
+    }
+    if let Some(cap) = call.caps.iter().find(|cap| cap.over == Over::Deny && cap.is_over()) {
+        let CapCheck { name, ceiling, used, .. } = cap;
+        let left = ceiling.spell((ceiling.units() - used).max(0));
+        let advice = match &hold.doubt {
+            Some(earlier) => format!("if {earlier} did not happen, settle it first"),
+            None => "deny it, offer less, or wait for room".into(),
+        };
+        refuse!(Conflict, "the cap {name} has {left} left, so {id} could not run; {advice}");
+    }
+    hold.check_scope(&terms.scope, &call.request)?;
+    if let Some(Err(ended)) = delegation.as_ref().map(|it| it.check_alive(now)) {
+        refuse!(Conflict, "{id} can no longer run. {}", ended.message.raw());
+    }
+    if terms.expires_at <= now {
+        refuse!(Invalid, "the approval would already have expired, at {}", terms.expires_at);
+    }
 
-        for earlier in std::mem::take(&mut hold.approvals) {
-            let signer = tx.user(&earlier.by).await?;
-            let belongs = signer.zip(call.owner()).is_some_and(|(it, owner)| it.owns(owner));
-            if belongs && earlier.expires_at > now && !earlier.by.is_among(&hold.barred) {
-                hold.approvals.push(earlier);
-            }
+    for earlier in std::mem::take(&mut hold.approvals) {
+        let signer = tx.user(&earlier.by).await?;
+        let belongs = signer.zip(call.owner()).is_some_and(|(it, owner)| it.owns(owner));
+        if belongs && earlier.expires_at > now && !earlier.by.is_among(&hold.barred) {
+            hold.approvals.push(earlier);
         }
-        let Approve { scope, expires_at, reason, .. } = terms;
-        hold.approvals.push(Approval { by: me.id.clone(), at: now, scope, expires_at, reason });
-        tx.record(me, id, Event::ApprovalSigned { signed });
-        if hold.approvals.len() >= hold.quorum.into() {
-            let expiries = hold.approvals.iter().map(|approval| approval.expires_at);
-            let until =
-                expiries.chain(delegation.map(|it| it.terms.expires_at)).min().unwrap_or(now);
-            call.approve(until);
-            if let Some(grant) = standing_grant(call, &hold, until, now) {
-                tx.put_grant(&grant).await?;
-                call.grant = Some(grant.id.clone());
-                tx.record(me, grant.id.clone(), Event::GrantIssued { grant });
-            }
+    }
+    let Approve { scope, expires_at, reason, .. } = terms;
+    hold.approvals.push(Approval { by: me.id.clone(), at: now, scope, expires_at, reason });
+    tx.record(me, id, Event::ApprovalSigned { signed });
+    if hold.approvals.len() >= hold.quorum.into() {
+        let expiries = hold.approvals.iter().map(|approval| approval.expires_at);
+        let until = expiries.chain(delegation.map(|it| it.terms.expires_at)).min().unwrap_or(now);
+        call.approve(until);
+        if let Some(grant) = standing_grant(call, &hold, until, now) {
+            tx.put_grant(&grant).await?;
+            call.grant = Some(grant.id.clone());
+            tx.record(me, grant.id.clone(), Event::GrantIssued { grant });
         }
-        call.hold = Some(hold);
-        tx.put_call(call);
+    }
+    call.hold = Some(hold);
+    tx.put_call(call);
     Ok(())
 }
 

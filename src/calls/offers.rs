@@ -29,7 +29,12 @@ const CLOCK_SKEW: Span = Span::minutes(1);
 
 impl Decisions {
     /// The call that an offer would make.
-    pub async fn draft_offer(&self, me: &User, id: &CallId, draft: DraftOffer) -> Outcome<CallDetail> {
+    pub async fn draft_offer(
+        &self,
+        me: &User,
+        id: &CallId,
+        draft: DraftOffer,
+    ) -> Outcome<CallDetail> {
         let offered = CallId::generate(self.store.now());
         let StagedOffer { call, before, .. } = self.stage(me, id, &draft, offered).await?;
         let snapshot = self.authority.snapshot().await?;
@@ -40,13 +45,21 @@ impl Decisions {
         Ok(CallDetail { arguments: Some(draft.arguments), salts: Some(salts), before, ..detail })
     }
 
-    pub async fn offer(&self, me: &User, id: &CallId, offer: MakeOffer, signed: Signed) -> Outcome<()> {
+    pub async fn offer(
+        &self,
+        me: &User,
+        id: &CallId,
+        offer: MakeOffer,
+        signed: Signed,
+    ) -> Outcome<()> {
         let now = self.store.now();
-        let is_fresh = (CallId::floor(now - DRAFT_LASTS)..CallId::floor(now + CLOCK_SKEW)).contains(&offer.call);
+        let is_fresh = (CallId::floor(now - DRAFT_LASTS)..CallId::floor(now + CLOCK_SKEW))
+            .contains(&offer.call);
         if !is_fresh || self.store.read().await?.call(&offer.call).await?.is_some() {
             refuse!(Stale, "that draft is too old, or has been offered already");
         }
-        let StagedOffer { mut tx, mut call, .. } = self.stage(me, id, &offer.draft, offer.call.clone()).await?;
+        let StagedOffer { mut tx, mut call, .. } =
+            self.stage(me, id, &offer.draft, offer.call.clone()).await?;
         if call.digest != offer.digest {
             refuse!(Stale, "the facts changed since you were shown the offer; look at it again");
         }
@@ -88,8 +101,10 @@ impl Decisions {
             cancelled: CancellationToken::new(),
         };
         let origin = Origin::Offer { call: held.id, repeat, salt: draft.salt.to_string() };
-        let intent = Intent { delegation: held.request.delegation, call, patience: Span::ZERO, origin };
-        let mut submission = Submission { id: offered, ..Submission::new(intent, self.store.now()) };
+        let intent =
+            Intent { delegation: held.request.delegation, call, patience: Span::ZERO, origin };
+        let mut submission =
+            Submission { id: offered, ..Submission::new(intent, self.store.now()) };
         Box::pin(self.broker.authorizer.stage_offer(&mut submission)).await.map_err(refusal)
     }
 }
@@ -120,7 +135,11 @@ pub async fn with_offer(store: &Store, caller: &DelegationId, verdict: Verdict) 
 }
 
 /// An offer can be answered with another, so this finds the last.
-async fn open_offer(store: &Store, caller: &DelegationId, id: &CallId) -> Stored<Option<OpenOffer>> {
+async fn open_offer(
+    store: &Store,
+    caller: &DelegationId,
+    id: &CallId,
+) -> Stored<Option<OpenOffer>> {
     let mut db = store.read().await?;
     let mut last = db.call(id).await?;
     while let Some(next) = last.as_ref().and_then(|call| call.hold()?.offer.clone()) {

@@ -34,9 +34,12 @@ pub async fn recent_calls(
         found.extend(db.calls_under(cap.counter, (2 * SHOWN).into()).await?);
     }
     let found: BTreeMap<_, _> = found.iter().map(|other| (&other.id, other)).collect();
-    let is_other = |it: &&Call| it.id != call.id && Some(&it.id) != call.request.in_place_of.as_ref();
+    let is_other =
+        |it: &&Call| it.id != call.id && Some(&it.id) != call.request.in_place_of.as_ref();
     let (mut on_resource, mut under_cap) = (vec![], vec![]);
-    for other in found.into_values().rev().filter(is_other).filter(|it| !it.is_read() || call.is_read()) {
+    for other in
+        found.into_values().rev().filter(is_other).filter(|it| !it.is_read() || call.is_read())
+    {
         let Some(view) = other.view_for(me) else { continue };
         let shared = caps.iter().find(|cap| other.caps.iter().any(|it| it.counter == cap.counter));
         if !keys.is_disjoint(&resource_keys(contract, &other.request)) {
@@ -45,5 +48,8 @@ pub async fn recent_calls(
             under_cap.push(RecentCall { call: view, cap: Some(cap.name.clone()) });
         }
     }
-    Ok([on_resource, under_cap].into_iter().flat_map(|it| it.into_iter().take(SHOWN.into())).collect())
+    Ok([on_resource, under_cap]
+        .into_iter()
+        .flat_map(|it| it.into_iter().take(SHOWN.into()))
+        .collect())
 }

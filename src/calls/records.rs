@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use super::recent::recent_calls;
+use crate::api::{CallDetail, EarlierAttempt, EffectSummary, Salts};
 use crate::authority::{Authority, Snapshot};
 use crate::gates::authorize::read_caps;
-use crate::model::time::Timestamp;
-use crate::api::{CallDetail, EarlierAttempt, EffectSummary, Salts};
 use crate::ledger::{LedgerEntry, RecordKind};
 use crate::mcp::protocol::first_text;
 use crate::model::approval::FactChange;
@@ -15,6 +14,7 @@ use crate::model::ids::CallId;
 use crate::model::listing::{CallFilter, Listing, Page};
 use crate::model::problem::{Outcome, Problem};
 use crate::model::text::Text;
+use crate::model::time::Timestamp;
 use crate::model::user::User;
 use crate::store::{Db, Store, Stored};
 
@@ -61,37 +61,37 @@ pub(super) async fn describe(
     let view = call.view_for(me).ok_or_else(|| Problem::not_found("call", id))?;
     let version = call.request.version.and_then(|digest| snapshot.version(digest));
     let rules = version.and_then(|it| it.compiled().ok());
-        let delegation = db.delegation(&call.request.delegation).await?;
-        let users = if call.is_open() { db.active_users().await? } else { vec![] };
-        let may_sign = users.into_iter().filter(|user| call.check_approver(user, now).is_ok());
-        let mut detail = CallDetail {
-            arguments: None,
-            before: vec![],
-            after: vec![],
-            result: None,
-            changes: vec![],
-            earlier: earlier_attempt(db, me, call).await?,
-            asked: None,
- amount_argument: rules.and_then(|it| it.rules.amount_argument()),
- recent: vec![],
-            salts: None,
-            may_sign: may_sign.map(|user| user.id).collect(),
-            budget: delegation.as_ref().and_then(|it| it.terms.budget),
-            spent: delegation.and_then(|it| it.spent),
-            incidents: db.incidents_of(id).await?,
-            timeline: vec![],
-            call: view,
-        };
-        if let Some(version) = version.filter(|_| call.state() == CallState::Held) {
-            read_caps(db, &mut detail.call.caps, now).await?;
-            detail.recent = recent_calls(db, me, call, version.contract()).await?;
-        }
-        detail.timeline = timeline(db, &detail).await?;
-        if let Some(access) = call.payloads_for(me) {
-            add_payloads(db, access, &mut detail).await?;
-        }
-        Ok(detail)
+    let delegation = db.delegation(&call.request.delegation).await?;
+    let users = if call.is_open() { db.active_users().await? } else { vec![] };
+    let may_sign = users.into_iter().filter(|user| call.check_approver(user, now).is_ok());
+    let mut detail = CallDetail {
+        arguments: None,
+        before: vec![],
+        after: vec![],
+        result: None,
+        changes: vec![],
+        earlier: earlier_attempt(db, me, call).await?,
+        asked: None,
+        amount_argument: rules.and_then(|it| it.rules.amount_argument()),
+        recent: vec![],
+        salts: None,
+        may_sign: may_sign.map(|user| user.id).collect(),
+        budget: delegation.as_ref().and_then(|it| it.terms.budget),
+        spent: delegation.and_then(|it| it.spent),
+        incidents: db.incidents_of(id).await?,
+        timeline: vec![],
+        call: view,
+    };
+    if let Some(version) = version.filter(|_| call.state() == CallState::Held) {
+        read_caps(db, &mut detail.call.caps, now).await?;
+        detail.recent = recent_calls(db, me, call, version.contract()).await?;
     }
+    detail.timeline = timeline(db, &detail).await?;
+    if let Some(access) = call.payloads_for(me) {
+        add_payloads(db, access, &mut detail).await?;
+    }
+    Ok(detail)
+}
 
 async fn add_payloads(
     db: &mut Db,
@@ -125,7 +125,9 @@ async fn earlier_attempt(db: &mut Db, me: &User, call: &Call) -> Stored<Option<E
         return Ok(None);
     };
     let result = match earlier.payloads_for(me) {
-        Some(access) if earlier.state() != CallState::Succeeded => db.payload_for_person(access, Part::Result).await?,
+        Some(access) if earlier.state() != CallState::Succeeded => {
+            db.payload_for_person(access, Part::Result).await?
+        }
         _ => None,
     };
     Ok(Some(EarlierAttempt {

@@ -7,8 +7,8 @@ use std::time::Duration;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use super::offers::with_offer;
 use super::broker::Broker;
+use super::offers::with_offer;
 use crate::authority::Authority;
 use crate::gates::authorize::eligibility;
 use crate::gates::denials::unevaluable;
@@ -101,7 +101,9 @@ impl CallTasks {
         } else if call.reason() == Some(Reason::TaskCancelled) {
             Some(TaskProgress::Cancelled)
         } else {
-            Some(TaskProgress::Done(with_offer(&self.broker.store, caller, Verdict::not_sent(call)).await))
+            Some(TaskProgress::Done(
+                with_offer(&self.broker.store, caller, Verdict::not_sent(call)).await,
+            ))
         };
         self.describe(task, end).await.map(Some)
     }

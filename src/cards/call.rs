@@ -143,7 +143,10 @@ fn outcome(detail: &CallDetail, doc: &mut Doc, reader: &Reader) {
             doc.field("Because", Line::join([call.message.as_ref().into(), code.into()], " "));
         }
     }
-    doc.field("Offer", call.hold.as_ref().and_then(|hold| hold.offer.as_ref()).map(|id| id.as_str()));
+    doc.field(
+        "Offer",
+        call.hold.as_ref().and_then(|hold| hold.offer.as_ref()).map(|id| id.as_str()),
+    );
     doc.field("Detail", call.detail.as_ref());
     if let Some(settlement) = &call.settlement {
         let word = if settlement.happened { "it happened, " } else { "it did not happen, " };

@@ -25,7 +25,11 @@ impl DriftCard {
         let all = all.map(|(whose, changes)| (whose.to_owned(), changes));
         let all = all.into_iter().chain(lookups).flat_map(|(whose, changes)| {
             changes.iter().map(move |it| {
-                (whose.clone(), it.clone(), Diff::of(it.before.as_ref(), it.after.as_ref(), unchanged))
+                (
+                    whose.clone(),
+                    it.clone(),
+                    Diff::of(it.before.as_ref(), it.after.as_ref(), unchanged),
+                )
             })
         });
         let mut changes: Vec<_> = all.collect();

@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::model::text::Text;
 use super::reader::Reader;
 use super::text::compact;
 use super::{Doc, Line, Tone};
 use crate::api::CallDetail;
 use crate::model::call::{CallState, CallStatus};
 use crate::model::effect::{EffectState, Reported, Settlement};
+use crate::model::text::Text;
 
 /// One word for a call that was sent.
 pub fn outcome(
@@ -91,7 +91,9 @@ pub fn reported_and_observed(detail: &CallDetail, doc: &mut Doc, reader: &Reader
                 let then = before.and_then(|it| it.lookups.get(name));
                 (name, &now.source, then.map(|it| &it.value), &now.value)
             });
-            for (name, source, old, new) in [own].into_iter().chain(lookups).filter(|it| !it.1.is_blank()) {
+            for (name, source, old, new) in
+                [own].into_iter().chain(lookups).filter(|it| !it.1.is_blank())
+            {
                 doc.line(Tone::Muted.of(format!("{source} · {}", reader.when(after.at))));
                 changes(name, old.unwrap_or(&Value::Null), new, doc);
             }

@@ -28,7 +28,9 @@ pub fn evidence(detail: &CallDetail, doc: &mut Doc, reader: &Reader) {
         let what =
             if earlier.is_repeated { "Tried before" } else { "An earlier write is in doubt" };
         match earlier.is_success() {
-            true => doc.heading("An earlier write is pending", "a reading could not tell the two apart"),
+            true => {
+                doc.heading("An earlier write is pending", "a reading could not tell the two apart")
+            }
             false => doc.heading(what, "reported as failed, and it may yet take effect"),
         }
         let amount = earlier.amount.map(|amount| Tone::Strong.of(amount));
@@ -50,10 +52,18 @@ pub fn evidence(detail: &CallDetail, doc: &mut Doc, reader: &Reader) {
     if let Some((asked, offered)) = detail.asked.as_ref().zip(detail.arguments.as_ref()) {
         let answered = detail.call.request.in_place_of.as_ref().map_or("", |id| id.as_str());
         doc.heading("A counter-offer", format!("in place of {answered}"));
-        let names = [asked, offered].into_iter().filter_map(Value::as_object).flat_map(|it| it.keys());
-        for name in names.collect::<BTreeSet<_>>().into_iter().filter(|it| asked.get(it) != offered.get(it)) {
-            let side = |all: &Value, tone| all.get(name).map_or(Tone::Muted.of("left out"), |it| compact(it, tone));
-            doc.hanging(key_of(name) + "  ", side(asked, Tone::Removed) + " → " + side(offered, Tone::Added));
+        let names =
+            [asked, offered].into_iter().filter_map(Value::as_object).flat_map(|it| it.keys());
+        for name in
+            names.collect::<BTreeSet<_>>().into_iter().filter(|it| asked.get(it) != offered.get(it))
+        {
+            let side = |all: &Value, tone| {
+                all.get(name).map_or(Tone::Muted.of("left out"), |it| compact(it, tone))
+            };
+            doc.hanging(
+                key_of(name) + "  ",
+                side(asked, Tone::Removed) + " → " + side(offered, Tone::Added),
+            );
         }
     }
     let claims = |doc: &mut Doc| {
@@ -102,7 +112,9 @@ fn as_money(detail: &CallDetail) -> Option<(&str, Line)> {
 }
 
 fn reading(seen: &Observation, is_one_of_many: bool, doc: &mut Doc, reader: &Reader) {
-    let origin = |source: &Text, at| format!("{} {}", Text::clipped(source.raw(), LONGEST_SOURCE), reader.when(at));
+    let origin = |source: &Text, at| {
+        format!("{} {}", Text::clipped(source.raw(), LONGEST_SOURCE), reader.when(at))
+    };
     match (seen.source.is_blank(), seen.lookups.is_empty()) {
         (false, _) => doc.heading("Sayso read", origin(&seen.source, seen.at)),
         (true, false) => doc.heading("Sayso read", ""),

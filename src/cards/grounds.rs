@@ -66,7 +66,9 @@ fn wait(detail: &CallDetail, hold: &Hold, doc: &mut Doc, reader: &Reader) {
             }
             true => Tone::Good.of("the agent is waiting"),
             false if hold.run_on_approval => "the agent has left; it runs on approval".into(),
-            false if call.request.in_place_of.is_some() => "it runs if the agent takes it up".into(),
+            false if call.request.in_place_of.is_some() => {
+                "it runs if the agent takes it up".into()
+            }
             false => "the agent has left; it runs if the agent asks again".into(),
         };
         doc.field("Time", Line::join([reader.countdown(hold.decide_by), agent], " · "));
@@ -112,7 +114,9 @@ fn against_cap(cap: &CapCheck) -> Line {
 pub fn recent(detail: &CallDetail, doc: &mut Doc, reader: &Reader) {
     for group in detail.recent.chunk_by(|a, b| a.cap.is_some() == b.cap.is_some()) {
         match group.first().and_then(|it| it.cap.as_ref()) {
-            Some(cap) => doc.heading("Recent calls", format!("others that share its total of {cap}")),
+            Some(cap) => {
+                doc.heading("Recent calls", format!("others that share its total of {cap}"))
+            }
             None => doc.heading("Recent calls", "on this resource"),
         }
         let rows: Vec<_> = (group.iter().map(|it| &it.call))
@@ -161,4 +165,3 @@ fn signatures(detail: &CallDetail, hold: &Hold, doc: &mut Doc, reader: &Reader) 
         doc.field("Needs", needs + short);
     }
 }
-

@@ -1,11 +1,11 @@
 //! A capability version: its contract, its receipt and the tool that it pins.
 
-use crate::model::contract::Slot;
 use super::reader::Reader;
 use super::text::{counted, joined, sparkline};
 use super::{Doc, Line, Tone, call, definition, findings};
 use crate::api::{CapabilityDetail, CapabilitySummary};
 use crate::model::capability::{Capability, Identity, Lifecycle, Receipt};
+use crate::model::contract::Slot;
 
 pub fn status(state: Lifecycle) -> Line {
     match state {

@@ -1,9 +1,9 @@
 //! From a candidate to an admitted version: qualify, waive, admit or reject, resume.
 
-use crate::gates::qualify::cap_conflict;
 use super::Capabilities;
 use crate::api::{Admit, AsSeen, CapabilityDetail, CapabilitySummary, Waive};
 use crate::authority::{close_drift, halt};
+use crate::gates::qualify::cap_conflict;
 use crate::gates::qualify::used_as_observer;
 use crate::ledger::Event;
 use crate::model::capability::{Admission, Capability, Lifecycle, Receipt, Waiver};

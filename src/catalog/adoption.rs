@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use wildmatch::WildMatch;
 
-use crate::model::contract::ObserverPins;
 use super::Capabilities;
 use super::admission::{admit_in, attach_receipt};
 use super::drafting::Template;
@@ -12,6 +11,7 @@ use super::proposal::propose_in;
 use crate::api::{Adopt, AdoptPlan, Adopted, Adoption, AdoptionState, LeftOut, Omission};
 use crate::model::capability::{Capability, Lifecycle, Pin, Receipt};
 use crate::model::contract::Contract;
+use crate::model::contract::ObserverPins;
 use crate::model::digest::{Digest, Domain};
 use crate::model::problem::Outcome;
 use crate::model::review::Finding;
@@ -135,7 +135,8 @@ impl Capabilities {
             _ => {
                 // The plan's own listing vouches for this provider, and for no other.
                 let contract = &version.contract;
-                let elsewhere = contract.observers().any(|(_, it)| it.provider != contract.provider);
+                let elsewhere =
+                    contract.observers().any(|(_, it)| it.provider != contract.provider);
                 let not_served = match elsewhere && version.admission.is_some() {
                     true => self.comparer.check_still_served(&version).await.err(),
                     false => None,
@@ -256,7 +257,9 @@ impl Plan {
             environments: version.contract.environments,
             number: version.number,
             observer_pin: version.observer_pin.as_ref().map(Pin::digests),
- lookup_pins: (version.lookup_pins.iter()).map(|(name, pin)| (name.clone(), pin.digests())).collect(),
+            lookup_pins: (version.lookup_pins.iter())
+                .map(|(name, pin)| (name.clone(), pin.digests()))
+                .collect(),
             pin: version.pin,
         };
         Adoption {

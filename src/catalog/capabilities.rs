@@ -1,8 +1,8 @@
 //! Reading capabilities.
 
-use crate::authority::ActiveVersion;
 use super::Capabilities;
 use crate::api::{CapabilityDetail, CapabilityFilter, CapabilitySummary};
+use crate::authority::ActiveVersion;
 use crate::model::capability::{Capability, Lifecycle};
 use crate::model::digest::Digest;
 use crate::model::ids::CapabilityId;

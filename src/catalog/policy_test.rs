@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use crate::model::call::Observation;
 use super::Capabilities;
 use crate::api::{PolicyAnswer, PolicyCase, PolicyChange, PolicyReport};
 use crate::authority::{ActiveVersion, Snapshot};
 use crate::gates::authorize::{Decision, Disposition, Facts, PolicyContext, decide};
 use crate::gates::invocation::Invocation;
+use crate::model::call::Observation;
 use crate::model::call::{Call, Part};
 use crate::model::contract::Expectation;
 use crate::model::digest::Digest;
@@ -109,7 +109,13 @@ impl Capabilities {
             Invocation::new(active, &delegation.terms, &arguments, &self.instance.limits);
         let answer_of = |policies| {
             let environment = &self.instance.environment;
-            let context = PolicyContext { policies, environment, now: call.created_at, timezone: self.instance.timezone, observations };
+            let context = PolicyContext {
+                policies,
+                environment,
+                now: call.created_at,
+                timezone: self.instance.timezone,
+                observations,
+            };
             answer(decide(&Facts::of_dry_run(
                 invocation,
                 context,

@@ -90,7 +90,7 @@ impl Capabilities {
             contract_text: source.text.as_str().into(),
             pin,
             observer_pin: observers.resource,
- lookup_pins: observers.lookups,
+            lookup_pins: observers.lookups,
             proposed_by: me.id.clone(),
             proposed_at: self.store.now(),
             receipt: None,
@@ -155,7 +155,8 @@ pub(super) async fn propose_in(
         name: draft.name.clone(),
         contract_digest: draft.contract_digest(),
         tool: draft.pin.digests(),
-        observer: observers.resource, lookups: observers.lookups,
+        observer: observers.resource,
+        lookups: observers.lookups,
         contract: draft.contract_text.clone(),
     };
     tx.record(me, &draft.id, event);

@@ -1,7 +1,5 @@
 //! `sayso approvals`
 
-use crate::model::edit::Edit;
-use crate::model::problem::ProblemCode;
 use super::calls::{resources, subject};
 use super::cards;
 use super::confirm::Reviewed;
@@ -14,8 +12,10 @@ use crate::client::Client;
 use crate::model::approval::{Bounds, Scope};
 use crate::model::call::{CallState, CallStatus, CallView};
 use crate::model::digest::Digest;
+use crate::model::edit::Edit;
 use crate::model::ids::CallId;
 use crate::model::money::Money;
+use crate::model::problem::ProblemCode;
 use crate::model::text::Text;
 use crate::model::time::{Span, Timestamp};
 use crate::refuse;
@@ -137,7 +137,8 @@ impl Offer {
         let Self { id, edits, seen, valid_for, reason } = self;
         let held = client.approval(&id).await?;
         let overview = client.overview().await?;
-        let valid_for = valid_for.unwrap_or(held.call.check_offerer(&overview.me, overview.now)?.valid_for);
+        let valid_for =
+            valid_for.unwrap_or(held.call.check_offerer(&overview.me, overview.now)?.valid_for);
         let Some(mut arguments) = held.arguments else {
             refuse!(Conflict, "the arguments of {id} cannot be shown, so they cannot be changed");
         };
@@ -156,7 +157,8 @@ impl Offer {
             CallState::Approved => "It runs if the agent makes that call.".into(),
             _ => what_follows(&offered, now),
         };
-        context.answer(&offered, format!("You offered {} in place of {id}. {next}", offered.call.id))
+        context
+            .answer(&offered, format!("You offered {} in place of {id}. {next}", offered.call.id))
     }
 }
 

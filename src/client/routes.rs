@@ -3,8 +3,6 @@
 
 use serde_json::Value;
 
-use crate::api::{DraftOffer, MakeOffer};
-use crate::model::signature::Nonce;
 use super::{Client, Error, Result, shown};
 use crate::api::endpoints::*;
 use crate::api::{
@@ -12,6 +10,7 @@ use crate::api::{
     Empty, Impact, Invitation, NamedTerms, NewDelegation, NewStop, NewUser, Overview, PolicyReport,
     Settle, Target, UserEdit, Withdrawal,
 };
+use crate::api::{DraftOffer, MakeOffer};
 use crate::ledger::{LedgerEntry, LedgerFilter};
 use crate::model::alert::Delivery;
 use crate::model::approval::Grant;
@@ -22,6 +21,7 @@ use crate::model::incident::Incident;
 use crate::model::listing::{CallFilter, Listing, Page};
 use crate::model::policy::PolicyText;
 use crate::model::problem::ProblemCode;
+use crate::model::signature::Nonce;
 use crate::model::source::Source;
 use crate::model::stop::Stop;
 use crate::model::text::Text;
@@ -156,7 +156,11 @@ impl Client {
     }
 
     /// The call that `held` would come to with these arguments, and the draft to offer it by.
-    pub async fn draft_offer(&self, held: &CallView, arguments: Value) -> Result<(DraftOffer, CallDetail)> {
+    pub async fn draft_offer(
+        &self,
+        held: &CallView,
+        arguments: Value,
+    ) -> Result<(DraftOffer, CallDetail)> {
         let draft = DraftOffer { digest: held.digest, arguments, salt: Nonce::random() };
         let drafted = shown::offer(self.post(&DRAFT_OFFER, &held.id, &draft).await?, held, &draft)?;
         Ok((draft, drafted))

@@ -2,16 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use crate::api::DraftOffer;
-use crate::model::call::{CallView, Request};
-use crate::model::contract::ObserverPins;
 use super::{Error, Result};
+use crate::api::DraftOffer;
 use crate::api::{
     Adopted, Adoption, Amendment, CallDetail, DraftTerms, DriftBatch, DriftDetail, NewDelegation,
 };
+use crate::model::call::{CallView, Request};
 use crate::model::call::{Observation, SaltedPayload};
 use crate::model::capability::{Capability, version_digest};
 use crate::model::contract::Contract;
+use crate::model::contract::ObserverPins;
 use crate::model::delegation::Terms;
 use crate::model::digest::{Digest, Domain};
 use crate::model::drift::Drift;
@@ -107,8 +107,9 @@ pub fn capability(version: &Capability) -> Result<()> {
 pub fn adoption(plan: &Adoption) -> Result<()> {
     let is_whole = |it: &Adopted| {
         contract_in(&it.contract_text, &it.environments).is_some_and(|contract| {
-            let observers = ObserverPins { resource: it.observer_pin, lookups: it.lookup_pins.clone() };
- let digest = version_digest(it.number, &it.name, &contract, &it.pin, &observers);
+            let observers =
+                ObserverPins { resource: it.observer_pin, lookups: it.lookup_pins.clone() };
+            let digest = version_digest(it.number, &it.name, &contract, &it.pin, &observers);
             let description = it.pin.definition["description"].as_str().unwrap_or_default();
             (digest, description) == (it.digest, it.description.raw())
                 && (&contract.id, &contract.tool) == (&it.id, &it.tool)

@@ -43,6 +43,7 @@ bindings! {
     Decide {
         Approve "approve" "a" "Approve a held call, with a scope and an expiry",
         Deny "deny" "d" "Deny a call, with a reason",
+        CounterOffer "offer" "O" "Approve other arguments in a held call's place",
         Settle "settle" "s" "Say whether a doubtful call happened",
         Resolve "resolve" "r" "Resolve an incident",
     }

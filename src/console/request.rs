@@ -4,9 +4,9 @@ use serde_json::Value;
 
 use crate::api;
 use crate::api::MakeOffer;
-use crate::model::call::CallView;
 use crate::api::{Amendment, Approve, Deny, DraftTerms, DriftSelection, NewDelegation, Settle};
 use crate::cards::text::counted;
+use crate::model::call::CallView;
 use crate::model::digest::Digest;
 use crate::model::ids::{
     CallId, CapabilityId, DelegationId, DeliveryId, DriftId, GrantId, IncidentId, SkillName, StopId,

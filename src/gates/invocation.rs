@@ -89,7 +89,7 @@ impl<'a> Invocation<'a> {
             Ok((one.id.text.clone(), rules.canonical_id(self.variables(None), one)?))
         };
         let named = resources.iter().filter(|it| it.id != ResourceId::none());
- named.map(canonical).collect::<Result<_, RuleError>>().map_err(unevaluable)
+        named.map(canonical).collect::<Result<_, RuleError>>().map_err(unevaluable)
     }
 
     /// The contract's `facts` about one resource.

@@ -46,7 +46,7 @@ impl Meters {
     }
 
     pub fn count_verdict(&self, intent: &Intent, verdict: &Verdict) {
-        let Some(VerdictSummary { status, call, reason, effect }) = verdict.summary() else {
+        let Some(VerdictSummary { status, call, reason, effect, .. }) = verdict.summary() else {
             return;
         };
         let reason = reason.map(Reason::as_str);

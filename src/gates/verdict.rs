@@ -121,7 +121,9 @@ impl Verdict {
         let reason_of = |view: &AgentView| view.why.as_ref().map(|why| why.reason);
         let (status, call, reason, effect) = match self {
             Self::UnknownTool { call } => (Denied, call, Some(Reason::UnknownTool), None),
-            Self::Denied { call, why } | Self::Countered { call, why, .. } => (Denied, call, Some(why.reason), None),
+            Self::Denied { call, why } | Self::Countered { call, why, .. } => {
+                (Denied, call, Some(why.reason), None)
+            }
             Self::Held(view) => (Held, &view.id, reason_of(view), None),
             Self::Finished(finished) => {
                 let view = &finished.call;

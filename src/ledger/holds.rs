@@ -34,12 +34,17 @@ impl Holds {
     pub fn hold(&mut self, line: &Line, request: Box<Request>) -> Checked {
         if self.open.get(&line.subject).is_none_or(|open| open.digest != line.binds) {
             let is_alike = |asked: &Open| {
-                (&asked.request.delegation, asked.request.version) == (&request.delegation, request.version)
+                (&asked.request.delegation, asked.request.version)
+                    == (&request.delegation, request.version)
             };
             if let Some(asked) = &request.in_place_of
                 && !self.open.get(asked.as_str()).is_some_and(is_alike)
             {
-                fail!(AuthorizedData, "{} answers {asked}, which was no such held call", line.subject);
+                fail!(
+                    AuthorizedData,
+                    "{} answers {asked}, which was no such held call",
+                    line.subject
+                );
             }
             let open = Open { request, digest: line.binds, approvals: HashMap::new() };
             self.open.insert(line.subject.clone(), open);

@@ -84,7 +84,10 @@ impl LedgerEntry {
                 signed("expires_at"),
                 led(": ", &signed("reason"))
             ),
-            Kind::CallOffered => format!("{who} offered {} in place of {it}", data["offer"].as_str().unwrap_or_default()),
+            Kind::CallOffered => format!(
+                "{who} offered {} in place of {it}",
+                data["offer"].as_str().unwrap_or_default()
+            ),
             Kind::DenialSigned => format!("{who} denied {it}{}", led(": ", &signed("reason"))),
             Kind::CallEnded => format!("Never sent: {}, {}", field("/state"), field("/reason")),
             Kind::CallFinished => format!("The outcome: {}", field("/state")),

@@ -143,7 +143,10 @@ impl Hold {
 
     /// Whether a person must decide it whatever policy says, and no grant will do.
     pub fn needs_a_person(&self) -> bool {
-        self.incident.is_some() || self.replaces.is_some() || self.doubt.is_some() || !self.over_caps.is_empty()
+        self.incident.is_some()
+            || self.replaces.is_some()
+            || self.doubt.is_some()
+            || !self.over_caps.is_empty()
     }
 
     /// Checks that `scope` can be signed on this hold of `request`.

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::contract::ObserverPins;
 use super::capability::Pin;
+use super::contract::ObserverPins;
 use super::digest::{Digest, Domain};
 use super::ids::{CallId, CapabilityId, DriftId, GrantId, ProviderName};
 use super::text::Text;

@@ -74,7 +74,9 @@ mod tests {
         assert_eq!(edited("note = \"a=b\"").unwrap()["note"], "a=b");
         assert_eq!(edited("/items/0/a~1b=null").unwrap()["items"], json!([{"a/b": null}, 3]));
         assert_eq!(edited("/items/0=").unwrap()["items"], json!([3]));
-        for wrong in ["/n", "/n=word", "/items/2=1", "/none/n=1", "/none=", "/n=0.10000000000000000001"] {
+        for wrong in
+            ["/n", "/n=word", "/items/2=1", "/none/n=1", "/none=", "/n=0.10000000000000000001"]
+        {
             assert!(edited(wrong).is_err(), "{wrong}");
         }
     }

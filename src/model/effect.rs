@@ -15,7 +15,8 @@ const LONGEST_PAUSE: Span = Span::minutes(5);
 /// When an effect that has been followed since `began_at` is next read: after a fifth of that
 /// time, and once more when it `ends_at`.
 pub fn next_reading(began_at: Timestamp, ends_at: Timestamp, now: Timestamp) -> Timestamp {
-    let pause = (now.since(began_at).millis() / 5).clamp(SHORTEST_PAUSE.millis(), LONGEST_PAUSE.millis());
+    let pause =
+        (now.since(began_at).millis() / 5).clamp(SHORTEST_PAUSE.millis(), LONGEST_PAUSE.millis());
     let next = Timestamp::from_millis(now.millis().saturating_add(pause));
     if now < ends_at { next.min(ends_at) } else { next }
 }

@@ -1,11 +1,11 @@
 //! What is fixed about one running server.
 
-use super::time::Zone;
 use super::ids::{Environment, RegistryId};
 use super::limits::Limits;
 use super::secret::Secret;
 use super::server_key::ServerKey;
 use super::text::Text;
+use super::time::Zone;
 
 pub struct Instance {
     pub registry: RegistryId,

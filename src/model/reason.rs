@@ -94,11 +94,11 @@ impl Reason {
             ObserverUnreachable | ResourceNotFound | RequirementFailed | ExpressionError => {
                 CallCheck::Resource
             }
-            InvalidAmount | BudgetExceeded | BudgetCurrency | RateExceeded | CapExceeded | PolicyForbids
-            | PolicyError => CallCheck::Policy,
-            ApprovalRequired | OpenIncident | EarlierInDoubt | OverCap | TooManyHolds | DeniedByOwner | CounterOffer
-            | RequestExpired | ApprovalExpired | FactsChanged | GrantRevoked | Withdrawn
-            | TaskCancelled => CallCheck::Approval,
+            InvalidAmount | BudgetExceeded | BudgetCurrency | RateExceeded | CapExceeded
+            | PolicyForbids | PolicyError => CallCheck::Policy,
+            ApprovalRequired | OpenIncident | EarlierInDoubt | OverCap | TooManyHolds
+            | DeniedByOwner | CounterOffer | RequestExpired | ApprovalExpired | FactsChanged
+            | GrantRevoked | Withdrawn | TaskCancelled => CallCheck::Approval,
             StoreUnavailable | NotSent | ProviderError | OutcomeUnknown => CallCheck::Dispatch,
             EffectMismatch => CallCheck::Effect,
         }

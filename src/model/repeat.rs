@@ -49,7 +49,9 @@ impl Retry<'_> {
         // A counter-offer has taken over the key of the call that it answers.
         let is_answered = |call: &Call| call.hold().is_some_and(|hold| hold.offer.is_some());
         let newest = earlier.iter().filter(|call| is_same(call)).max_by_key(|call| &call.id);
-        let stands = |call: &&Call| self.key.explicit || call.hold().is_some_and(|it| it.decide_by > self.now);
+        let stands = |call: &&Call| {
+            self.key.explicit || call.hold().is_some_and(|it| it.decide_by > self.now)
+        };
         if let Some(call) = newest.filter(|call| is_answered(call)).filter(stands) {
             return Repeat::Refused(call);
         }

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use crate::model::contract::Slot;
 use super::permit::not_permitted;
 use super::tokens::{Minter, TokenSubject};
 use super::{LookupPermit, Permit};
 use crate::mcp::progress::ProgressSender;
 use crate::mcp::provider::{CallError, Connection, Fence, ToolCall, ToolList, Unreachable};
 use crate::mcp::quota::ReplyRoom;
+use crate::model::contract::Slot;
 use crate::model::ids::ProviderName;
 use crate::model::secret::Secret;
 use crate::model::text::Text;

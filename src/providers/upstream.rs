@@ -13,15 +13,15 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::permit::not_permitted;
-use super::sql::Query;
-use crate::model::contract::Slot;
 use super::sessions::Sessions;
 use super::settings::{Fetched, ProviderSettings};
+use super::sql::Query;
 use super::tokens::Minter;
 use super::{Channel, Inventory, LookupPermit};
 use crate::api::{ProviderState, ProviderSummary};
 use crate::mcp::provider::{BearerSource, Provider, Status, Unreachable};
 use crate::model::capability::Epoch;
+use crate::model::contract::Slot;
 use crate::model::instance::Instance;
 use crate::model::sync::lock;
 use crate::model::text::Text;
@@ -101,7 +101,12 @@ impl Upstream {
 
     /// The open connection. It waits a little for a provider that is starting.
     pub async fn channel(&self) -> Result<Channel, Unreachable> {
-        let connection = self.provider.as_ref().ok_or_else(|| Unreachable(NO_TOOLS.into()))?.connection().await?;
+        let connection = self
+            .provider
+            .as_ref()
+            .ok_or_else(|| Unreachable(NO_TOOLS.into()))?
+            .connection()
+            .await?;
         Ok(Channel::new(self.settings.name.clone(), connection, self.minter.clone()))
     }
 
@@ -234,7 +239,9 @@ impl Upstream {
         let all = sessions.iter().map(Arc::as_ref).chain([self]);
         join_all(all.map(async |upstream| {
             upstream.release();
-            if let Some(provider) = &upstream.provider { provider.stop().await; }
+            if let Some(provider) = &upstream.provider {
+                provider.stop().await;
+            }
         }))
         .await;
     }

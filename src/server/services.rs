@@ -9,7 +9,6 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::model::time::Zone;
 use crate::alerts::Deliveries;
 use crate::audit::Audit;
 use crate::authority::{Authority, HeadFile, RestoreGuard};
@@ -38,6 +37,7 @@ use crate::model::instance::Instance;
 use crate::model::limits::Limits;
 use crate::model::server_key::ServerKey;
 use crate::model::text::Text;
+use crate::model::time::Zone;
 use crate::providers::Providers;
 use crate::store::Store;
 

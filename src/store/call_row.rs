@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::sql::{Param, body};
 use crate::model::approval::Hold;
 use crate::model::call::{
-    Call, CallState, CallStatus, CapCheck, Completion, ContractSummary, Ending, Finished, LimitCheck,
-    RepeatKey, Request, Rule, Stage,
+    Call, CallState, CallStatus, CapCheck, Completion, ContractSummary, Ending, Finished,
+    LimitCheck, RepeatKey, Request, Rule, Stage,
 };
 use crate::model::contract::EffectClass;
 use crate::model::digest::Digest;
@@ -83,7 +83,8 @@ impl<'a> Body<'a> {
             message: call.explanation().map(|why| why.message.clone()),
             detail: call.detail.clone(),
             rules: Cow::Borrowed(&call.rules),
-            limit: call.limit.clone(), caps: Cow::Borrowed(&call.caps),
+            limit: call.limit.clone(),
+            caps: Cow::Borrowed(&call.caps),
             hold: call.hold.clone(),
             grant: call.grant.clone(),
             repeat: call.repeat,
@@ -149,7 +150,8 @@ impl<'de> Deserialize<'de> for Call {
             contract,
             repeat: body.repeat,
             rules: body.rules.into_owned(),
-            limit: body.limit, caps: body.caps.into_owned(),
+            limit: body.limit,
+            caps: body.caps.into_owned(),
             hold: body.hold,
             grant: body.grant,
             detail: body.detail,

@@ -96,7 +96,9 @@ impl Tx {
             let (old, new) = if is_claimed { (0, share) } else { (share, 0) };
             let sql = "UPDATE claims SET units = $4 \
                 WHERE call_id = $1 AND counter = $2 AND units = $3 RETURNING at";
-            if let Some(row) = self.rows(sql, params![&call.id, &cap.counter, old, new]).await?.first() {
+            if let Some(row) =
+                self.rows(sql, params![&call.id, &cap.counter, old, new]).await?.first()
+            {
                 let sql = "UPDATE counters SET used = used + $2 WHERE counter = $1 AND since < $3";
                 self.run(sql, params![&cap.counter, new - old, row.int(0)?]).await?;
             }

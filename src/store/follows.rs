@@ -46,7 +46,8 @@ impl Tx {
             let call: CallId = row.parse(0)?;
             let [began_at, ends_at] = [row.int(1)?, row.int(2)?].map(Timestamp::from_millis);
             let next = next_reading(began_at, ends_at, now);
-            self.run("UPDATE follows SET next_at = $2 WHERE call_id = $1", params![&call, next]).await?;
+            self.run("UPDATE follows SET next_at = $2 WHERE call_id = $1", params![&call, next])
+                .await?;
             calls.push(call);
         }
         Ok(calls)

@@ -7,8 +7,11 @@ use super::sql::Db;
 use super::{StoreError, Stored};
 
 /// Version N is the first N of these. A released one never changes.
-const MIGRATIONS: &[&str] =
-    &[include_str!("migrations/001_initial.sql"), include_str!("migrations/002_doubts.sql"), include_str!("migrations/003_caps.sql")];
+const MIGRATIONS: &[&str] = &[
+    include_str!("migrations/001_initial.sql"),
+    include_str!("migrations/002_doubts.sql"),
+    include_str!("migrations/003_caps.sql"),
+];
 
 pub(super) const VERSION: u64 = MIGRATIONS.len() as u64;
 

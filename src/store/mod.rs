@@ -45,10 +45,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 pub use charges::{ResourceKey, resource_keys};
 use clock::SharedClock;
-pub use connect::{Location, postgres_options};
 use connect::Pool;
-pub use counters::Counter;
+pub use connect::{Location, postgres_options};
 pub use copy::{Copied, move_to_postgres, snapshot};
+pub use counters::Counter;
 use futures_util::future::BoxFuture;
 pub use inspect::{Inspection, inspect};
 pub use ledger::Head;

@@ -41,7 +41,9 @@ impl Doc {
     /// With a note beside the value of one of its own members.
     pub fn value_with_note(&mut self, value: &Value, tone: Tone, note: Option<(&str, Line)>) {
         match value.as_object().filter(|_| note.is_some()) {
-            Some(all) => self.aligned(all.iter().map(|(key, it)| (key.as_str(), it)), tone, 0, note),
+            Some(all) => {
+                self.aligned(all.iter().map(|(key, it)| (key.as_str(), it)), tone, 0, note)
+            }
             None => self.value(value, tone),
         }
     }
@@ -55,7 +57,7 @@ impl Doc {
         members: impl Iterator<Item = (&'a str, &'a Value)> + Clone,
         tone: Tone,
         depth: usize,
- note: Option<(&str, Line)>,
+        note: Option<(&str, Line)>,
     ) {
         // A key that heads lines of its own has no value to line up.
         let lined_up =
@@ -114,7 +116,12 @@ impl Doc {
             );
         }
         if let Some(members) = value.as_object() {
-            self.aligned(members.iter().map(|(key, value)| (key.as_str(), value)), tone, depth, None);
+            self.aligned(
+                members.iter().map(|(key, value)| (key.as_str(), value)),
+                tone,
+                depth,
+                None,
+            );
         }
     }
 

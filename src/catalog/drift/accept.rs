@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use crate::model::contract::ObserverPins;
 use super::{drifted, find, gone_back, obstacles, successor};
 use crate::api::{
     AcceptDrift, AcceptDriftBatch, AcceptedDrift, CapabilitySummary, DriftBatch, DriftLeftOut,
@@ -16,6 +15,7 @@ use crate::catalog::proposal::propose_in;
 use crate::gates::compare::Comparer;
 use crate::ledger::Event;
 use crate::model::capability::{Capability, Pin, Receipt};
+use crate::model::contract::ObserverPins;
 use crate::model::digest::{Digest, Domain};
 use crate::model::drift::{Drift, DriftState};
 use crate::model::ids::{DriftId, ProviderName};

@@ -1,10 +1,10 @@
 //! What a changed definition does to the contract, the policy and the calls that agents make.
 
-use crate::model::contract::Slot;
 use crate::api::{Reader, ReaderKind, RecentCalls};
 use crate::authority::ActiveVersion;
 use crate::model::call::Part;
 use crate::model::capability::Capability;
+use crate::model::contract::Slot;
 use crate::model::drift::ChangeClass;
 use crate::model::limits::Limits;
 use crate::model::problem::Outcome;

@@ -127,7 +127,9 @@ async fn look_up(client: &Client, act: Act, me: &UserName) -> Result<bool> {
             hold.approvals.iter().any(|it| it.by == *me && it.expires_at == terms.expires_at)
         }),
         Act::Deny(id, _) => mine(client.call(&id).await?.call.hold.and_then(|hold| hold.denial)),
-        Act::Offer(id, offer) => client.call(&id).await?.call.hold.and_then(|hold| hold.offer) == Some(offer.call),
+        Act::Offer(id, offer) => {
+            client.call(&id).await?.call.hold.and_then(|hold| hold.offer) == Some(offer.call)
+        }
         Act::Settle(id, _) => mine(client.call(&id).await?.call.settlement.map(|it| it.remark)),
         Act::Resolve(id, _) => mine(client.incident(&id).await?.resolution),
         Act::Propose(id, contract) => {

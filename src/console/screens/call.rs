@@ -43,8 +43,10 @@ impl Card for CallDetail {
         let guard = self.call.hold.as_ref().and_then(|hold| hold.incident.clone());
         let incident = self.incidents.last().map(|it| it.id.clone()).or(guard);
         let earlier =
-            self.call.hold.as_ref().and_then(|hold| hold.offer.clone().or(hold.doubt.clone()).or(hold.replaces.clone()));
- let earlier = earlier.or(request.in_place_of.clone());
+            self.call.hold.as_ref().and_then(|hold| {
+                hold.offer.clone().or(hold.doubt.clone()).or(hold.replaces.clone())
+            });
+        let earlier = earlier.or(request.in_place_of.clone());
         let version = request.capability.clone().map(|id| Subject::Capability(id, request.version));
         let links = [
             incident.map(|id| (Action::ToIncident, Subject::Incident(id))),
@@ -73,7 +75,10 @@ impl Card for CallDetail {
         if call.state.is_open() {
             let unseen = ProblemCode::Conflict.because("its arguments cannot be shown");
             let is_shown = self.arguments.as_ref().map(drop).ok_or(unseen);
-            offers.push((Action::Approve, call.check_approver(me, context.now).and(is_shown.clone())));
+            offers.push((
+                Action::Approve,
+                call.check_approver(me, context.now).and(is_shown.clone()),
+            ));
             offers.push((Action::Deny, call.check_denier(me, context.now).map(drop)));
             offers.push((Action::CounterOffer, call.check_offerer(me, context.now).and(is_shown)));
         }

@@ -31,11 +31,14 @@ pub(super) fn edit(detail: Arc<CallDetail>) -> Option<Step> {
     let fields = editable.iter().map(|it| Field::text(&it.name, &it.typed, ""));
     let other = Field::text(OTHER, "", "POINTER=JSON, such as /items/0/quantity=1");
     let fields: Vec<_> = fields.chain([other]).collect();
-    let dialog = Dialog::new("Preview", "offer", move |doc, context| call::brief(&detail, doc, context));
-    Some(dialog.leading_to("Offer which arguments in its place?").fields(fields).then(move |form, _| {
-        let arguments = edited(&asked, &editable, form)?;
-        Ok(Step::Preview(vec![Preview::Offer(Box::new(held.clone()), arguments)]))
-    }))
+    let dialog =
+        Dialog::new("Preview", "offer", move |doc, context| call::brief(&detail, doc, context));
+    Some(dialog.leading_to("Offer which arguments in its place?").fields(fields).then(
+        move |form, _| {
+            let arguments = edited(&asked, &editable, form)?;
+            Ok(Step::Preview(vec![Preview::Offer(Box::new(held.clone()), arguments)]))
+        },
+    ))
 }
 
 /// The amount comes first, since that is what is most often changed.
@@ -48,8 +51,9 @@ fn editable(detail: &CallDetail) -> Vec<Editable> {
     });
     let is_plain = |text: &str| !text.chars().any(|c| c.is_control() || is_hidden(c));
     let fits = |it: &Editable| it.name.len() <= LONGEST_LABEL && it.typed.len() < LONGEST_ENTRY;
-    let mut all: Vec<_> =
-        all.filter(|it| fits(it) && it.name != OTHER && is_plain(&it.name) && is_plain(&it.typed)).collect();
+    let mut all: Vec<_> = all
+        .filter(|it| fits(it) && it.name != OTHER && is_plain(&it.name) && is_plain(&it.typed))
+        .collect();
     all.sort_by_key(|it| detail.amount_argument.as_ref().is_none_or(|name| name.raw() != it.name));
     all.truncate(MOST_FIELDS);
     all
@@ -75,11 +79,15 @@ pub fn sign(held: CallId, draft: DraftOffer, drafted: CallDetail) -> Dialog {
         Field::reason("optional; the agent is told this"),
         Field::text("Valid for", valid_for, "how long the agent has to use it"),
     ];
-    let mut dialog = Dialog::new("Offer", "call", move |doc, context| call::brief(&drafted, doc, context));
+    let mut dialog =
+        Dialog::new("Offer", "call", move |doc, context| call::brief(&drafted, doc, context));
     dialog.names = format!("in place of {held} · digest {}", digest.short());
     dialog.granting().fields(fields).building(move |form, now| {
         let expires_at = now + form.optional("Valid for")?.unwrap_or(valid_for);
         let (draft, call, reason) = (draft.clone(), call.clone(), form.reason().ok());
-        Ok(Act::Offer(held.clone(), Box::new(MakeOffer { draft, call, digest, expires_at, reason })))
+        Ok(Act::Offer(
+            held.clone(),
+            Box::new(MakeOffer { draft, call, digest, expires_at, reason }),
+        ))
     })
 }

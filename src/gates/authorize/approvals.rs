@@ -27,7 +27,11 @@ pub fn count(facts: &Facts<'_>, wanted: u8) -> Result<Disposition, Denial> {
     let over_caps = CapCheck::asking(facts.caps);
     let is_offer = facts.request.in_place_of.is_some();
     // No policy and no grant can vouch for a call in one of these cases.
-    let needs_a_person = incident.is_some() || doubt.is_some() || replaces.is_some() || !over_caps.is_empty() || is_offer;
+    let needs_a_person = incident.is_some()
+        || doubt.is_some()
+        || replaces.is_some()
+        || !over_caps.is_empty()
+        || is_offer;
     let quorum = wanted.max(needs_a_person.into());
     let counts = |name: &UserName| !name.is_among(&people.barred) && people.owners.contains(name);
 
@@ -86,8 +90,8 @@ pub fn count(facts: &Facts<'_>, wanted: u8) -> Result<Disposition, Denial> {
         decide_by,
         valid_for: terms.valid_for,
         // Nothing is sent that the agent did not send.
- run_on_approval: terms.run_on_approval && !is_offer,
- offer: None,
+        run_on_approval: terms.run_on_approval && !is_offer,
+        offer: None,
         barred,
         approvals: vec![],
         denial: None,
@@ -95,7 +99,7 @@ pub fn count(facts: &Facts<'_>, wanted: u8) -> Result<Disposition, Denial> {
         incident: incident.clone(),
         replaces,
         doubt,
- over_caps,
+        over_caps,
     })))
 }
 
@@ -116,9 +120,9 @@ pub fn why_held(hold: &Hold, rules: &[Rule]) -> Explanation {
     let why = match hold {
         Hold { incident: Some(incident), .. } => Reason::OpenIncident
             .because(format!("An earlier call on this resource is in question ({incident}).")),
-        Hold { doubt: Some(earlier), .. } => Reason::EarlierInDoubt.because(format!(
-            "The earlier {earlier} may yet take effect."
-        )),
+        Hold { doubt: Some(earlier), .. } => {
+            Reason::EarlierInDoubt.because(format!("The earlier {earlier} may yet take effect."))
+        }
         Hold { replaces: Some(earlier), .. } => {
             Reason::FactsChanged.because(format!("The facts changed after {earlier} was approved."))
         }

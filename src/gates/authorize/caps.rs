@@ -27,7 +27,9 @@ pub fn of_call(
         let shares = invocation.rules()?.cap_shares(place, invocation.variables(amount), seen);
         let shares = shares.map_err(unevaluable)?;
         if shares.len() > invocation.limits.resources_per_call {
-            return Err(unevaluable("a cap's `per` gives more values than limits.resources_per_call"));
+            return Err(unevaluable(
+                "a cap's `per` gives more values than limits.resources_per_call",
+            ));
         }
         let tenant = invocation.terms.tenant.as_ref().map(|tenant| fold_id(tenant.as_str()));
         let unit = cap.amount.map(|ceiling| ceiling.currency.code());

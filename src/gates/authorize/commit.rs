@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use crate::model::effect::AGENT_WAITS;
 use super::approvals::Consent;
 use super::facts::{OpenRequest, StoredFacts};
 use super::gather::Gathered;
@@ -19,6 +18,7 @@ use crate::model::call::{
     Call, CallState, CallStatus, Ending, Observation, Part, Request, SaltedPayload, Stage,
 };
 use crate::model::capability::Lifecycle;
+use crate::model::effect::AGENT_WAITS;
 use crate::model::reason::Reason;
 use crate::model::time::Span;
 use crate::providers::{Authorization, Permit};
@@ -62,7 +62,12 @@ impl Pass<'_> {
     }
 
     /// Puts a call to people, unless they are being asked just that already.
-    pub(super) fn stage_hold(&mut self, rows: &mut Prepared, hold: Hold, open: Option<Call>) -> Call {
+    pub(super) fn stage_hold(
+        &mut self,
+        rows: &mut Prepared,
+        hold: Hold,
+        open: Option<Call>,
+    ) -> Call {
         let why = why_held(&hold, &self.draft.rules);
         let reason = why.reason;
         let stage = Stage::Held { why, until: hold.decide_by };
@@ -124,7 +129,8 @@ impl Pass<'_> {
         }
         let contract = version.contract();
         let now = commit.now();
-        let within = contract.verify.as_ref().map_or(Span::ZERO, |verify| verify.within.min(AGENT_WAITS));
+        let within =
+            contract.verify.as_ref().map_or(Span::ZERO, |verify| verify.within.min(AGENT_WAITS));
         let stage =
             Stage::Running { sent_at: now, due_at: now + contract.timeout + within + GRACE };
         let is_new = open.is_none();
@@ -184,7 +190,7 @@ impl Pass<'_> {
         Call {
             rules: self.draft.rules.clone(),
             limit: self.draft.limit.clone(),
- caps: self.draft.caps.clone(),
+            caps: self.draft.caps.clone(),
             detail: None,
             stage,
             ..call

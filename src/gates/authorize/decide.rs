@@ -39,9 +39,12 @@ fn apply_checks(facts: &Facts<'_>, rules: &mut Vec<Rule>) -> Result<Disposition,
     }
     limits::check_rate(invocation.contract(), records.sent_in_window)?;
 
-    let room = limits::check_budget(invocation.terms, request.amount, records.spent).and_then(|()| caps::check(facts.caps));
+    let room = limits::check_budget(invocation.terms, request.amount, records.spent)
+        .and_then(|()| caps::check(facts.caps));
     // The attempt that a call repeats may be what fills the budget or a cap, and a person can settle that.
-    let may_be_freed = room.as_ref().is_err_and(|denial| matches!(denial.reason, Reason::BudgetExceeded | Reason::CapExceeded))
+    let may_be_freed = room
+        .as_ref()
+        .is_err_and(|denial| matches!(denial.reason, Reason::BudgetExceeded | Reason::CapExceeded))
         && records.doubt.as_ref().is_some_and(|doubt| doubt.is_repeated);
     if !may_be_freed {
         room.clone()?;

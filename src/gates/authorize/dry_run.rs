@@ -39,20 +39,18 @@ impl Authorizer {
         arguments: &'a Value,
         observations: &'a mut Vec<Observation>,
     ) -> BoxFuture<'a, Result<DryRunOutcome, Denial>> {
-        Box::pin(
-            self.try_out(
-                policies,
-                Invocation::new(version, terms, arguments, &self.instance.limits),
- observations,
-            ),
-        )
+        Box::pin(self.try_out(
+            policies,
+            Invocation::new(version, terms, arguments, &self.instance.limits),
+            observations,
+        ))
     }
 
     async fn try_out(
         &self,
         policies: &Policies,
         invocation: Invocation<'_>,
- observations: &mut Vec<Observation>,
+        observations: &mut Vec<Observation>,
     ) -> Result<DryRunOutcome, Denial> {
         let Invocation { version, terms, .. } = invocation;
         // A contract for another environment is tried as it would run there.
@@ -63,7 +61,8 @@ impl Authorizer {
         arguments::check(invocation, policies)?;
         let ids = invocation.resource_ids()?;
         let permit = self.permit_dry_lookup(invocation, &ids).await?;
-        let findings = resources::inspect(&self.reader, &permit, invocation, ids, observations).await?;
+        let findings =
+            resources::inspect(&self.reader, &permit, invocation, ids, observations).await?;
 
         let now = self.store.now();
         let amount = findings.amount;
@@ -82,7 +81,13 @@ impl Authorizer {
         let aliases: Vec<_> = findings.canonical.into_keys().collect();
         let facts = Facts::of_dry_run(
             invocation,
-            PolicyContext { policies, environment, now, timezone: self.instance.timezone, observations },
+            PolicyContext {
+                policies,
+                environment,
+                now,
+                timezone: self.instance.timezone,
+                observations,
+            },
             &request,
             limit.as_ref(),
         );
@@ -102,8 +107,10 @@ impl Authorizer {
         let Invocation { version, terms, .. } = invocation;
         loop {
             let snapshot = self.authority.snapshot().await?;
-            if let Some(stop) =
-                version.contract().observers().find_map(|(_, it)| snapshot.stop_on_lookup(terms, it))
+            if let Some(stop) = version
+                .contract()
+                .observers()
+                .find_map(|(_, it)| snapshot.stop_on_lookup(terms, it))
             {
                 return Err(stop.denial());
             }

@@ -100,7 +100,7 @@ impl<'a> Facts<'a> {
             aliases: &[],
             limit,
             caps: &[],
- forecast: None,
+            forecast: None,
             records: &NO_RECORDS,
         }
     }

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 
-use crate::model::contract::Observer;
 use super::facts::{Basis, StoredFacts};
 use super::pass::Pass;
 use super::policy::PolicyOutcome;
@@ -22,6 +21,7 @@ use crate::gates::lease::{SEND_WITHIN, lease_keys};
 use crate::gates::quotas::{BYTES_A_CALL, StorageRoom};
 use crate::mcp::provider::Fence;
 use crate::model::call::NewCall;
+use crate::model::contract::Observer;
 use crate::model::ids::CallId;
 use crate::model::reason::{Denial, Reason};
 use crate::model::text::Text;
@@ -71,7 +71,8 @@ impl Pass<'_> {
         let permit = self.permit_lookup(&version, &ids).await?;
         let (reader, mut before) = (&self.gate.reader, vec![]);
         let findings =
-            resources::inspect(reader, &permit, self.invocation(&version), ids, &mut before).await?;
+            resources::inspect(reader, &permit, self.invocation(&version), ids, &mut before)
+                .await?;
         if contract.has_canonical_id() {
             self.confirm_canonical_ids(&version, &findings)?;
         }
@@ -79,7 +80,8 @@ impl Pass<'_> {
         self.draft.request.amount = findings.amount;
         self.draft.limit = limits::against_limit(&self.delegation.terms, findings.amount, &[]);
         let salt = &self.gate.instance.salt;
-        self.draft.caps = caps::of_call(self.invocation(&version), salt, findings.amount, &findings.seen)?;
+        self.draft.caps =
+            caps::of_call(self.invocation(&version), salt, findings.amount, &findings.seen)?;
 
         let fence = Fence::after(SEND_WITHIN);
         let aliases = self.aliases();
@@ -225,7 +227,8 @@ impl Pass<'_> {
         version: &ActiveVersion,
         ids: &[ResourceId],
     ) -> Result<LookupPermit, Interruption> {
-        let call = self.submission.joined().or(self.submission.in_place_of()).unwrap_or(&self.draft.id);
+        let call =
+            self.submission.joined().or(self.submission.in_place_of()).unwrap_or(&self.draft.id);
         let commit = self.conditional_commit(version);
         Ok(LookupPermit::issue(
             commit,

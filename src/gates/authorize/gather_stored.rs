@@ -25,7 +25,8 @@ impl<'a> Pass<'a> {
     ) -> Result<(Commit<'a>, StoredFacts), Interruption> {
         let version = &gathered.version;
         let contract = version.contract();
-        let is_charged = contract.amount.is_some() || contract.max_calls.is_some() || !contract.caps.is_empty();
+        let is_charged =
+            contract.amount.is_some() || contract.max_calls.is_some() || !contract.caps.is_empty();
         if gathered.is_plain_read && !is_charged && version.has_served.load(Ordering::Relaxed) {
             return Ok((self.conditional_commit(version), StoredFacts::default()));
         }
@@ -89,7 +90,11 @@ impl<'a> Pass<'a> {
             records,
             StoredFacts { earlier: OpenRequest::None, incident: None, doubt: None, .. }
         );
-        if !is_routine || is_over_cap || self.submission.in_place_of().is_some() || matches!(gathered.forecast.quorum, Ok(1..)) {
+        if !is_routine
+            || is_over_cap
+            || self.submission.in_place_of().is_some()
+            || matches!(gathered.forecast.quorum, Ok(1..))
+        {
             records.people = self.read_signers(tx, contract, &records.earlier).await?;
         }
         Ok(records)

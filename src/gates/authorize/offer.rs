@@ -58,7 +58,10 @@ pub fn conflict(repeat: Repeat<'_>) -> Option<Denial> {
         Repeat::KeyReused => {
             Some(Reason::KeyReused.because("Another call has used its idempotency key."))
         }
-        Repeat::Join(call) | Repeat::InDoubt(call) | Repeat::Collect(call) | Repeat::Replay(call) => {
+        Repeat::Join(call)
+        | Repeat::InDoubt(call)
+        | Repeat::Collect(call)
+        | Repeat::Replay(call) => {
             Some(Reason::KeyReused.because(format!("It would repeat {}.", call.id)))
         }
     }

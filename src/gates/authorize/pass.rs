@@ -59,7 +59,7 @@ impl<'a> Pass<'a> {
             repeat: None,
             rules: vec![],
             limit: None,
- caps: vec![],
+            caps: vec![],
         };
         Ok(Self {
             gate,

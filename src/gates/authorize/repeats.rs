@@ -154,7 +154,8 @@ impl Pass<'_> {
             earlier.retain(|call| call.id != *held);
             let (delegation, contract) = (&self.delegation.id, version.contract());
             let retry = Retry { key, delegation, contract, now, wrote_since: true };
-            return Ok(offer::conflict(retry.classify(&earlier)).map_or(Proceed(None), |it| Leave(it.into())));
+            return Ok(offer::conflict(retry.classify(&earlier))
+                .map_or(Proceed(None), |it| Leave(it.into())));
         }
         let sent = last_sent(&earlier);
         let wrote_since = match sent {
@@ -212,7 +213,7 @@ impl Pass<'_> {
         let is_unchanged = |hold: &Hold| {
             let least = u8::from(hold.needs_a_person());
             hold.doubt.is_none()
- && hold.over_caps.is_empty()
+                && hold.over_caps.is_empty()
                 && ruling.quorum.is_ok_and(|quorum| quorum.max(least) == hold.quorum)
         };
         if !held.hold().is_some_and(is_unchanged) {

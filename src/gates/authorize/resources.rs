@@ -106,7 +106,9 @@ fn own_tenant(
     let tenant = tenant.map_err(|error| match failure {
         None => unevaluable(error),
         Some(it) if it.reason.is_transient() || it.reason == Reason::Stopped => it.clone(),
-        Some(it) => not_found(&resource.id).detailed(it.detail.as_ref().unwrap_or(&it.message).raw()),
+        Some(it) => {
+            not_found(&resource.id).detailed(it.detail.as_ref().unwrap_or(&it.message).raw())
+        }
     })?;
     let ours = invocation.terms.tenant.as_ref().map(|tenant| Text::from(tenant.as_str()));
     if invocation.contract().has_tenant_boundary() && (tenant.is_none() || tenant != ours) {

@@ -20,7 +20,8 @@ impl Pass<'_> {
         let ids = invocation.resource_ids()?;
         self.compare(version).await?;
         let permit = self.permit_lookup(version, &ids).await?;
-        let seen = resources::read_own(&self.gate.reader, &permit, invocation, ids, &mut vec![]).await?;
+        let seen =
+            resources::read_own(&self.gate.reader, &permit, invocation, ids, &mut vec![]).await?;
         self.submission.canonical = Some(invocation.canonical_ids(&seen)?);
         Ok(())
     }

@@ -97,7 +97,8 @@ impl Refund {
                 policies: &policies,
                 environment: &Environment::production(),
                 now: now(),
- timezone: Default::default(), observations: &[],
+                timezone: Default::default(),
+                observations: &[],
             },
             basis: Basis::Delegated {
                 delegation: &self.delegation,
@@ -108,7 +109,7 @@ impl Refund {
             aliases: &[],
             limit: None,
             caps: &[],
- forecast: None,
+            forecast: None,
             records: &self.records,
         };
         let limit = limits::against_limit(terms, Some(self.amount), &self.recent);
@@ -162,7 +163,8 @@ impl Refund {
             issuer: self.delegation.issuer.clone(),
             contract: Some((&self.capability.contract).into()),
             repeat: None,
-            rules: vec![], caps: vec![],
+            rules: vec![],
+            caps: vec![],
             limit: None,
         };
         let stage = Stage::Held { why: why_held(&hold, &[]), until: hold.decide_by };

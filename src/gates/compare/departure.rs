@@ -1,7 +1,7 @@
 //! How what a provider serves differs from what a version pinned.
 
-use crate::model::contract::ObserverPins;
 use crate::model::capability::{Capability, Pin};
+use crate::model::contract::ObserverPins;
 use crate::model::drift::{ChangeClass, DriftCause};
 use crate::model::review::Change;
 use crate::model::text::Text;

@@ -64,7 +64,8 @@ pub async fn record(
                 replica: replica.clone(),
                 seen_at: tx.now(),
                 seen,
-seen_observer: observers.resource, seen_lookups: observers.lookups,
+                seen_observer: observers.resource,
+                seen_lookups: observers.lookups,
                 decision: None,
             }
         }

@@ -72,7 +72,9 @@ impl ResourceReader {
             };
             for rules in rules.lookup_waves() {
                 let (mut wave, mut wanted) = (Wave::default(), vec![]);
-                for rule in rules.iter().filter(|it| only.as_ref().is_none_or(|o| o.contains(&it.name))) {
+                for rule in
+                    rules.iter().filter(|it| only.as_ref().is_none_or(|o| o.contains(&it.name)))
+                {
                     for (at, resource) in seen.iter().enumerate() {
                         if rule.needs().all(|name| resource.lookups.get(name).is_some()) {
                             let places = wave.add(invocation, rule, resource, &mut allowance);

@@ -13,7 +13,8 @@ pub async fn cap_conflict(db: &mut Db, contract: &Contract) -> Stored<Option<Tex
     }
     let versions = db.versions().await?;
     let is_following = |live: &Capability| {
-        let mut candidates = versions.iter().filter(|it| it.id == live.id && it.state.is_candidate());
+        let mut candidates =
+            versions.iter().filter(|it| it.id == live.id && it.state.is_candidate());
         candidates.any(|it| contract.cap_at_odds_with(&it.contract).is_none())
     };
     let is_live = |it: &&Capability| it.admission.is_some() && it.state != Lifecycle::Retired;

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use crate::model::contract::Slot;
 use crate::model::capability::Capability;
+use crate::model::contract::Slot;
 use crate::model::source::near_match;
 use crate::model::text::Text;
 use crate::policy::rules::Rules;

@@ -13,9 +13,9 @@ use self::boundaries::{Boundary, Probe, STRANGER, Seed};
 pub use self::caps::cap_conflict;
 pub use self::fields::missing_field;
 pub use self::observers::used_as_observer;
-use crate::model::call::Observation;
 use super::authorize::{Authorizer, DryRunOutcome};
 use crate::authority::{ActiveVersion, Authority, Snapshot};
+use crate::model::call::Observation;
 use crate::model::capability::{Capability, CaseResult, Check, EvidenceGap, Receipt};
 use crate::model::contract::{Case, Contract, Expectation, Observer};
 use crate::model::delegation::Terms;
@@ -96,15 +96,23 @@ impl Qualifier {
                 (None, "not run, since a check failed".into())
             };
             let readings = if actual == Some(case.expect) { vec![] } else { readings_in(&seen) };
- cases.push(CaseResult { name, expected: case.expect, actual, detail, readings });
+            cases.push(CaseResult { name, expected: case.expect, actual, detail, readings });
         }
         let boundaries =
             if sound { boundaries::of(&active, &blank, seed.as_ref()) } else { vec![] };
         for Boundary { name, probe, reason } in boundaries {
-            let ran =
-                self.authorizer.dry_run(policies, &active, &probe.terms, &probe.arguments, &mut vec![]).await;
+            let ran = self
+                .authorizer
+                .dry_run(policies, &active, &probe.terms, &probe.arguments, &mut vec![])
+                .await;
             let (expected, (actual, detail)) = (Expectation::Denied, judge(ran, reason));
-            cases.push(CaseResult { name: name.into(), expected, actual, detail, readings: vec![] });
+            cases.push(CaseResult {
+                name: name.into(),
+                expected,
+                actual,
+                detail,
+                readings: vec![],
+            });
         }
         let count = |test: fn(&CaseResult) -> bool| cases.iter().filter(|it| test(it)).count();
         Ok(Receipt {
@@ -157,7 +165,8 @@ impl Qualifier {
 
     /// That a tool is still listed as it was pinned is another check's.
     fn observer_fault(&self, contract: &Contract, observer: &Observer) -> Option<String> {
-        let itself = observer.provider == contract.provider && observer.tool.as_ref() == Some(&contract.tool);
+        let itself = observer.provider == contract.provider
+            && observer.tool.as_ref() == Some(&contract.tool);
         if itself && !contract.is_read() {
             return Some(
                 "the observer is the tool itself, so each reading would be a write".into(),
@@ -210,7 +219,8 @@ fn readings_in(seen: &[Observation]) -> Vec<Text> {
     let lines = seen.iter().flat_map(|seen| {
         let own = (!seen.source.is_blank()).then(|| format!("resource = {}", seen.value));
         let lookups = seen.lookups.iter();
-        own.into_iter().chain(lookups.map(|(name, it)| format!("lookups.{} = {}", name.raw(), it.value)))
+        own.into_iter()
+            .chain(lookups.map(|(name, it)| format!("lookups.{} = {}", name.raw(), it.value)))
     });
     lines.take(MOST_READINGS).map(|line| Text::clipped(&line, LONGEST_READING)).collect()
 }

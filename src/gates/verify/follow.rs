@@ -54,7 +54,9 @@ impl EffectVerifier {
         };
         match state {
             Some(state) => sent.record_effect(&mut tx, state, Some(reading)).await?,
-            None => end_watch(&mut tx, &mut sent, reading.expected.is_ok() || is_overwritten).await?,
+            None => {
+                end_watch(&mut tx, &mut sent, reading.expected.is_ok() || is_overwritten).await?
+            }
         }
         tx.put_call(&sent.call);
         tx.commit().await?;

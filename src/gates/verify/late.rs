@@ -160,7 +160,7 @@ async fn open_question(db: &mut Db, id: &CallId) -> Stored<Option<Call>> {
     Ok(db.call(id).await?.filter(|call| {
         matches!(call.effect_state(), Some(EffectState::Pending | EffectState::Unreadable))
             && call.can_be_settled()
- && !call.is_pending_success()
- && call.effect().is_some_and(|effect| !effect.overlapped)
+            && !call.is_pending_success()
+            && call.effect().is_some_and(|effect| !effect.overlapped)
     }))
 }

@@ -126,13 +126,16 @@ impl EffectVerifier {
         let contract = sent.version.contract();
         let is_slow = contract.slow_within().is_some();
         let within = contract.verify.as_ref().map(|verify| verify.within.duration());
-        let deadline = Instant::now() + if is_slow { LAST_LOOK } else { within.unwrap_or_default() };
+        let deadline =
+            Instant::now() + if is_slow { LAST_LOOK } else { within.unwrap_or_default() };
         let (mut pause, mut reading) = (FIRST_PAUSE, Reading::none(self.store.now()));
         loop {
             let is_last = Instant::now() >= deadline;
             if is_slow && sent.reported() == Reported::Success {
                 // What is not read in time is read in the background.
-                let Ok(next) = timeout_at(deadline, self.read_effect(sent)).await else { return reading };
+                let Ok(next) = timeout_at(deadline, self.read_effect(sent)).await else {
+                    return reading;
+                };
                 reading = next;
             } else {
                 reading = self.read_effect(sent).await;

@@ -53,11 +53,7 @@ impl EffectVerifier {
     }
 
     /// Whether `expect` holds for each resource.
-    async fn test_each(
-        &self,
-        sent: &SentCall,
-        reading: &mut Reading,
-    ) -> Result<Vec<bool>, Denial> {
+    async fn test_each(&self, sent: &SentCall, reading: &mut Reading) -> Result<Vec<bool>, Denial> {
         let invocation = sent.invocation(&self.instance.limits);
         let rules = invocation.rules()?;
         let amount = sent.call.request.amount;
@@ -67,14 +63,18 @@ impl EffectVerifier {
         }
         let (mut now, mut gone) = (vec![], vec![]);
         for before in &sent.before {
-            let found = match self.reader.read_resource(&sent.lookups, invocation, &before.id).await? {
-                Lookup::Found(resource) => Some(resource),
-                Lookup::Gone(_) => None,
-                Lookup::Unknown(why) => return Err(observer_down(why)),
-            };
+            let found =
+                match self.reader.read_resource(&sent.lookups, invocation, &before.id).await? {
+                    Lookup::Found(resource) => Some(resource),
+                    Lookup::Gone(_) => None,
+                    Lookup::Unknown(why) => return Err(observer_down(why)),
+                };
             gone.push(found.is_none());
             // The look-ups of a resource that is gone are made as they were before.
-            now.push(Resource::new(before.id.clone(), found.unwrap_or_else(|| before.resource.clone())));
+            now.push(Resource::new(
+                before.id.clone(),
+                found.unwrap_or_else(|| before.resource.clone()),
+            ));
         }
         let failures = self.reader.read_lookups(&sent.lookups, invocation, Moment::After, &mut now);
         failures.await?.into_iter().flatten().next().map_or(Ok(()), Err)?;

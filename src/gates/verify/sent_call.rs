@@ -101,7 +101,8 @@ impl SentCall {
             return EffectState::Pending;
         }
         let is_success = self.reported() == Reported::Success;
-        let has_time = self.deadline().is_some_and(|it| reading.began_at < it || reading.was_stopped());
+        let has_time =
+            self.deadline().is_some_and(|it| reading.began_at < it || reading.was_stopped());
         match EffectState::judge(self.reported(), reading.expected.clone().ok()) {
             _ if is_success && reading.has_failed => EffectState::Mismatch,
             EffectState::Mismatch | EffectState::Unreadable if is_success && has_time => {
@@ -217,7 +218,9 @@ impl SentCall {
         match (state, reported) {
             (EffectState::None, _) => tx.release_amount(&self.call).await?,
             (EffectState::Verified, Reported::Nothing) => self.settle_by_reading(tx),
-            (EffectState::Mismatch, _) => self.report_mismatch(tx, was_verified, has_failed).await?,
+            (EffectState::Mismatch, _) => {
+                self.report_mismatch(tx, was_verified, has_failed).await?
+            }
             (EffectState::Unreadable, Reported::Success | Reported::Failure) => {
                 self.report_unreadable(tx, expected.and_then(Result::err)).await?;
             }
@@ -257,13 +260,20 @@ impl SentCall {
         self.update(|finished| finished.settle(Settlement { happened: true, remark }));
     }
 
-    async fn report_mismatch(&mut self, tx: &mut Tx, was_verified: bool, has_failed: bool) -> Stored<()> {
+    async fn report_mismatch(
+        &mut self,
+        tx: &mut Tx,
+        was_verified: bool,
+        has_failed: bool,
+    ) -> Stored<()> {
         let summary = match self.reported() {
             Reported::Failure => {
                 "The provider reported failure, but the resource shows the effect."
             }
             _ if was_verified => "The effect showed, and has since been reversed.",
-            _ if has_failed => "The provider reported success, but the resource shows that it failed.",
+            _ if has_failed => {
+                "The provider reported success, but the resource shows that it failed."
+            }
             _ => "The provider reported success, but the resource does not show the effect.",
         };
         self.update(|finished| {

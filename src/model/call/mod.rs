@@ -93,7 +93,7 @@ impl NewCall {
             repeat: self.repeat,
             rules: self.rules,
             limit: self.limit,
- caps: self.caps,
+            caps: self.caps,
             hold: None,
             grant: None,
             detail: None,

@@ -67,4 +67,3 @@ impl Observation {
     /// The key under which a whole reading is bound. A hold of format version 1 has none.
     pub const READING: &str = "reading";
 }
-

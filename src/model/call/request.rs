@@ -5,14 +5,14 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::model::ids::CallId;
 use crate::model::contract::{Ceiling, Over};
-use crate::model::time::Span;
 use crate::model::delegation::Terms;
 use crate::model::digest::{Digest, Domain};
+use crate::model::ids::CallId;
 use crate::model::ids::{AgentName, CapabilityId, DelegationId, Tenant, UserName, Workflow};
 use crate::model::money::Money;
 use crate::model::text::Text;
+use crate::model::time::Span;
 
 /// All that an approval is bound to. Arguments and facts are in it as salted digests, so it can
 /// stand in the ledger after they are erased.
@@ -68,7 +68,8 @@ impl Request {
             resources: vec![],
             amount: None,
             arguments_digest,
-            facts_digest: None, in_place_of: None,
+            facts_digest: None,
+            in_place_of: None,
         }
     }
 

@@ -90,7 +90,8 @@ impl Contract {
     /// The first cap to whose name the `other` contract gives other terms.
     pub fn cap_at_odds_with(&self, other: &Self) -> Option<&Cap> {
         self.caps.iter().find(|cap| {
-            let mut namesakes = other.caps.iter().filter(|it| it.folded_name() == cap.folded_name());
+            let mut namesakes =
+                other.caps.iter().filter(|it| it.folded_name() == cap.folded_name());
             namesakes.any(|it| it.terms() != cap.terms())
         })
     }
@@ -122,4 +123,3 @@ impl FromStr for Rate {
 }
 
 as_string!(Rate, "Calls in a sliding window, such as 1000/1h");
-

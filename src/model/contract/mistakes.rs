@@ -36,7 +36,9 @@ impl Contract {
                 "a read leaves no doubt",
             ),
             (
-                self.amount.as_ref().is_some_and(|it| it.decimals.is_some() && it.unit == Unit::Major),
+                self.amount
+                    .as_ref()
+                    .is_some_and(|it| it.decimals.is_some() && it.unit == Unit::Major),
                 "amount.decimals",
                 "describes a minor unit, so it goes with `unit = \"minor\"`",
             ),
@@ -46,8 +48,10 @@ impl Contract {
             (self.approval.valid_for == Span::ZERO, "approval.valid_for", zero),
         ];
         let own = checks.into_iter().find(|check| check.0).map(|(_, key, why)| (key.into(), why));
-        own.or_else(|| self.observers().find_map(|(slot, it)| Some((slot.key(), it.mistake(slot)?))))
-            .or_else(|| self.cap_mistake())
+        own.or_else(|| {
+            self.observers().find_map(|(slot, it)| Some((slot.key(), it.mistake(slot)?)))
+        })
+        .or_else(|| self.cap_mistake())
     }
 
     fn cap_mistake(&self) -> Option<(String, &'static str)> {

@@ -288,6 +288,4 @@ impl Contract {
         let financial = self.effect == EffectClass::Financial;
         self.repeat.window.unwrap_or(if financial { Span::minutes(10) } else { Span::ZERO })
     }
-
 }
-

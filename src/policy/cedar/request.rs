@@ -14,11 +14,11 @@ use serde_json::{Number, Value};
 use strum::{IntoStaticStr, VariantArray};
 
 use super::schema::LOCAL;
-use crate::model::call::Observation;
-use crate::model::fold::fold_id;
 use super::shape::Shape;
 use super::{PolicyError, Question};
+use crate::model::call::Observation;
 use crate::model::capability::Capability;
+use crate::model::fold::fold_id;
 
 /// Cedar's decimals are 64-bit counts of ten-thousandths.
 const DECIMAL_PLACES: u32 = 4;
@@ -222,10 +222,12 @@ fn term(value: &Value, shape: Option<&Shape<'_>>) -> Result<Option<Term>, Policy
         Value::Null => return Ok(None),
         Value::Bool(truth) => Term::new_bool(*truth),
         Value::String(text) => Term::new_string(text.clone()),
-        Value::Number(number) => match exact(number, shape.map_or(number.is_f64(), |it| it.allows("number"))) {
-            Some(term) => term,
-            None => Term::new_entity_uid(Kind::InexactNumber.named(&number.to_string())?),
-        },
+        Value::Number(number) => {
+            match exact(number, shape.map_or(number.is_f64(), |it| it.allows("number"))) {
+                Some(term) => term,
+                None => Term::new_entity_uid(Kind::InexactNumber.named(&number.to_string())?),
+            }
+        }
         Value::Array(items) => {
             let shape = shape.map(Shape::item);
             let terms = items.iter().filter_map(|item| term(item, shape.as_ref()).transpose());

@@ -65,7 +65,8 @@ pub fn describe(
 ) -> Value {
     let contract = &capability.contract;
     let string_if = |required: bool| json!({"type": "String", "required": required});
-    let local: Map<_, _> = LOCAL.map(|it| (it.to_owned(), json!({"type": "Long"}))).into_iter().collect();
+    let local: Map<_, _> =
+        LOCAL.map(|it| (it.to_owned(), json!({"type": "Long"}))).into_iter().collect();
     let mut context = json!({
         "approvals": {"type": "Long"},
         "user": {"type": "String"},

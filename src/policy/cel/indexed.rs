@@ -63,15 +63,22 @@ impl<'a> Loop<'a> {
         let Expr::List(appended) = &append.args.last()?.expr else { return None };
         let (index, item, body) = (&*each.iter_var, name(condition)?, appended.elements.first()?);
         let is_free = item != index && !bound.iter().any(|it| it == item);
-        (choice.func_name == CONDITIONAL && is_free && name(body) != Some(index))
-            .then_some(Self { kind: "map", list: &each.iter_range, index, item, body })
+        (choice.func_name == CONDITIONAL && is_free && name(body) != Some(index)).then_some(Self {
+            kind: "map",
+            list: &each.iter_range,
+            index,
+            item,
+            body,
+        })
     }
 
     /// The pair borrows the item's name until the item takes it over, so that no name is hidden.
     fn over_pairs(&self) -> Result<IdedExpr, ExpressionError> {
         let Self { kind, index, item, .. } = self;
         if index == item {
-            return Err(ExpressionError::new(format!("`{item}` names both the index and the item")));
+            return Err(ExpressionError::new(format!(
+                "`{item}` names both the index and the item"
+            )));
         }
         let only = if *kind == "map" { "[0]" } else { "" };
         let mut tree = parse(&format!(

@@ -15,7 +15,8 @@ pub fn function<'b, 'v>(arguments: Vec<CowVal<'b, 'v>>) -> Result<CowVal<'b, 'v>
     for item in list.ok_or_else(|| refuse("takes a list"))?.inner() {
         let part = part(item.as_ref()).ok_or_else(|| refuse("an item is not a number"))?;
         // Addition drops decimals when it runs out of digits.
-        let is_exact = |sum: &Decimal| sum.is_zero() || sum.scale() >= total.scale().max(part.scale());
+        let is_exact =
+            |sum: &Decimal| sum.is_zero() || sum.scale() >= total.scale().max(part.scale());
         total = total.checked_add(part).filter(is_exact).ok_or_else(inexact)?.normalize();
     }
     if total.is_integer() {

@@ -3,10 +3,10 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 
+use cel::ExecutionError;
 use cel::common::types::{
     CelBool, CelDouble, CelInt, CelList, CelMap, CelMapKey, CelNull, CelString, CelUInt,
 };
-use cel::ExecutionError;
 use cel::common::value::{CowVal, Val};
 use cel::objects::OptionalValue;
 use serde_json::{Number, Value};

@@ -16,8 +16,11 @@ impl Rules {
         facts: Variables<'_>,
         seen: &[Resource],
     ) -> Evaluated<BTreeMap<Option<String>, Option<Money>>> {
-        let Some(Some(per)) = self.caps.get(place) else { return Ok([(None, facts.amount)].into()) };
-        let keys = |scope| per.read(scope, |all| each(all, |one| Ok(fold_id(as_id(one)?.text.raw()))));
+        let Some(Some(per)) = self.caps.get(place) else {
+            return Ok([(None, facts.amount)].into());
+        };
+        let keys =
+            |scope| per.read(scope, |all| each(all, |one| Ok(fold_id(as_id(one)?.text.raw()))));
         if seen.is_empty() {
             let keys = keys(Scope::of(facts))?;
             return Ok(keys.into_iter().map(|key| (Some(key), facts.amount)).collect());

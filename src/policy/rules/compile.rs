@@ -33,7 +33,8 @@ impl Compiler<'_> {
                 [root, ..] if !root.starts_with("lookups") => continue,
                 [_, name, ..] if names().any(|it| it == name) => continue,
                 [_, name, ..] => {
-                    let near = near_match(name, names()).map(|it| format!("; did you mean `{it}`?"));
+                    let near =
+                        near_match(name, names()).map(|it| format!("; did you mean `{it}`?"));
                     format!("there is no look-up `{name}`{}", near.unwrap_or_default())
                 }
                 _ => "name the look-up: lookups.NAME".into(),
@@ -57,7 +58,8 @@ impl Compiler<'_> {
     /// The named look-ups, in waves.
     fn lookups(&mut self, variables: &[&str]) -> Result<Vec<Vec<LookupRule>>, FileError> {
         let all = self.contract.lookups.iter();
-        let all = all.map(|(name, it)| LookupRule::compile(self, Slot::Lookup(name), it, variables));
+        let all =
+            all.map(|(name, it)| LookupRule::compile(self, Slot::Lookup(name), it, variables));
         let mut waiting = all.collect::<Result<Vec<_>, _>>()?;
         let mut waves: Vec<Vec<LookupRule>> = vec![];
         while let Some(first) = waiting.first().map(|it| it.name.clone()) {
@@ -65,7 +67,8 @@ impl Compiler<'_> {
             let wave: Vec<_> = waiting.extract_if(.., |it| it.needs().all(is_read)).collect();
             if wave.is_empty() {
                 let names: Vec<_> = waiting.iter().map(|it| it.name.raw()).collect();
-                let cause = format!("look-ups wait for each other in a circle: {}", names.join(", "));
+                let cause =
+                    format!("look-ups wait for each other in a circle: {}", names.join(", "));
                 return Err(self.source.error_in(&Slot::Lookup(&first).key(), cause));
             }
             for lookup in &wave {
@@ -86,7 +89,8 @@ impl Rules {
             return Err(source.error_in("id", cause).into());
         }
         let (resource, verify) = (contract.resource.as_ref(), contract.verify.as_ref());
-        let (has_observer, has_lookups) = (contract.observer().is_some(), !contract.lookups.is_empty());
+        let (has_observer, has_lookups) =
+            (contract.observer().is_some(), !contract.lookups.is_empty());
         let call = vec!["arguments", "tenant"];
         let named = and(&call, &["id"], resource.is_some());
         let observed = and(&and(&named, &["resource"], has_observer), &["lookups"], has_lookups);
@@ -114,7 +118,7 @@ impl Rules {
             facts: Vec::new(),
             show: Vec::new(),
             amount: None,
- caps: Vec::new(),
+            caps: Vec::new(),
             requires: Vec::new(),
         };
         for (name, fact) in resource.iter().flat_map(|resource| &resource.facts) {
@@ -132,7 +136,11 @@ impl Rules {
             rules.requires.push((that, message.unwrap_or_else(plain)));
         }
         for (position, cap) in contract.caps.iter().enumerate() {
-            rules.caps.push(cel.optional(&format!("cap.{position}.per"), cap.per.as_ref(), &observed)?);
+            rules.caps.push(cel.optional(
+                &format!("cap.{position}.per"),
+                cap.per.as_ref(),
+                &observed,
+            )?);
         }
         if let Some(amount) = &contract.amount {
             rules.amount = Some(AmountRules {
@@ -161,7 +169,8 @@ impl Rules {
             |rule: &Keyed| rule.expression.reads("after") || rule.expression.reads("lookups_after");
         let of_tenant = "must read `resource`, or a look-up that is made by its id: a tenant is \
             read from the resource, never from the agent";
-        let of_effect = "must read `after` or `lookups_after`: only a second reading shows an effect";
+        let of_effect =
+            "must read `after` or `lookups_after`: only a second reading shows an effect";
         let currency = self.amount.as_ref().map(|amount| &amount.currency);
         let fixed = currency.filter(|currency| currency.expression.paths().is_empty());
         let nothing = Variables::of(&Value::Null);

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use rust_decimal::Decimal;
 use serde_json::Value;
 
-use crate::model::text::Text;
 use super::{Evaluated, Resource, ResourceId, RuleError, Variables};
 use crate::model::money::Currency;
+use crate::model::text::Text;
 use crate::policy::cel::{Bindings, Expression, ExpressionError, unexpected};
 use crate::policy::decimal;
 
@@ -35,8 +35,10 @@ impl<'a> Scope<'a> {
     }
 
     pub fn on(facts: Variables<'a>, seen: &'a Resource) -> Self {
-        let bindings =
-            Bindings::default().with("id", &seen.id.value).with("resource", &seen.resource).with("lookups", &seen.lookups);
+        let bindings = Bindings::default()
+            .with("id", &seen.id.value)
+            .with("resource", &seen.resource)
+            .with("lookups", &seen.lookups);
         Self { facts, bindings }
     }
 }
@@ -45,7 +47,9 @@ impl Keyed {
     /// The members that it reads of one variable.
     pub fn members_of<'a>(&'a self, variable: &'a str) -> impl Iterator<Item = &'a str> {
         let paths = self.expression.paths().iter();
-        paths.filter_map(move |path| path.get(1).filter(|_| path[0] == variable)).map(String::as_str)
+        paths
+            .filter_map(move |path| path.get(1).filter(|_| path[0] == variable))
+            .map(String::as_str)
     }
 
     /// Whether it reads the resource, its id, or one of these look-ups.

@@ -109,18 +109,22 @@ impl LookupRule {
     }
 
     pub fn input(&self, facts: Variables<'_>, seen: &Resource, item: &Value) -> Evaluated<Input> {
-        let scope = || Scope { facts, bindings: Scope::on(facts, seen).bindings.with("item", item) };
+        let scope =
+            || Scope { facts, bindings: Scope::on(facts, seen).bindings.with("item", item) };
         let as_text = |value| as_id(value).map(|id| id.text);
         Ok(match &self.input {
             InputRule::Arguments(rule) => Input::Arguments(rule.read(scope(), as_map)?),
-            InputRule::PlaceholderMap(rule, names) => Input::Placeholders(rule.read(scope(), |map| {
-                let map = as_map(map)?;
-                let member = |name: &String| {
-                    let lacks = || ExpressionError::new(format!("gave no `{name}` for the url"));
-                    Ok((name.clone(), as_text(map.get(name).cloned().ok_or_else(lacks)?)?))
-                };
-                names.iter().map(member).collect()
-            })?),
+            InputRule::PlaceholderMap(rule, names) => {
+                Input::Placeholders(rule.read(scope(), |map| {
+                    let map = as_map(map)?;
+                    let member = |name: &String| {
+                        let lacks =
+                            || ExpressionError::new(format!("gave no `{name}` for the url"));
+                        Ok((name.clone(), as_text(map.get(name).cloned().ok_or_else(lacks)?)?))
+                    };
+                    names.iter().map(member).collect()
+                })?)
+            }
             InputRule::Placeholders(all) => {
                 let read = |(name, rule): &(String, Keyed)| {
                     Ok((name.clone(), rule.read(scope(), as_text)?))
@@ -146,7 +150,8 @@ impl Rules {
     /// By path, what the contract's rules read of its look-ups, and all of one that nothing reads.
     /// What only `[show]` reads is left out.
     pub fn relied_on(&self, seen: &Resource) -> BTreeMap<Text, Value> {
-        let mut unread: BTreeSet<_> = self.lookups.iter().flatten().map(|it| it.name.raw()).collect();
+        let mut unread: BTreeSet<_> =
+            self.lookups.iter().flatten().map(|it| it.name.raw()).collect();
         let mut paths = BTreeSet::new();
         for (key, expression) in self.expressions() {
             let read = expression.paths().iter().filter_map(|path| path.split_first());
@@ -157,7 +162,8 @@ impl Rules {
         }
         paths.extend(unread.into_iter().map(|name| vec![name.to_owned()]));
         // `lookups.card != null && lookups.card.active` relies on `active`, not on every member.
-        let is_leaf = |path: &&Vec<String>| !paths.iter().any(|it| it != *path && it.starts_with(path));
+        let is_leaf =
+            |path: &&Vec<String>| !paths.iter().any(|it| it != *path && it.starts_with(path));
         let read = |path: &Vec<String>| {
             let value = path.iter().try_fold(&seen.lookups, |it, name| it.get(name));
             (format!("lookups.{}", path.join(".")).into(), value.cloned().unwrap_or_default())

@@ -16,9 +16,9 @@ use serde_json::Value;
 use self::amount::AmountRules;
 pub use self::effect::Readings;
 use self::keyed::{Keyed, Scope, as_id, as_truth, each};
-use crate::model::call::Observation;
-use super::cel::{Bindings, Expression, ExpressionError};
 pub use self::lookups::{Input, LookupRule};
+use super::cel::{Bindings, Expression, ExpressionError};
+use crate::model::call::Observation;
 use crate::model::ids::Tenant;
 use crate::model::limits::Limits;
 use crate::model::money::Money;
@@ -127,7 +127,9 @@ impl Rules {
             .into_iter()
             .chain([&self.canonical, &self.refused_when, &self.failed_when])
             .flatten()
-            .chain(self.observer.iter().chain(self.lookups.iter().flatten()).flat_map(LookupRule::all))
+            .chain(
+                self.observer.iter().chain(self.lookups.iter().flatten()).flat_map(LookupRule::all),
+            )
             .chain(self.show.iter().map(|(_, shown)| shown))
             .chain(self.facts.iter().map(|(_, fact)| fact))
             .chain(self.caps.iter().flatten())
@@ -221,7 +223,8 @@ impl Rules {
     /// The one argument that `[amount] value` reads, if it is a member of the arguments themselves.
     pub fn amount_argument(&self) -> Option<Text> {
         let paths = self.amount.as_ref()?.value.expression.paths().iter();
-        let read: Vec<_> = paths.filter(|path| path.first().is_some_and(|it| it == "arguments")).collect();
+        let read: Vec<_> =
+            paths.filter(|path| path.first().is_some_and(|it| it == "arguments")).collect();
         match read.as_slice() {
             [path] if path.len() == 2 => Some(path[1].as_str().into()),
             _ => None,

@@ -19,7 +19,9 @@ fn facts(arguments: &Value) -> Variables<'_> {
 }
 
 fn seen(resources: &[Value]) -> Vec<Resource> {
-    let seen = |(at, resource): (usize, &Value)| Resource::new(as_id(at.into()).unwrap(), resource.clone());
+    let seen = |(at, resource): (usize, &Value)| {
+        Resource::new(as_id(at.into()).unwrap(), resource.clone())
+    };
     resources.iter().enumerate().map(seen).collect()
 }
 

@@ -18,9 +18,9 @@ pub use self::observe::Fetched;
 pub use self::table::{ProviderTable, parse_http_url, parse_origin};
 pub use self::template::Template;
 use super::sql::Database;
-use crate::model::contract::Observer;
 use crate::mcp::protocol::first_text;
 use crate::mcp::provider::{BearerSource, Credentials, ProviderSpec, Transport};
+use crate::model::contract::Observer;
 use crate::model::ids::ProviderName;
 use crate::model::limits::Limits;
 use crate::model::secret::Secret;
@@ -86,7 +86,12 @@ pub struct ProviderSettings {
 
 #[derive(PartialEq)]
 enum Reach {
-    Command { command: Secret, args: Vec<Secret>, env: Vec<(String, Secret)>, cwd: Option<Secret> },
+    Command {
+        command: Secret,
+        args: Vec<Secret>,
+        env: Vec<(String, Secret)>,
+        cwd: Option<Secret>,
+    },
     Url(Secret),
     Sql(Secret),
     /// A plain HTTP API, which look-ups read at its `observer_origins`.
@@ -123,7 +128,9 @@ impl ProviderSettings {
     /// Refuses an observer of a kind that this provider cannot be read by.
     pub fn check_serves(&self, observer: &Observer) -> Result<(), String> {
         match (&observer.url, observer.query.is_some(), self.database.is_some()) {
-            (_, true, false) => Err(format!("a `query` needs `sql` under [providers.{}]", self.name)),
+            (_, true, false) => {
+                Err(format!("a `query` needs `sql` under [providers.{}]", self.name))
+            }
             (_, false, true) => Err(format!("{} is a database, and takes a `query`", self.name)),
             (Some(url), ..) => self.observed_url(url.raw()).map(drop),
             _ => Ok(()),
@@ -149,7 +156,7 @@ impl ProviderSettings {
                 client: self.http.clone(),
                 bearer: bearer.or(self.oauth.clone().map(|it| it as Arc<dyn BearerSource>)),
             },
- Reach::Sql(_) | Reach::Origins => return None,
+            Reach::Sql(_) | Reach::Origins => return None,
         };
         let credentials = self.credentials.clone();
         Some(ProviderSpec { name: self.name.clone(), transport, credentials, limits })
@@ -160,8 +167,10 @@ impl ProviderSettings {
         match &self.reach {
             Reach::Command { .. } => !self.written.pin_files.is_empty(),
             Reach::Url(url) => Url::parse(url.expose()).is_ok_and(|url| url.scheme() == "https"),
- Reach::Sql(_) => false,
- Reach::Origins => self.origins.iter().all(|it| it.ascii_serialization().starts_with("https:")),
+            Reach::Sql(_) => false,
+            Reach::Origins => {
+                self.origins.iter().all(|it| it.ascii_serialization().starts_with("https:"))
+            }
         }
     }
 }

@@ -70,7 +70,9 @@ impl ProviderSettings {
         }
         match response.status() {
             StatusCode::NOT_FOUND | StatusCode::GONE => return Ok(Fetched::Gone),
-            StatusCode::FORBIDDEN => return Ok(Fetched::Refused("the observer answered HTTP 403".into())),
+            StatusCode::FORBIDDEN => {
+                return Ok(Fetched::Refused("the observer answered HTTP 403".into()));
+            }
             status if status.is_success() => {}
             status => return Err(format!("it answered HTTP {status}")),
         }

@@ -9,7 +9,6 @@ use reqwest::header::{HeaderName, HeaderValue};
 use serde::Deserialize;
 use url::Url;
 
-use crate::providers::sql::Database;
 use super::credentials::OAuthTable;
 use super::secrets::credentials_of;
 use super::{IN_THE_CLEAR, ProviderSettings, Reach, SessionScope, SuspendOn, Template, read_trust};
@@ -22,6 +21,7 @@ use crate::model::text::Text;
 use crate::model::time::Span;
 use crate::net::{http_client_trusting, is_confidential};
 use crate::policy::cel::Expression;
+use crate::providers::sql::Database;
 
 const RECHECK: Span = Span::seconds(30);
 const SESSION_IDLE: Span = Span::minutes(30);
@@ -111,7 +111,9 @@ impl ProviderTable {
         }
         let reach = self.reach(&place)?;
         let database = match &reach {
-            Reach::Sql(url) => Some(Database::at(url, home, limits).map_err(|it| place.error("sql", it))?),
+            Reach::Sql(url) => {
+                Some(Database::at(url, home, limits).map_err(|it| place.error("sql", it))?)
+            }
             _ => None,
         };
         let mut origins = Vec::new();
@@ -162,7 +164,7 @@ impl ProviderTable {
             trust,
             oauth,
             reach,
- database,
+            database,
             headers,
             origins: origins.iter().map(Url::origin).collect(),
             http: http.map_err(|cause| place.error("url", cause))?,
@@ -211,7 +213,8 @@ impl ProviderTable {
         let authorizes = self.headers.keys().any(|name| name.eq_ignore_ascii_case("authorization"));
         let in_tool_name = |c: char| c.is_ascii_alphanumeric() || "_.-".contains(c);
         let bare = Self { sql: self.sql.clone(), recheck: self.recheck, ..Self::default() };
-        let is_api = self.command.is_none() && self.url.is_none() && !self.observer_origins.is_empty();
+        let is_api =
+            self.command.is_none() && self.url.is_none() && !self.observer_origins.is_empty();
         let checks = [
             (self.sql.is_some() && *self != bare, "sql", "goes with no other key but `recheck`"),
             (is_api && per_call, "credential", "a per-call token can be sent only to a `url`"),

@@ -81,7 +81,8 @@ async fn read(db: &mut PgConnection, query: Query<'_>, limits: Limits) -> Result
     let types = statement.parameters().and_then(|it| it.left()).unwrap_or_default();
     check_count(types.len(), query.parameters)?;
     let oids: Vec<_> = types.iter().map(|it| it.oid()).collect();
-    let names = "SELECT format_type(type, -1) FROM unnest($1::oid[]) WITH ORDINALITY t(type, n) ORDER BY n";
+    let names =
+        "SELECT format_type(type, -1) FROM unnest($1::oid[]) WITH ORDINALITY t(type, n) ORDER BY n";
     let types: Vec<String> = sqlx::query_scalar(names).bind(oids).fetch_all(&mut *db).await?;
 
     let sql = format!(
@@ -109,7 +110,9 @@ fn with_casts(sql: &str, types: &[String]) -> Result<String, QueryError> {
             Token::SemiColon => (";", String::new()),
             Token::Placeholder(name) => {
                 let number = name.strip_prefix('$').and_then(|it| it.parse::<usize>().ok());
-                let Some(kind) = number.and_then(|it| types.get(it.checked_sub(1)?)) else { continue };
+                let Some(kind) = number.and_then(|it| types.get(it.checked_sub(1)?)) else {
+                    continue;
+                };
                 (name.as_str(), format!("({name}::text::{kind})"))
             }
             _ => continue,
@@ -127,7 +130,8 @@ fn as_text(value: &Value, is_array: bool) -> Option<String> {
     match value {
         Value::Null => None,
         Value::Array(items) if is_array => {
-            let quote = |text: String| format!("\"{}\"", text.replace('\\', r"\\").replace('"', r#"\""#));
+            let quote =
+                |text: String| format!("\"{}\"", text.replace('\\', r"\\").replace('"', r#"\""#));
             let items = items.iter().map(|it| as_text(it, false).map_or("NULL".into(), quote));
             Some(format!("{{{}}}", items.collect::<Vec<_>>().join(",")))
         }
@@ -143,7 +147,8 @@ fn exact(json: &str, depth: usize) -> Result<Value, QueryError> {
     let inner = |raw: &RawValue| exact(raw.get(), depth.checked_sub(1).ok_or_else(too_deep)?);
     match json.as_bytes().first() {
         Some(b'{') => {
-            let members: BTreeMap<String, &RawValue> = serde_json::from_str(json).map_err(unreadable)?;
+            let members: BTreeMap<String, &RawValue> =
+                serde_json::from_str(json).map_err(unreadable)?;
             members.into_iter().map(|(name, raw)| Ok((name, inner(raw)?))).collect()
         }
         Some(b'[') => {
