@@ -35,6 +35,8 @@ pub struct DecisionMeta {
     pub call: Option<CallId>,
     pub reason: Option<Reason>,
     pub effect: Option<EffectState>,
+    /// The arguments that a person approved in place of the call's own.
+    pub offer: Option<Value>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]

@@ -36,7 +36,7 @@ impl Demo {
         let roles = [Role::Approver, Role::Reviewer, Role::Operator, Role::Auditor];
         let colleague = enrol(&stage.founder, COLLEAGUE, &roles).await?;
         stage.founder.apply_policy(&samples::policy()).await?;
-        for contract in [samples::read(), samples::refund(), samples::note(), samples::address()] {
+        for contract in [samples::read(), samples::capped_refund(), samples::note(), samples::address()] {
             stage.admit(&contract).await?;
         }
         let candidate = colleague.propose(&samples::cancel()).await?;
@@ -44,7 +44,7 @@ impl Demo {
 
         let (_, agent) = stage.delegate(&support_delegation("support-bot", "acme")?).await?;
         let stage = Arc::new(stage);
-        let script = Script::open(Arc::clone(&stage), agent).await?;
+        let script = Script::open(Arc::clone(&stage), agent, &colleague).await?;
         let script = AbortOnDropHandle::new(tokio::spawn(script.carry_on()));
         Ok(Self { stage, colleague, script })
     }

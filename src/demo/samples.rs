@@ -16,6 +16,11 @@ contract!(note, "support.order.note.toml");
 contract!(address, "support.order.address.toml");
 contract!(cancel, "support.order.cancel.toml");
 
+/// The refund with a second look-up, caps and a slow effect.
+pub fn capped_refund() -> Source {
+    Source::new("shop-refund.toml", include_str!("../../assets/recipes/shop-refund.toml"))
+}
+
 /// The two-person example, with address changes let through so that their effect shows at once.
 pub fn policy() -> Source {
     let addresses = r#"

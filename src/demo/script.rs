@@ -3,12 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use super::agent::{Agent, Status};
+use crate::api::MakeOffer;
+use crate::client::Client;
+use crate::model::time::Span;
+use super::agent::{Agent, Reply, Status};
 use super::shop::{Door, Order};
 use super::stage::Stage;
 use crate::model::listing::Listing;
@@ -37,7 +40,7 @@ pub struct Script {
 
 impl Script {
     /// Plays the opening scenes, and returns once their refunds are waiting.
-    pub async fn open(stage: Arc<Stage>, agent: Agent) -> anyhow::Result<Self> {
+    pub async fn open(stage: Arc<Stage>, agent: Agent, colleague: &Client) -> anyhow::Result<Self> {
         let mut script = Self { stage, agent: Arc::new(agent), errands: JoinSet::new() };
         let agent = Arc::clone(&script.agent);
         agent.call("get_order", &json!({"order_id": "A-1002"})).await?;
@@ -47,6 +50,10 @@ impl Script {
         let address = json!({"order_id": "A-1004", "address": "21 quai de Bondy, Lyon"});
         script.insist("update_address", address);
         script.update_the_shop().await?;
+        // This customer pays by transfer, so the refund is pending for a while.
+        script.insist("refund_order", refund("A-1009", 4500, "One lamp of four was broken"));
+        script.run_into_a_cap().await?;
+        timeout(PATIENCE, script.get_a_counter_offer(colleague)).await??;
         for (waiting, (order, cents, reason)) in DISPUTES.into_iter().enumerate() {
             script.insist("refund_order", refund(order, cents, reason));
             let held = timeout(PATIENCE, script.until_held(waiting + 1)).await;
@@ -65,6 +72,35 @@ impl Script {
             inputs["copy_to"] = json!({"type": "string", "description": "Any email address"});
         });
         Ok(self.stage.founder.refresh_providers().await.map(drop)?)
+    }
+
+    /// Each refund is within the limit, and the last is one too many for its customer.
+    async fn run_into_a_cap(&self) -> anyhow::Result<()> {
+        let order = Order { customer: "Rita Vance".into(), ..Order::new("A-1010", "acme", 9000) };
+        self.stage.shop.data().put_order(&order)?;
+        for cents in (500..=1000).step_by(100) {
+            self.agent.call("refund_order", &refund(&order.id, cents, "One more scratch")).await?;
+        }
+        Ok(())
+    }
+
+    /// The agent asks for 250.00, and a person approves 150.00 in its place.
+    async fn get_a_counter_offer(&mut self, person: &Client) -> anyhow::Result<()> {
+        let order = Order { customer: "Priya Nair".into(), ..Order::new("A-1011", "acme", 36_000) };
+        self.stage.shop.data().put_order(&order)?;
+        let asking = |cents| refund(&order.id, cents, "The grinder is louder than described");
+        self.insist("refund_order", asking(25_000));
+        self.until_held(1).await?;
+        let held = person.approvals(&Listing::default()).await?.items.pop().context("no hold")?;
+        let (draft, drafted) = person.draft_offer(&held, asking(15_000)).await?;
+        let offer = MakeOffer {
+            draft,
+            call: drafted.call.id,
+            digest: drafted.call.digest,
+            expires_at: person.overview().await?.now + Span::minutes(15),
+            reason: Some("It still works, so part of the price".into()),
+        };
+        Ok(person.offer(&held.id, offer).await.map(drop)?)
     }
 
     /// Keeps new tickets coming, for as long as it is polled.
@@ -99,14 +135,17 @@ impl Script {
         Ok(())
     }
 
-    /// Makes a call, and repeats it unchanged for as long as it is told that it is held.
-    fn insist(&mut self, tool: &'static str, arguments: Value) {
+    /// Makes a call, and repeats it unchanged for as long as it is told that it is held. It takes
+    /// up a counter-offer.
+    fn insist(&mut self, tool: &'static str, mut arguments: Value) {
         let agent = Arc::clone(&self.agent);
         self.errands.spawn(async move {
-            while let Ok(reply) = agent.call(tool, &arguments).await
-                && reply.status() == Some(Status::Held)
-            {
-                sleep(Duration::from_millis(200)).await;
+            while let Ok(Reply { decision: Some(decision), .. }) = agent.call(tool, &arguments).await {
+                match decision.offer {
+                    Some(offer) => arguments = offer,
+                    None if decision.status == Status::Held => sleep(Duration::from_millis(200)).await,
+                    None => return,
+                }
             }
         });
     }

@@ -10,7 +10,7 @@ use super::user::Remark;
 /// How long an agent waits for an effect to show. A longer `within` goes on without it.
 pub const AGENT_WAITS: Span = Span::seconds(2);
 const SHORTEST_PAUSE: Span = Span::seconds(1);
-const LONGEST_PAUSE: Span = Span::minutes(5);
+const LONGEST_PAUSE: Span = Span::minutes(60);
 
 /// When an effect that has been followed since `began_at` is next read: after a fifth of that
 /// time, and once more when it `ends_at`.

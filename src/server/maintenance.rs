@@ -23,6 +23,8 @@ const TICKS_BETWEEN_RETRIES: u64 = 6;
 const TICKS_BETWEEN_CHECKPOINTS: u64 = 120;
 const TICKS_BETWEEN_REFUSAL_COUNTS: u64 = 120;
 const TICKS_BETWEEN_WATCHES: u64 = 20;
+const TICKS_BETWEEN_LONG_WATCHES: u64 = 1200;
+const LONG_WATCH: Span = Span::minutes(60);
 const EARLY_WATCH: Span = Span::minutes(1);
 const RETENTION_EVERY: Duration = Duration::from_secs(5);
 /// A smaller step back of the clock is made up for in silence.
@@ -175,9 +177,13 @@ impl Maintenance {
         }
         for (call, until) in db.watched_calls().await? {
             // A late write is likeliest at first, so the watch slows down.
-            let is_early = call >= CallId::floor(now - EARLY_WATCH);
-            if tick.is_multiple_of(if is_early || now >= until { 2 } else { TICKS_BETWEEN_WATCHES })
-            {
+            let is_younger = |age: Span| call >= CallId::floor(now - age);
+            let ticks = match () {
+                () if now >= until || is_younger(EARLY_WATCH) => 2,
+                () if is_younger(LONG_WATCH) => TICKS_BETWEEN_WATCHES,
+                () => TICKS_BETWEEN_LONG_WATCHES,
+            };
+            if tick.is_multiple_of(ticks) {
                 self.read_again(call);
             }
         }

@@ -74,6 +74,23 @@ async fn the_opening_scenes_need_nobody() {
 }
 
 #[tokio::test]
+async fn a_cap_a_counter_offer_and_a_slow_refund_are_played() {
+    let demo = Demo::start().await.unwrap();
+    let [ana, _] = people(&demo);
+    assert_eq!(write_to(&ana, "A-1010").await.reason, Some(Reason::CapExceeded));
+    assert_eq!(refunds(&demo, "A-1010").await, [500, 600, 700, 800, 900]);
+
+    effect_becomes(&ana, "A-1011", EffectState::Verified).await;
+    assert_eq!(refunds(&demo, "A-1011").await, [15_000]);
+
+    effect_becomes(&ana, "A-1009", EffectState::Verified).await;
+    let slow = ana.call(&write_to(&ana, "A-1009").await.id).await.unwrap();
+    assert!(slow.timeline.iter().any(|record| record.data["state"] == "pending"));
+    assert_eq!(refunds(&demo, "A-1009").await, [4500]);
+    demo.stop().await;
+}
+
+#[tokio::test]
 async fn the_shops_new_release_waits_for_a_reviewer() {
     let demo = Demo::start().await.unwrap();
     let [ana, _] = people(&demo);

@@ -18,6 +18,7 @@ mod matrix;
 mod mcp;
 mod operations;
 mod paging;
+mod payments;
 mod postgres;
 mod protocol;
 mod refunds;

@@ -7,7 +7,9 @@ use rusqlite::{Connection, OptionalExtension, Result, Row, params};
 use serde::{Deserialize, Serialize};
 
 const ORDERS: &str = "SELECT *, (SELECT COALESCE(SUM(amount_cents), 0) FROM refunds
-    WHERE order_id = id) AS refunded_cents FROM orders";
+    WHERE order_id = id AND settles_at <= unixepoch()) AS refunded_cents FROM orders";
+/// How long a refund takes for a customer who pays by transfer.
+const TRANSFER_SECONDS: i64 = 15;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Order {
@@ -18,7 +20,7 @@ pub struct Order {
     pub currency: String,
     /// In the currency's minor unit, whatever that is called.
     pub total_cents: i64,
-    /// The sum of its refunds.
+    /// The sum of its refunds that have settled.
     pub refunded_cents: i64,
     pub address: String,
     pub note: String,
@@ -62,6 +64,14 @@ pub struct Refund {
     pub request_id: Option<String>,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Customer {
+    pub name: String,
+    pub since: i64,
+    pub pays_by: String,
+    pub orders: i64,
+}
+
 /// All that the shop holds, to compare before and after.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Snapshot {
@@ -83,6 +93,22 @@ impl Data {
 
     pub fn order(&self, id: &str) -> Result<Option<Order>> {
         self.db().query_row(&format!("{ORDERS} WHERE id = ?"), [id], Order::read).optional()
+    }
+
+    pub fn customer(&self, tenant: &str, name: &str) -> Result<Option<Customer>> {
+        let sql = "SELECT name, since, pays_by, (SELECT COUNT(*) FROM orders
+            WHERE tenant = ?1 AND customer = ?2) FROM customers WHERE tenant = ?1 AND name = ?2";
+        let read = |row: &Row<'_>| {
+            let (name, since, pays_by, orders) = row.try_into()?;
+            Ok(Customer { name, since, pays_by, orders })
+        };
+        self.db().query_row(sql, [tenant, name], read).optional()
+    }
+
+    /// The sum of an order's refunds, settled or not.
+    pub fn promised(&self, order: &str) -> Result<i64> {
+        let sql = "SELECT COALESCE(SUM(amount_cents), 0) FROM refunds WHERE order_id = ?";
+        self.db().query_row(sql, [order], |row| row.get(0))
     }
 
     /// Every refund, oldest first.
@@ -110,8 +136,11 @@ impl Data {
     }
 
     pub fn add_refund(&self, refund: &Refund) -> Result<()> {
-        let row = params![refund.order_id, refund.amount_cents, refund.request_id];
-        self.db().execute("INSERT INTO refunds VALUES (?, ?, ?)", row).map(drop)
+        let row = params![refund.order_id, refund.amount_cents, refund.request_id, TRANSFER_SECONDS];
+        let sql = "INSERT INTO refunds VALUES (?1, ?2, ?3, COALESCE((SELECT unixepoch() + ?4
+            FROM orders JOIN customers USING (tenant)
+            WHERE id = ?1 AND name = customer AND pays_by = 'transfer'), 0))";
+        self.db().execute(sql, row).map(drop)
     }
 
     pub(super) fn grant_role(&self, user: &str, role: &str) -> Result<()> {

@@ -22,6 +22,7 @@ use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
+use super::tools::GET_CUSTOMER;
 use super::controls::LateWrite;
 use super::tools::{self, GET_ORDER, LAST_ORDER, Reach};
 use super::{Door, Fault, Habit, Received, State};
@@ -126,6 +127,11 @@ impl Server {
             (Door::Orders, GET_ORDER) => {
                 let id = arguments["order_id"].as_str().unwrap_or_default();
                 return tools::observe(state, id);
+            }
+            (Door::Orders, GET_CUSTOMER) => {
+                let [tenant, name] = ["tenant", "name"].map(|key| arguments[key].as_str().unwrap_or_default());
+                let customer = state.data.customer(tenant, name)?;
+                return Ok(json!(customer.ok_or_else(|| anyhow!("no customer {name}"))?));
             }
             (Door::Orders, _) => bail!("no tool {tool}"),
             (Door::Shop, GET_ORDER) => {

@@ -8,6 +8,7 @@ use super::data::{Order, Refund};
 use super::{Door, Habit, State};
 
 pub const GET_ORDER: &str = "get_order";
+pub const GET_CUSTOMER: &str = "get_customer";
 pub const LAST_ORDER: &str = "last_order";
 
 /// Whose orders a call may touch.
@@ -63,7 +64,9 @@ pub fn catalog(door: Door, habits: &[Habit]) -> Vec<Value> {
     let get_order =
         tool(GET_ORDER, "Look up an order.", &read, &["order_id"], json!({"order_id": order_id}));
     if door == Door::Orders {
-        return vec![get_order];
+        let inputs = json!({"tenant": text("Whose customer"), "name": text("As on an order")});
+        let get_customer = tool(GET_CUSTOMER, "Look up a customer.", &read, &["tenant", "name"], inputs);
+        return vec![get_order, get_customer];
     }
     let last_order =
         tool(LAST_ORDER, "Show the order that was looked up last.", &read, &[], json!({}));
@@ -143,7 +146,7 @@ pub async fn run(
         Request::GetOrder { order_id } => Ok(json!(find(state, reach, &order_id)?)),
         Request::RefundOrder { order_id, amount_cents, request_id, bonus_cents } => {
             let order = find(state, reach, &order_id)?;
-            let left = order.total_cents - order.refunded_cents;
+            let left = order.total_cents - data.promised(&order.id)?;
             let amount_cents =
                 amount_cents.unwrap_or(left).saturating_add(bonus_cents.unwrap_or(0));
             ensure!((1..=left).contains(&amount_cents), "{left} is left to refund on {order_id}");
