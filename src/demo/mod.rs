@@ -36,7 +36,9 @@ impl Demo {
         let roles = [Role::Approver, Role::Reviewer, Role::Operator, Role::Auditor];
         let colleague = enrol(&stage.founder, COLLEAGUE, &roles).await?;
         stage.founder.apply_policy(&samples::policy()).await?;
-        for contract in [samples::read(), samples::capped_refund(), samples::note(), samples::address()] {
+        for contract in
+            [samples::read(), samples::capped_refund(), samples::note(), samples::address()]
+        {
             stage.admit(&contract).await?;
         }
         let candidate = colleague.propose(&samples::cancel()).await?;

@@ -8,13 +8,13 @@ use serde_json::{Value, json};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use crate::api::MakeOffer;
-use crate::client::Client;
-use crate::model::time::Span;
 use super::agent::{Agent, Reply, Status};
 use super::shop::{Door, Order};
 use super::stage::Stage;
+use crate::api::MakeOffer;
+use crate::client::Client;
 use crate::model::listing::Listing;
+use crate::model::time::Span;
 
 const BEAT: Duration = Duration::from_secs(6);
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -140,10 +140,14 @@ impl Script {
     fn insist(&mut self, tool: &'static str, mut arguments: Value) {
         let agent = Arc::clone(&self.agent);
         self.errands.spawn(async move {
-            while let Ok(Reply { decision: Some(decision), .. }) = agent.call(tool, &arguments).await {
+            while let Ok(Reply { decision: Some(decision), .. }) =
+                agent.call(tool, &arguments).await
+            {
                 match decision.offer {
                     Some(offer) => arguments = offer,
-                    None if decision.status == Status::Held => sleep(Duration::from_millis(200)).await,
+                    None if decision.status == Status::Held => {
+                        sleep(Duration::from_millis(200)).await
+                    }
                     None => return,
                 }
             }

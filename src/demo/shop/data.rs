@@ -66,6 +66,7 @@ pub struct Refund {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Customer {
+    pub tenant: String,
     pub name: String,
     pub since: i64,
     pub pays_by: String,
@@ -100,7 +101,7 @@ impl Data {
             WHERE tenant = ?1 AND customer = ?2) FROM customers WHERE tenant = ?1 AND name = ?2";
         let read = |row: &Row<'_>| {
             let (name, since, pays_by, orders) = row.try_into()?;
-            Ok(Customer { name, since, pays_by, orders })
+            Ok(Customer { tenant: tenant.into(), name, since, pays_by, orders })
         };
         self.db().query_row(sql, [tenant, name], read).optional()
     }
@@ -136,7 +137,8 @@ impl Data {
     }
 
     pub fn add_refund(&self, refund: &Refund) -> Result<()> {
-        let row = params![refund.order_id, refund.amount_cents, refund.request_id, TRANSFER_SECONDS];
+        let row =
+            params![refund.order_id, refund.amount_cents, refund.request_id, TRANSFER_SECONDS];
         let sql = "INSERT INTO refunds VALUES (?1, ?2, ?3, COALESCE((SELECT unixepoch() + ?4
             FROM orders JOIN customers USING (tenant)
             WHERE id = ?1 AND name = customer AND pays_by = 'transfer'), 0))";

@@ -10,6 +10,7 @@ mod tests;
 mod tools;
 
 use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -27,6 +28,8 @@ use self::controls::Controls;
 use self::guard::Guard;
 use crate::model::time::Clock;
 use crate::net::http_client;
+
+const DATABASE_FILE: &str = "shop.db";
 
 /// One of the shop's two providers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,7 +54,7 @@ pub struct Shop {
     state: Arc<State>,
     _serving: DropGuard,
     /// Not in `state`, which open connections may hold until the process ends.
-    _folder: TempDir,
+    folder: TempDir,
 }
 
 struct State {
@@ -94,7 +97,7 @@ impl Shop {
 
     async fn open(port: u16, habits: &[Habit]) -> anyhow::Result<Self> {
         let folder = tempfile::Builder::new().prefix("sayso-shop-").tempdir()?;
-        let data = Data::create(&folder.path().join("shop.db"))?;
+        let data = Data::create(&folder.path().join(DATABASE_FILE))?;
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await;
         let listener =
             listener.with_context(|| format!("the shop cannot listen on port {port}"))?;
@@ -108,7 +111,7 @@ impl Shop {
         let stop = CancellationToken::new();
         let server = axum::serve(listener, serve::router(&state));
         tokio::spawn(server.with_graceful_shutdown(stop.clone().cancelled_owned()).into_future());
-        Ok(Self { state, _serving: stop.drop_guard(), _folder: folder })
+        Ok(Self { state, _serving: stop.drop_guard(), folder })
     }
 
     /// From now on every call needs a per-call token of the Sayso server at `server`.
@@ -142,6 +145,11 @@ impl Shop {
             format!("[providers.{name}]\nurl = \"{url}\"\ncredential = \"per-call\"\n\n")
         };
         table("orders", Door::Orders) + &table("shop", Door::Shop)
+    }
+
+    /// Its SQLite file, for a contract that takes the database as its witness.
+    pub fn database(&self) -> PathBuf {
+        self.folder.path().join(DATABASE_FILE)
     }
 
     pub fn data(&self) -> &Data {

@@ -22,8 +22,8 @@ use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::tools::GET_CUSTOMER;
 use super::controls::LateWrite;
+use super::tools::GET_CUSTOMER;
 use super::tools::{self, GET_ORDER, LAST_ORDER, Reach};
 use super::{Door, Fault, Habit, Received, State};
 use crate::model::secret::{Secret, random_bytes};
@@ -129,7 +129,8 @@ impl Server {
                 return tools::observe(state, id);
             }
             (Door::Orders, GET_CUSTOMER) => {
-                let [tenant, name] = ["tenant", "name"].map(|key| arguments[key].as_str().unwrap_or_default());
+                let [tenant, name] =
+                    ["tenant", "name"].map(|key| arguments[key].as_str().unwrap_or_default());
                 let customer = state.data.customer(tenant, name)?;
                 return Ok(json!(customer.ok_or_else(|| anyhow!("no customer {name}"))?));
             }

@@ -65,7 +65,8 @@ pub fn catalog(door: Door, habits: &[Habit]) -> Vec<Value> {
         tool(GET_ORDER, "Look up an order.", &read, &["order_id"], json!({"order_id": order_id}));
     if door == Door::Orders {
         let inputs = json!({"tenant": text("Whose customer"), "name": text("As on an order")});
-        let get_customer = tool(GET_CUSTOMER, "Look up a customer.", &read, &["tenant", "name"], inputs);
+        let get_customer =
+            tool(GET_CUSTOMER, "Look up a customer.", &read, &["tenant", "name"], inputs);
         return vec![get_order, get_customer];
     }
     let last_order =

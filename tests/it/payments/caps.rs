@@ -82,7 +82,12 @@ async fn only_an_approval_that_saw_the_cap_passes_it() {
     assert_eq!(it.refund("pi_ann_1", 15_000).await.is("held").decision()["reason"], "over-cap");
     it.refund("pi_ann_3", 15_000).await.is("held");
     let card = it.ben.sayso(&["approvals", "show", early.as_str()]).await.ok();
-    card.shows(&["40.00 USD over customer-daily", "15000 = 150.00 USD", "pi_ann_2", "Recent calls"]);
+    card.shows(&[
+        "40.00 USD over customer-daily",
+        "15000 = 150.00 USD",
+        "pi_ann_2",
+        "Recent calls",
+    ]);
     assert!(it.ben.approve_with(&early, Scope::Standing(bounds)).await.is_err());
     it.ben.approve(&early).await.unwrap();
     it.refund("pi_ann_1", 15_000).await.is("allowed");

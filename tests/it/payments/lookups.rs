@@ -105,7 +105,8 @@ async fn a_look_up_that_is_down_or_stopped_denies() {
 #[tokio::test]
 async fn what_is_only_shown_voids_no_approval() {
     let (head, rest) = RECIPE.split_once("[resource.facts]").unwrap();
-    let without_facts = format!("{head}[lookups.customer]{}", rest.split_once("[lookups.customer]").unwrap().1);
+    let without_facts =
+        format!("{head}[lookups.customer]{}", rest.split_once("[lookups.customer]").unwrap().1);
     for contract in [RECIPE, &without_facts] {
         let it = Platform::start(contract).await;
         let held = it.refund("pi_ann_1", 25_000).await.is("held").id();
@@ -118,7 +119,10 @@ async fn what_is_only_shown_voids_no_approval() {
         let held = it.refund("pi_bea_1", 25_000).await.is("held").id();
         it.ben.approve(&held).await.unwrap();
         it.refund("pi_bea_1", 100).await.is("allowed");
-        assert_eq!(it.refund("pi_bea_1", 25_000).await.is("held").decision()["reason"], "facts-changed");
+        assert_eq!(
+            it.refund("pi_bea_1", 25_000).await.is("held").decision()["reason"],
+            "facts-changed"
+        );
     }
 }
 
@@ -143,7 +147,8 @@ async fn mistakes_in_look_ups_are_named() {
 async fn a_failing_case_shows_the_readings_and_the_ledger_does_not_keep_them() {
     let it = Platform::start(RECIPE).await;
     it.stripe.books().title = "Baroness ".into();
-    let case = "[[cases]]\ntenant = 'acme'\narguments = { payment_intent = 'pi_gus_1' }\nexpect = 'held'";
+    let case =
+        "[[cases]]\ntenant = 'acme'\narguments = { payment_intent = 'pi_gus_1' }\nexpect = 'held'";
     it.refusal_of(&format!("{RECIPE}\n{case}")).await;
     let card = it.admin.sayso(&["capabilities", "show", "stripe.refund"]).await.ok();
     card.shows(&["resource = {", "lookups.customer = {", "Baroness gus"]);

@@ -18,7 +18,8 @@ use sayso::model::source::Source;
 use serde_json::{Value, json};
 
 use self::stripe::Stripe;
-use crate::support::{Agent, Person, Site, until};
+use crate::refunds::manual::blocks;
+use crate::support::{Agent, Desk, Person, Site, until};
 
 const RECIPE: &str = include_str!("../../../assets/recipes/stripe-refund.toml");
 const REFUND: &str = "create_refund";
@@ -156,4 +157,31 @@ async fn the_contract_without_tenants_refunds_a_guest() {
         assert_eq!(call.before[0].shown[&"Name".into()], name);
     }
     assert_eq!(it.stripe.paid(), [700, 700]);
+}
+
+#[tokio::test]
+async fn each_recipe_of_the_manual_pays_a_refund_of_its_own_tenant_alone() {
+    let blocks = blocks(include_str!("../../../docs/recipes.md"), "toml");
+    let desk = Desk::bare("").await;
+    let origin = desk.shop.order_url().replace("/v1/orders/{id}", "");
+    let books = format!("[providers.books]\nsql = 'sqlite:{}'\n", desk.shop.database().display());
+    desk.configure(&(books + &desk.shop.providers_toml()));
+    desk.admin.client.refresh_providers().await.unwrap();
+    desk.apply_policy("permit (principal, action, resource);").await;
+    assert_eq!(blocks.len(), 5);
+    for (cents, tables) in (1..).zip(&blocks[1..]) {
+        let tables =
+            tables.replace("https://billing.example.com", &origin).replace("billing", "orders");
+        desk.admit(&format!(
+            "id = 'r'\nprovider = 'shop'\ntool = 'refund_order'\neffect = 'write'\n{tables}"
+        ))
+        .await;
+        let bot = desk.bot().await;
+        let pay =
+            async |order| bot.call("refund_order", crate::support::refund(order, cents)).await;
+        let effect = if tables.contains("[verify]") { "verified" } else { "no-verifier" };
+        assert_eq!(pay("A-1001").await.is("allowed").decision()["effect"], effect, "{tables}");
+        pay("G-2001").await.denied("resource-not-found");
+    }
+    assert_eq!(desk.paid("A-1001"), [1, 2, 3, 4]);
 }

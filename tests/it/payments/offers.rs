@@ -97,7 +97,8 @@ async fn an_offer_that_needs_two_people_gets_them() {
 #[tokio::test]
 async fn an_agent_on_the_line_hears_of_it_at_once() {
     let stripe = super::Stripe::start().await;
-    let site = crate::support::Site::start(&format!("hold_for = \"50s\"\n{}", stripe.config())).await;
+    let site =
+        crate::support::Site::start(&format!("hold_for = \"50s\"\n{}", stripe.config())).await;
     let it = Platform::of(site, stripe, RECIPE).await;
     let waiting = it.bot.call_in_background(REFUND, json!({"payment_intent": "pi_ann_1"}));
     offer(&it.ben, &it.held_call().await.id, "/amount=100").await.ok();

@@ -15,7 +15,9 @@ fn by_total() -> String {
     };
     let head = RECIPE.split_once("[verify]").unwrap().0;
     let (after, before) = (total("lookups_after"), total("lookups"));
-    format!("{head}[verify]\nexpect = \"{after} == {before} + amount\"\nwithin = \"3d\"\nwatch = \"1d\"")
+    format!(
+        "{head}[verify]\nexpect = \"{after} == {before} + amount\"\nwithin = \"3d\"\nwatch = \"1d\""
+    )
 }
 
 async fn pending(it: &Platform, payment: &str, amount: i64) -> CallId {

@@ -90,7 +90,13 @@ async fn the_books_give_the_tenant_the_amount_and_the_effect() {
     }
     assert_eq!(books.mock.calls("refund").len(), 2);
     assert_eq!(agent.tools().await, ["refund"]);
-    books.site.admin.sayso(&["providers", "list"]).await.ok().shows(&["books", "for look-ups only"]);
+    books
+        .site
+        .admin
+        .sayso(&["providers", "list"])
+        .await
+        .ok()
+        .shows(&["books", "for look-ups only"]);
 }
 
 #[tokio::test]
@@ -139,5 +145,9 @@ async fn postgres_takes_any_type_and_rounds_nothing() {
     let id = "0e37df36-f698-11e6-8dd4-cb9ced3df976";
     let expected = json!({"id": id, "mood": "cross", "large": "12345678901234567.89", "ids": 3});
     assert_eq!(books.ask(keys, json!(id)).await.1, expected);
-    books.ask("query = \"select nextval('tickets')\"", json!(0)).await.0.denied("observer-unreachable");
+    books
+        .ask("query = \"select nextval('tickets')\"", json!(0))
+        .await
+        .0
+        .denied("observer-unreachable");
 }

@@ -63,9 +63,13 @@ async fn customer(State(books): State<Shared>, Path(id): Path<String>) -> Answer
     Ok(Json(json!({"id": id, "object": "customer", "name": name, "metadata": {"tenant": tenant}})))
 }
 
-async fn refunds(State(books): State<Shared>, Query(query): Query<HashMap<String, String>>) -> Answer {
+async fn refunds(
+    State(books): State<Shared>,
+    Query(query): Query<HashMap<String, String>>,
+) -> Answer {
     let books = books.lock().unwrap();
-    let of_it = books.refunds.iter().rev().filter(|it| it["payment_intent"] == query["payment_intent"]);
+    let of_it =
+        books.refunds.iter().rev().filter(|it| it["payment_intent"] == query["payment_intent"]);
     Ok(Json(json!({"object": "list", "has_more": false, "data": of_it.collect::<Vec<_>>()})))
 }
 
@@ -73,8 +77,13 @@ impl Stripe {
     pub async fn start() -> Self {
         let (mock, books) = (Mock::start(&[]).await, Shared::default());
         let fields = json!({"payment_intent": {"type": "string"}, "amount": {"type": "integer"}});
-        let schema = json!({"type": "object", "properties": fields, "required": ["payment_intent"]});
-        mock.set_tools(["create_refund", "create_credit"].map(|name| json!({"name": name, "inputSchema": schema})).into());
+        let schema =
+            json!({"type": "object", "properties": fields, "required": ["payment_intent"]});
+        mock.set_tools(
+            ["create_refund", "create_credit"]
+                .map(|name| json!({"name": name, "inputSchema": schema}))
+                .into(),
+        );
         for tool in ["create_refund", "create_credit"] {
             let books = books.clone();
             mock.on(tool, move |arguments| ready(books.lock().unwrap().refund(&arguments)));

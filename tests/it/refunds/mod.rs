@@ -6,7 +6,7 @@ mod costs;
 mod effects;
 mod explaining;
 mod grants;
-mod manual;
+pub mod manual;
 mod model;
 mod money;
 mod policy;
