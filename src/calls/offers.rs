@@ -53,8 +53,8 @@ impl Decisions {
         signed: Signed,
     ) -> Outcome<()> {
         let now = self.store.now();
-        let is_fresh = (CallId::floor(now - DRAFT_LASTS)..CallId::floor(now + CLOCK_SKEW))
-            .contains(&offer.call);
+        let newest = CallId::floor(now + CLOCK_SKEW).max(CallId::generate(now));
+        let is_fresh = (CallId::floor(now - DRAFT_LASTS)..newest).contains(&offer.call);
         if !is_fresh || self.store.read().await?.call(&offer.call).await?.is_some() {
             refuse!(Stale, "that draft is too old, or has been offered already");
         }

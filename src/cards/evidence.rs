@@ -13,6 +13,7 @@ use crate::model::text::Text;
 
 /// A query can run to many lines, and the contract has all of it.
 const LONGEST_SOURCE: usize = 100;
+const LONGEST_LABEL: usize = 32;
 
 pub fn evidence(detail: &CallDetail, doc: &mut Doc, reader: &Reader) {
     if !detail.changes.is_empty() {
@@ -96,8 +97,12 @@ pub fn evidence(detail: &CallDetail, doc: &mut Doc, reader: &Reader) {
     for seen in detail.before.iter().filter(|seen| !seen.shown.is_empty()) {
         let of = (detail.before.len() > 1).then(|| format!("{}; ", seen.resource));
         doc.heading("Also", Line::from(of) + "an approval does not rest on this");
+        let widest = seen.shown.keys().map(|label| Line::from(label).width()).max().unwrap_or(0);
         for (label, value) in &seen.shown {
-            doc.hanging(Line::from(label) + "  ", compact(value, Tone::Fact));
+            doc.hanging(
+                Line::from(label).fitted(widest.min(LONGEST_LABEL)) + "  ",
+                compact(value, Tone::Fact),
+            );
         }
     }
 }

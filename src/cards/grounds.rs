@@ -99,15 +99,15 @@ fn against_limit(amount: Money, check: &LimitCheck) -> Line {
 
 fn against_cap(cap: &CapCheck) -> Line {
     let CapCheck { name, ceiling, window, used, .. } = cap;
-    let terms = format!("{name}, {ceiling} in {window}");
+    let terms = format!(" {ceiling} in {window}");
     let Some(sum) = cap.share.map(|share| share.saturating_add(*used)) else {
-        return Tone::Danger.of("in another currency than") + format!(" {terms}");
+        return Line::from(name) + ": " + Tone::Danger.of("in another currency than") + terms;
     };
     let words = match sum - ceiling.units() {
         over @ 1.. => Tone::Danger.of(format!("{} over", ceiling.spell(over))),
         under => Tone::Good.of(format!("leaves {} of", ceiling.spell(-under))),
     };
-    gauge(sum, ceiling.units()) + " " + words + format!(" {terms}")
+    gauge(sum, ceiling.units()) + " " + name + ": " + words + terms
 }
 
 /// The latest other calls on the resource, and under the same total of a cap.
@@ -115,7 +115,7 @@ pub fn recent(detail: &CallDetail, doc: &mut Doc, reader: &Reader) {
     for group in detail.recent.chunk_by(|a, b| a.cap.is_some() == b.cap.is_some()) {
         match group.first().and_then(|it| it.cap.as_ref()) {
             Some(cap) => {
-                doc.heading("Recent calls", format!("others that share its total of {cap}"))
+                doc.heading("Recent calls", format!("others that count toward this {cap}"))
             }
             None => doc.heading("Recent calls", "on this resource"),
         }

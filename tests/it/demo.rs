@@ -147,12 +147,18 @@ async fn keys_in_the_console_change_the_shop() {
     let left = || scratch.path().read_dir().unwrap().map(|entry| entry.unwrap().path());
     let shop = left().map(|folder| folder.join("shop.db")).find(|file| file.exists());
     let shop = Database::Sqlite(shop.unwrap());
-    let disputes = "SELECT order_id || ' ' || amount_cents FROM refunds WHERE amount_cents > 10000";
+    let disputes = "SELECT order_id || ' ' || amount_cents FROM refunds WHERE amount_cents > 15000";
     assert!(shop.query(disputes).await.is_empty());
 
     console.press_for("a", "Approve this call?").await;
     console.press_for(keys::CTRL_S, "You approved").await;
     until("the refund", async || shop.query(disputes).await == ["A-1001 25000"]).await;
+
+    console.press_for("gO", "Offer which arguments").await;
+    console.press("\x1520000");
+    console.press_for(keys::CTRL_S, "31900 → 20000").await;
+    console.press_for(keys::CTRL_S, "You offered").await;
+    until("the offer", async || shop.query(disputes).await.contains(&"A-1008 20000".into())).await;
 
     console.press("q");
     assert_eq!(console.exit_code().await, 0);

@@ -111,7 +111,7 @@ async fn what_is_only_shown_voids_no_approval() {
         let it = Platform::start(contract).await;
         let held = it.refund("pi_ann_1", 25_000).await.is("held").id();
         let card = it.ben.sayso(&["approvals", "show", held.as_str()]).await.ok();
-        card.shows(&["Name  \"ann\"", "customer: stripe-api", "refunds: stripe-api"]);
+        card.shows(&["\"ann\"", "customer: stripe-api", "refunds: stripe-api"]);
         it.ben.approve(&held).await.unwrap();
         it.stripe.books().title = "Dr ".into();
         assert_eq!(it.refund("pi_ann_1", 25_000).await.is("allowed").id(), held);

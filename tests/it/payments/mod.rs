@@ -116,7 +116,7 @@ async fn the_tenant_is_the_customers() {
     let told = async |payment: &str| {
         it.refund(payment, 100).await.denied("resource-not-found").text().replace(payment, "X")
     };
-    let unknown = told("nothing").await;
+    let unknown = told("pi404").await;
     for payment in ["pi_gus_1", "pi_guest_1", "pi_gone_1"] {
         assert_eq!(told(payment).await, unknown, "{payment}");
     }
