@@ -157,6 +157,8 @@ async fn keys_in_the_console_change_the_shop() {
     console.press_for("gO", "Offer which arguments").await;
     console.press("\x1520000");
     console.press_for(keys::CTRL_S, "31900 → 20000").await;
+    // A dialog that follows another takes no chord until it could have been read.
+    tokio::time::sleep(std::time::Duration::from_millis(1500)).await;
     console.press_for(keys::CTRL_S, "You offered").await;
     until("the offer", async || shop.query(disputes).await.contains(&"A-1008 20000".into())).await;
 

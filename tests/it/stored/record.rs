@@ -175,6 +175,9 @@ async fn past_calls(site: &Site, ben: &Person, agent: &Agent) {
     let stop = ask(ana, "stop --writes --reason drill").await;
     ask(ana, &format!("stops lift {} --reason over", text(&stop["id"]))).await;
 
+    let wordy = agent.call("note", note("wordy")).await.is("held").id();
+    let held = ben.client.call(&wordy).await.unwrap().call.digest;
+    ask(ben, &format!("approvals offer {wordy} --digest {held} --set /order_id=\"A-3\"")).await;
     agent.call("note", note("left open")).await.is("held");
     let (renewed, other) = (json!({"agent": "renewed"}), &agent.delegation);
     let renewed = site.agent(renewed).await.delegation;
