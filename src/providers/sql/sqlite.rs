@@ -45,7 +45,7 @@ fn read(
     if !statement.readonly() {
         return Err(QueryError::Failed("the query would write".into()));
     }
-    let names: Vec<_> = statement.column_names().into_iter().map(str::to_owned).collect();
+    let names: Vec<_> = statement.column_names().map(str::to_owned).collect();
     let mut rows = Rows::with_columns(names.iter().map(String::as_str), limits)?;
     check_count(statement.parameter_count(), parameters)?;
     for place in 1..=parameters.len() {
