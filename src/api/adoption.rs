@@ -79,6 +79,9 @@ pub struct Adopted {
     pub effect: EffectClass,
     pub owner: GroupName,
     pub contract_text: Text,
+    /// The profile that its contract is from. Without one it is from the hints, or a template.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub profile: Option<Text>,
     pub evidence_gaps: Vec<EvidenceGap>,
     /// A high one is here only if it was waived.
     pub findings: Vec<Finding>,

@@ -1,11 +1,14 @@
 //! Calls, and people's decisions on them.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
 use crate::ledger::LedgerEntry;
-use crate::model::approval::{FactChange, Scope};
+use crate::model::approval::Scope;
+use crate::model::call::FactChange;
 use crate::model::call::{CallState, CallView, Observation};
 use crate::model::digest::{Digest, Domain};
 use crate::model::effect::{Effect, EffectState, Reported, Settlement};
@@ -40,6 +43,9 @@ pub struct CallDetail {
     /// While it is held: the latest other calls on its resources, and under its caps' totals.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub recent: Vec<RecentCall>,
+    /// While it is held: the standing grants that fit it, narrowest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub grant_offers: Vec<GrantOffer>,
     /// While it is open: what a client needs to work out its digest from the payloads above.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub salts: Option<Salts>,
@@ -51,6 +57,30 @@ pub struct CallDetail {
     pub incidents: Vec<Incident>,
     /// Its ledger records, after those that admitted its version and issued its delegation.
     pub timeline: Vec<LedgerEntry>,
+}
+
+keywords! {
+    /// What an offered grant goes by.
+    GrantKind {
+        Resource = "resource",
+        Targets = "targets",
+        Folder = "folder",
+        Sql = "sql",
+        Arguments = "arguments",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct GrantOffer {
+    pub kind: GrantKind,
+    /// What it covers, in plain words. Only the condition is signed.
+    pub words: Text,
+    #[serde(rename = "where")]
+    pub condition: Text,
+    /// The sibling capabilities that it can name too, each with its version.
+    pub also: BTreeMap<CapabilityId, Digest>,
+    /// The delegation's other waiting calls that it would cover.
+    pub covers: Vec<CallId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -142,12 +172,19 @@ pub struct MakeOffer {
     /// The id and the digest that the draft was answered with.
     pub call: CallId,
     pub digest: Digest,
+    /// Of the incident, the doubt and the passed caps that the draft showed.
+    pub cautions: Digest,
     pub expires_at: Timestamp,
     /// The agent is told it.
     pub reason: Option<Text>,
 }
 
 impl MakeOffer {
+    pub fn of(draft: DraftOffer, drafted: &CallView, expires_at: Timestamp, reason: Option<Text>) -> Self {
+        let cautions = drafted.hold.as_ref().map_or(Digest::ZERO, |hold| hold.cautions());
+        Self { draft, call: drafted.id.clone(), digest: drafted.digest, cautions, expires_at, reason }
+    }
+
     /// An offer is signed as an approval of the new call, whose request names the old one.
     pub fn approval(&self) -> Approve {
         let Self { digest, expires_at, reason, .. } = self.clone();

@@ -234,7 +234,7 @@ table! {
         signed("/v1/policy", ADMIN, |by, _, it| PolicyText::statement(by.registry, &it.text));
     /// Tries a policy set on the admitted schemas, the contracts' cases and recent calls. It
     /// changes nothing.
-    TEST_POLICY: Post<(), Source, PolicyReport> = post("/v1/policy/test", Roles(&[Admin, Reviewer]));
+    TEST_POLICY: Post<(), PolicyTrial, PolicyReport> = post("/v1/policy/test", Roles(&[Admin, Reviewer]));
     /// Lists stops.
     STOPS: List<Stop> = get("/v1/stops", Person);
     /// Stops every call in a scope.

@@ -1,8 +1,12 @@
 //! What a policy would do, found out before it is applied.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::model::source::Source;
+use crate::model::time::Timestamp;
 use crate::model::capability::CaseResult;
 use crate::model::contract::Expectation;
 use crate::model::digest::Digest;
@@ -10,6 +14,23 @@ use crate::model::ids::{AgentName, CallId, CapabilityId};
 use crate::model::money::Money;
 use crate::model::policy::PolicyFinding;
 use crate::model::text::Text;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct PolicyTrial {
+    #[serde(flatten)]
+    pub policy: Source,
+    /// Replay all the calls since then, and not only the latest of each capability.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub since: Option<Timestamp>,
+}
+
+/// What a policy would make of the replayed calls that one rule decides.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct RuleTally {
+    pub flow: usize,
+    pub ask: usize,
+    pub denied: usize,
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct PolicyReport {
@@ -24,7 +45,12 @@ pub struct PolicyReport {
     pub replayed: usize,
     /// How many were not, since their arguments are erased or not mine to read.
     pub skipped: usize,
-    /// The replayed calls on which it differs from the policy in force, newest first.
+    pub total: RuleTally,
+    /// By `@id`. A call that several rules decide counts for each.
+    pub by_rule: BTreeMap<Text, RuleTally>,
+    /// On how many it differs from the policy in force.
+    pub changed: usize,
+    /// The newest thousand of those.
     pub changes: Vec<PolicyChange>,
 }
 

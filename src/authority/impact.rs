@@ -37,7 +37,7 @@ impl Authority {
             _ => {}
         }
         let grant_test = |grant: &Grant| match &target {
-            Target::Capability(id) => grant.capability == *id,
+            Target::Capability(id) => grant.capability == *id || grant.bounds.also.contains_key(id),
             Target::Delegation(id) => grant.delegation == *id,
             Target::Grant(id) => grant.id == *id,
             Target::Stop(_) => false,

@@ -35,6 +35,8 @@ pub struct Snapshot {
     /// Under each name, the version that bears it, or else the last one that did.
     by_name: BTreeMap<String, Arc<ActiveVersion>>,
     by_digest: HashMap<Digest, Arc<ActiveVersion>>,
+    /// Every version ever admitted that has a `[[vouch]]`.
+    vouching: Vec<Arc<Capability>>,
     delegations: Mutex<Delegations>,
 }
 
@@ -148,6 +150,11 @@ impl Snapshot {
         self.by_name.values().filter(|active| active.capability.state != Lifecycle::Retired)
     }
 
+    /// Whether any result could vouch for something under a delegation. Once true, it stays so.
+    pub fn may_vouch_under(&self, terms: &Terms) -> bool {
+        self.vouching.iter().any(|version| terms.ever_covered(version))
+    }
+
     pub fn stop_on_lookup(&self, terms: &Terms, observer: &Observer) -> Option<&Stop> {
         self.stops.iter().find(|stop| stop.scope.catches_lookup(terms, &observer.provider))
     }
@@ -215,7 +222,9 @@ impl Authority {
             by_digest.insert(active.capability.digest, active);
         }
         let (policy_digest, delegations) = (policy.digest, Mutex::default());
-        Ok(Snapshot { epoch, policies, policy_digest, stops, by_name, by_digest, delegations })
+        let vouching = by_digest.values().filter(|it| !it.contract().vouches.is_empty());
+        let vouching = vouching.map(|it| it.capability.clone()).collect();
+        Ok(Snapshot { epoch, policies, policy_digest, stops, by_name, by_digest, vouching, delegations })
     }
 
     /// The delegation of an agent's token or JWT, alive or not.

@@ -96,7 +96,7 @@ pub async fn halt(
         return Ok(Touched::default());
     };
     let (now, of_it) = (tx.now(), |call: &Call| call.request.version == Some(digest));
-    let mut touched = Touched::find(tx, now, of_it, |grant| grant.version == digest).await?;
+    let mut touched = Touched::find(tx, now, of_it, |grant| grant.names(digest)).await?;
     touched.void(tx, &why, denial).await?;
     Ok(touched)
 }

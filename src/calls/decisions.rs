@@ -1,7 +1,9 @@
 //! People's word on a call: approve, deny, settle.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use super::remember::check_bounds;
 use super::broker::Broker;
 use crate::api::{Approve, Deny, Settle};
 use crate::authority::{ActiveVersion, Authority};
@@ -9,7 +11,7 @@ use crate::gates::authorize::{guarding_incident, read_caps, requesters, why_held
 use crate::gates::doubts;
 use crate::ledger::Event;
 use crate::model::approval::{Approval, Bounds, Grant, GrantState, Hold, Scope};
-use crate::model::call::{Call, CallStatus, CapCheck, Ending, Stage};
+use crate::model::call::{Call, CallStatus, CapCheck, Ending, Part, Stage};
 use crate::model::contract::Over;
 use crate::model::delegation::Delegation;
 use crate::model::digest::Digest;
@@ -54,6 +56,11 @@ impl Decisions {
             tx.commit().await?;
             refuse!(Stale, "{} Look at {id} again", news.raw());
         }
+        if let Scope::Standing(bounds) = &terms.scope {
+            call.check_approver(me, now)?;
+            let arguments = tx.payload(id, Part::Arguments).await?.map(|it| it.value).unwrap_or_default();
+            check_bounds(&snapshot, &call, &arguments, bounds)?;
+        }
         sign(&mut tx, me, &mut call, terms, signed).await?;
         tx.commit().await?;
         self.broker.run_on_approval(&call);
@@ -82,7 +89,7 @@ impl Decisions {
             })
             .await?;
         }
-        let message = format!("A person denied it: {}", why.reason.raw());
+        let message = format!("A person denied it: {}", why.reason.as_sentence());
         hold.denial = Some(why);
         call.hold = Some(hold);
         call.end(Ending::Denied, Reason::DeniedByOwner.because(message), now);
@@ -211,8 +218,13 @@ async fn refresh_hold(
         return Ok(None);
     };
     let contract = version.contract();
-    let doubt =
-        doubts::find(db, version, &call.request, call.repeat).await?.map(|doubt| doubt.call);
+    let doubt = doubts::find(db, version, &call.request, call.repeat, &BTreeSet::new()).await?;
+    // A doubt about what the two calls' effects are read from is known to the gate alone.
+    let is_pending = match &hold.doubt {
+        Some(earlier) => db.call(earlier).await?.is_some_and(|it| it.is_pending_success()),
+        None => false,
+    };
+    let doubt = doubt.map(|doubt| doubt.call).or(hold.doubt.clone().filter(|_| is_pending));
     let now = db.now();
     read_caps(db, &mut call.caps, now).await?;
     let over_caps = CapCheck::asking(&call.caps);
@@ -224,7 +236,7 @@ async fn refresh_hold(
         hold.barred = requesters(db, delegation).await?;
     }
     if is_news {
-        *why = why_held(hold, &call.rules);
+        *why = why_held(hold, &call.rules, &call.caps);
     }
     Ok(is_news.then(|| why.message.clone()))
 }

@@ -5,18 +5,19 @@
 
 use tokio_util::sync::CancellationToken;
 
+use crate::model::approval::Hold;
 use super::decisions::{Decisions, as_shown, sign};
 use super::records::describe;
 use crate::api::{CallDetail, DraftOffer, MakeOffer, Salts};
 use crate::gates::authorize::StagedOffer;
 use crate::gates::intent::{Intent, Origin, Submission};
-use crate::gates::verdict::{OpenOffer, Verdict};
+use crate::gates::verdict::{OfferState, Verdict};
 use crate::ledger::Event;
 use crate::mcp::endpoint::AgentCall;
 use crate::model::call::{CallStatus, Ending, Part};
 use crate::model::ids::{CallId, DelegationId};
 use crate::model::problem::{Outcome, Problem, ProblemCode};
-use crate::model::reason::{Denial, Reason};
+use crate::model::reason::{Denial, Explanation, Reason};
 use crate::model::signature::Signed;
 use crate::model::time::Span;
 use crate::model::user::User;
@@ -60,13 +61,17 @@ impl Decisions {
         }
         let StagedOffer { mut tx, mut call, .. } =
             self.stage(me, id, &offer.draft, offer.call.clone()).await?;
-        if call.digest != offer.digest {
+        if call.digest != offer.digest || call.hold().map(Hold::cautions) != Some(offer.cautions) {
             refuse!(Stale, "the facts changed since you were shown the offer; look at it again");
         }
         let mut held = as_shown(&mut tx, me, id, offer.draft.digest).await?;
         held.check_offerer(me, tx.now())?;
-        held.hold.iter_mut().for_each(|hold| hold.offer = Some(call.id.clone()));
-        let reason = offer.reason.as_ref().map_or(".".into(), |it| format!(": {}", it.raw()));
+        if let Some((old, new)) = held.hold.as_mut().zip(call.hold()) {
+            old.offer = Some(call.id.clone());
+            // Its repeats are told of the offer for as long as that can run, and a while after.
+            old.decide_by = old.decide_by.max(new.decide_by.max(offer.expires_at) + new.valid_for);
+        }
+        let reason = offer.reason.as_ref().map_or(".".into(), |it| format!(": {}", it.as_sentence()));
         let why = format!("A person offers other arguments in its place{reason}");
         tx.record(me, id, Event::CallOffered { offer: call.id.clone() });
         tx.end_call(me, &mut held, Ending::Voided, Reason::CounterOffer.because(why));
@@ -125,28 +130,28 @@ fn refusal(Denial { reason, message, detail }: Denial) -> Problem {
 pub async fn with_offer(store: &Store, caller: &DelegationId, verdict: Verdict) -> Verdict {
     match verdict {
         Verdict::Denied { call, why } if why.reason == Reason::CounterOffer => {
-            match Box::pin(open_offer(store, caller, &call)).await {
-                Ok(offer) => Verdict::Countered { call, why, offer: offer.map(Box::new) },
-                Err(error) => Verdict::denied(&call, &error.into()),
-            }
+            let countered = Box::pin(countered(store, caller, &call, why)).await;
+            countered.unwrap_or_else(|error| Verdict::denied(&call, &error.into()))
         }
         other => other,
     }
 }
 
-/// An offer can be answered with another, so this finds the last.
-async fn open_offer(
-    store: &Store,
-    caller: &DelegationId,
-    id: &CallId,
-) -> Stored<Option<OpenOffer>> {
+/// An offer can be answered with another, so this goes by the last.
+async fn countered(store: &Store, caller: &DelegationId, id: &CallId, mut why: Explanation) -> Stored<Verdict> {
     let mut db = store.read().await?;
     let mut last = db.call(id).await?;
-    while let Some(next) = last.as_ref().and_then(|call| call.hold()?.offer.clone()) {
+    while let Some((next, answered)) = last.as_ref().and_then(|it| Some((it.hold()?.offer.clone()?, it))) {
+        why = answered.explanation().cloned().unwrap_or(why);
         last = db.call(&next).await?;
     }
-    let last = last.filter(|it| it.is_open() && it.expiry(store.now()).is_none());
-    let Some(call) = last.filter(|it| it.request.delegation == *caller) else { return Ok(None) };
-    let arguments = db.payload(&call.id, Part::Arguments).await?;
-    Ok(arguments.map(|it| OpenOffer { call: call.view_for_agent(), arguments: it.value }))
+    let offer = match last {
+        Some(call) if call.was_sent() => OfferState::TakenUp(call.id),
+        Some(call) if call.is_open() && call.expiry(store.now()).is_none() && call.request.delegation == *caller => {
+            let arguments = db.payload(&call.id, Part::Arguments).await?.map(|it| it.value).unwrap_or_default();
+            OfferState::Open { call: call.view_for_agent(), arguments }
+        }
+        _ => OfferState::Closed,
+    };
+    Ok(Verdict::Countered { call: id.clone(), why, offer: offer.into() })
 }

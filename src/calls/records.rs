@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
+use super::origins::explain_targets;
+use super::remember::grant_offers;
 use super::recent::recent_calls;
 use crate::api::{CallDetail, EarlierAttempt, EffectSummary, Salts};
 use crate::authority::{Authority, Snapshot};
 use crate::gates::authorize::read_caps;
 use crate::ledger::{LedgerEntry, RecordKind};
 use crate::mcp::protocol::first_text;
-use crate::model::approval::FactChange;
+use crate::model::call::FactChange;
 use crate::model::call::{Call, CallState, CallStatus, CallView, Observation, Part, PayloadAccess};
 use crate::model::ids::CallId;
 use crate::model::listing::{CallFilter, Listing, Page};
@@ -73,11 +75,11 @@ pub(super) async fn describe(
         earlier: earlier_attempt(db, me, call).await?,
         asked: None,
         amount_argument: rules.and_then(|it| it.rules.amount_argument()),
-        recent: vec![],
+        recent: vec![], grant_offers: vec![],
         salts: None,
         may_sign: may_sign.map(|user| user.id).collect(),
         budget: delegation.as_ref().and_then(|it| it.terms.budget),
-        spent: delegation.and_then(|it| it.spent),
+        spent: delegation.as_ref().and_then(|it| it.spent),
         incidents: db.incidents_of(id).await?,
         timeline: vec![],
         call: view,
@@ -89,6 +91,11 @@ pub(super) async fn describe(
     detail.timeline = timeline(db, &detail).await?;
     if let Some(access) = call.payloads_for(me) {
         add_payloads(db, access, &mut detail).await?;
+        let targets: Vec<_> = detail.before.iter().flat_map(|seen| seen.targets.clone()).collect();
+        explain_targets(db, call, &targets, &mut detail.call.targets).await?;
+        if let Some((arguments, delegation)) = detail.arguments.as_ref().zip(delegation) {
+            detail.grant_offers = grant_offers(db, snapshot, &delegation.terms, call, arguments).await?;
+        }
     }
     Ok(detail)
 }

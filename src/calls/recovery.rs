@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 
 use crate::gates::denials::no_answer;
-use crate::gates::lease::{Leases, lease_keys};
+use crate::gates::lease::Leases;
 use crate::gates::outcome::outcome_rows;
 use crate::gates::presence::Presence;
 use crate::gates::quotas::Quotas;
@@ -59,7 +59,7 @@ impl Recovery {
         };
         drop(tx);
         let mut sent = self.verifier.load(call).await?;
-        let keys = lease_keys(sent.version.contract(), &sent.call.request, sent.call.repeat);
+        let keys = sent.lease_keys();
         let lease = self.leases.acquire(keys, Some(id), LEASE_PATIENCE).await?;
         // The call's own server may have got further before the lease changed hands.
         let mut db = self.store.read().await?;

@@ -154,7 +154,7 @@ impl CallTasks {
             Stage::Held { .. } => {
                 let grants =
                     self.store.read().await?.live_grants_of(&call.request.delegation, now).await?;
-                grants.iter().any(|grant| grant.has_room_for(&call.request, now))
+                grants.iter().any(|grant| call.may_draw_on(grant, now))
             }
             _ => false,
         })

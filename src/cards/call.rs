@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use super::evidence::evidence;
+use super::text::joined;
+use super::evidence::{background, evidence};
 use super::grounds::{grounds, recent};
 use super::reader::Reader;
 use super::{Doc, Line, Tone, effect};
@@ -17,6 +18,7 @@ pub fn write(detail: &CallDetail, doc: &mut Doc, reader: &Reader) {
     let call = &detail.call;
     if call.state == CallState::Held {
         brief(detail, doc, reader);
+        grant_offers(detail, doc);
     } else {
         headline(call, doc);
         doc.gap();
@@ -26,6 +28,7 @@ pub fn write(detail: &CallDetail, doc: &mut Doc, reader: &Reader) {
         doc.gap();
         grounds(detail, doc, reader);
         evidence(detail, doc, reader);
+        background(detail, doc, reader);
     }
     doc.heading("Bound to", "");
     doc.field("Purpose", call.request.purpose.as_ref());
@@ -36,6 +39,16 @@ pub fn write(detail: &CallDetail, doc: &mut Doc, reader: &Reader) {
     doc.field("Grant", call.grant.as_ref().map(|id| id.as_str()));
     doc.field("Asked", reader.moment(call.created_at));
     doc.digest(call.digest);
+}
+
+fn grant_offers(detail: &CallDetail, doc: &mut Doc) {
+    for (at, offer) in detail.grant_offers.iter().enumerate() {
+        if at == 0 {
+            doc.heading("An approval can also cover", "as a standing grant");
+        }
+        let also = (!offer.also.is_empty()).then(|| format!("; with {}", joined(offer.also.keys(), ", ")));
+        doc.field(offer.kind.as_str(), Line::from(&offer.words) + also);
+    }
 }
 
 pub fn status(call: &CallView, now: Timestamp, is_mine_to_sign: bool) -> Line {
@@ -75,6 +88,7 @@ pub fn brief(detail: &CallDetail, doc: &mut Doc, reader: &Reader) {
     doc.gap();
     grounds(detail, doc, reader);
     recent(detail, doc, reader);
+    background(detail, doc, reader);
 }
 
 pub fn headline(call: &CallView, doc: &mut Doc) {

@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
+use crate::model::time::Timestamp;
 use super::reader::Reader;
-use super::text::{compact, is_small, key_of};
-use super::{Doc, Line, Tone};
+use super::text::{compact, is_small, joined, key_of};
+use super::{Doc, Line, Tone, preview};
 use crate::api::CallDetail;
-use crate::model::call::Observation;
+use crate::model::call::{Observation, Preview};
 use crate::model::text::Text;
 
 /// A query can run to many lines, and the contract has all of it.
@@ -67,33 +68,43 @@ pub fn evidence(detail: &CallDetail, doc: &mut Doc, reader: &Reader) {
             );
         }
     }
+    let previews = preview::previews(detail);
+    let arguments = detail.arguments.as_ref().map(|it| preview::beside_diff(it, &previews));
     let claims = |doc: &mut Doc| {
         match detail.call.request.in_place_of {
             Some(_) => doc.heading("The offer", "what the agent may then ask"),
             None => doc.heading("The agent asks", "its own word"),
         }
-        match &detail.arguments {
+        match &arguments {
             Some(arguments) => doc.value_with_note(arguments, Tone::Claim, as_money(detail)),
             None => doc.line(Tone::Muted.of("The arguments are erased, or not yours to read.")),
         }
     };
     let facts = |doc: &mut Doc| {
-        detail.before.iter().for_each(|seen| reading(seen, detail.before.len() > 1, doc, reader));
+        detail.before.iter().for_each(|seen| reading(seen, detail.before.len() > 1, &previews, doc, reader));
     };
-    let small = detail.arguments.as_ref().is_none_or(is_small)
+    let small = arguments.as_ref().is_none_or(is_small)
         && matches!(detail.before.as_slice(), [one] if !one.facts.is_empty() && one.facts.values().all(is_small));
-    if small && doc.fits_columns() {
+    let is_side_by_side = small && doc.fits_columns();
+    if is_side_by_side {
         doc.gap();
         doc.columns(claims, facts);
-        doc.must_be_read();
     } else {
         claims(doc);
-        doc.must_be_read();
+    }
+    preview::targets(detail, doc, reader);
+    preview::diff(detail, doc);
+    doc.must_be_read();
+    if !is_side_by_side {
         facts(doc);
     }
     if detail.before.is_empty() && detail.arguments.is_some() && detail.call.state.is_open() {
         doc.heading("Sayso read nothing", "the contract has no observer to check this with");
     }
+}
+
+/// What informs a decision without being bound by it, and where the look-ups came from.
+pub fn background(detail: &CallDetail, doc: &mut Doc, reader: &Reader) {
     for seen in detail.before.iter().filter(|seen| !seen.shown.is_empty()) {
         let of = (detail.before.len() > 1).then(|| format!("{}; ", seen.resource));
         doc.heading("Also", Line::from(of) + "an approval does not rest on this");
@@ -105,6 +116,17 @@ pub fn evidence(detail: &CallDetail, doc: &mut Doc, reader: &Reader) {
             );
         }
     }
+    let lookups = detail.before.first().into_iter().flat_map(|seen| &seen.lookups);
+    for (at, (name, lookup)) in lookups.enumerate() {
+        if at == 0 {
+            doc.heading("Looked up", "");
+        }
+        doc.hanging(Line::from(name) + ": ", Tone::Muted.of(origin(&lookup.source, lookup.at, reader)));
+    }
+}
+
+fn origin(source: &Text, at: Timestamp, reader: &Reader) -> String {
+    format!("{} {}", Text::clipped(source.raw(), LONGEST_SOURCE), reader.when(at))
 }
 
 /// The amount argument's name, and the call's amount, if their digits are the same.
@@ -116,13 +138,12 @@ fn as_money(detail: &CallDetail) -> Option<(&str, Line)> {
         .then(|| (name, Tone::Muted.of(" = ") + Tone::Strong.of(amount)))
 }
 
-fn reading(seen: &Observation, is_one_of_many: bool, doc: &mut Doc, reader: &Reader) {
-    let origin = |source: &Text, at| {
-        format!("{} {}", Text::clipped(source.raw(), LONGEST_SOURCE), reader.when(at))
-    };
+fn reading(seen: &Observation, is_one_of_many: bool, previews: &[&Preview], doc: &mut Doc, reader: &Reader) {
+    let sources = || joined(seen.lookups.keys(), ", ");
     match (seen.source.is_blank(), seen.lookups.is_empty()) {
-        (false, _) => doc.heading("Sayso read", origin(&seen.source, seen.at)),
-        (true, false) => doc.heading("Sayso read", ""),
+        (false, _) => doc.heading("Sayso read", origin(&seen.source, seen.at, reader)),
+        (true, false) => doc.heading("Sayso read", format!("{} {}", sources(), reader.when(seen.at))),
+        (true, true) if seen.facts.is_empty() => return,
         (true, true) => doc.heading("Sayso read nothing", "what follows is from the arguments"),
     }
     let resource = is_one_of_many.then(|| ("id", Value::from(seen.resource.raw())));
@@ -130,13 +151,10 @@ fn reading(seen: &Observation, is_one_of_many: bool, doc: &mut Doc, reader: &Rea
     let mut own: Vec<_> = resource.into_iter().chain(tenant).collect();
     // A whole reading follows, and may say just the same.
     own.retain(|(key, value)| !seen.facts.is_empty() || seen.value.get(key) != Some(value));
-    let facts = seen.facts.iter().chain(&seen.relied_on).map(|(name, value)| (name.raw(), value));
-    doc.members(own.iter().map(|it| (it.0, &it.1)).chain(facts), Tone::Fact);
+    let facts = seen.facts.iter().chain(&seen.relied_on);
+    own.extend(facts.map(|(name, value)| (name.raw(), preview::beside_diff(value, previews))));
+    doc.members(own.iter().map(|it| (it.0, &it.1)), Tone::Fact);
     if seen.facts.is_empty() && !seen.source.is_blank() {
-        doc.value(&seen.value, Tone::Fact);
-    }
-    for (name, lookup) in &seen.lookups {
-        let lead = Tone::Muted.of(format!("{name}: "));
-        doc.hanging(lead, Tone::Muted.of(origin(&lookup.source, lookup.at)));
+        doc.value(&preview::beside_diff(&seen.value, previews), Tone::Fact);
     }
 }

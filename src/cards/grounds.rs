@@ -15,6 +15,7 @@ pub fn grounds(detail: &CallDetail, doc: &mut Doc, reader: &Reader) {
     let call = &detail.call;
     // Such a call is held whatever policy says, so the rules do not explain it.
     let cause = call.hold.as_ref().and_then(cause_beyond_policy);
+    let cause = cause.or_else(|| call.is_offer().then(|| "it is a counter-offer".into()));
     doc.field("Held by", cause.as_ref().map(|cause| Tone::Warning.of(cause)));
     for (at, rule) in call.rules.iter().enumerate() {
         let label = if call.hold.is_some() && cause.is_none() { "Held by" } else { "Rule" };
@@ -48,6 +49,7 @@ fn cause_beyond_policy(hold: &Hold) -> Option<String> {
             Some(format!("the facts changed after {earlier} was approved"))
         }
         _ if !hold.over_caps.is_empty() => Some("it would pass a cap".into()),
+        Hold { unvouched: true, .. } => Some("nothing vouches for a target".into()),
         _ => None,
     }
 }
@@ -56,6 +58,9 @@ fn wait(detail: &CallDetail, hold: &Hold, doc: &mut Doc, reader: &Reader) {
     let call = &detail.call;
     if let Some(incident) = &hold.incident {
         doc.field("Incident", Tone::Danger.of(format!("{incident} is open on this resource")));
+    }
+    for (grant, miss) in &hold.outside {
+        doc.field("Grant", Tone::Warning.of(miss.explain(grant)));
     }
     signatures(detail, hold, doc, reader);
     if call.state == CallState::Held {
@@ -104,7 +109,7 @@ fn against_cap(cap: &CapCheck) -> Line {
         return Line::from(name) + ": " + Tone::Danger.of("in another currency than") + terms;
     };
     let words = match sum - ceiling.units() {
-        over @ 1.. => Tone::Danger.of(format!("{} over", ceiling.spell(over))),
+        over @ 1.. => Tone::Danger.of(format!("{} over the cap of", ceiling.spell(over))),
         under => Tone::Good.of(format!("leaves {} of", ceiling.spell(-under))),
     };
     gauge(sum, ceiling.units()) + " " + name + ": " + words + terms
@@ -115,7 +120,7 @@ pub fn recent(detail: &CallDetail, doc: &mut Doc, reader: &Reader) {
     for group in detail.recent.chunk_by(|a, b| a.cap.is_some() == b.cap.is_some()) {
         match group.first().and_then(|it| it.cap.as_ref()) {
             Some(cap) => {
-                doc.heading("Recent calls", format!("others that count toward this {cap}"))
+                doc.heading("Recent calls", format!("others under this {cap}; only what was sent counts"))
             }
             None => doc.heading("Recent calls", "on this resource"),
         }

@@ -10,6 +10,7 @@ pub(crate) mod effect;
 mod evidence;
 pub(crate) mod findings;
 mod grounds;
+mod preview;
 pub(crate) mod incident;
 pub(crate) mod reader;
 pub(crate) mod skill;

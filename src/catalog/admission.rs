@@ -263,7 +263,8 @@ pub(super) async fn attach_receipt(
             Lifecycle::Inspected
         })?;
     }
+    let receipt = receipt.without_readings();
     version.receipt = Some(receipt.clone());
-    tx.record(me, &version.id, Event::CapabilityQualified { receipt: receipt.without_readings() });
+    tx.record(me, &version.id, Event::CapabilityQualified { receipt });
     Ok(tx.put_version(version).await?)
 }

@@ -1,15 +1,17 @@
 //! Adopting a provider: a contract for each of its tools, admitted on one signature.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use wildmatch::WildMatch;
 
+use super::known::{Known, Omitted};
+use super::profiles::Profile;
 use super::Capabilities;
 use super::admission::{admit_in, attach_receipt};
 use super::drafting::Template;
-use super::proposal::propose_in;
+use super::proposal::{pin_tool, propose_in};
 use crate::api::{Adopt, AdoptPlan, Adopted, Adoption, AdoptionState, LeftOut, Omission};
-use crate::model::capability::{Capability, Lifecycle, Pin, Receipt};
+use crate::model::capability::{Capability, Pin, Receipt};
 use crate::model::contract::Contract;
 use crate::model::contract::ObserverPins;
 use crate::model::digest::{Digest, Domain};
@@ -19,16 +21,16 @@ use crate::model::signature::Signed;
 use crate::model::source::{Source, near_match};
 use crate::model::text::Text;
 use crate::model::user::User;
-use crate::providers::Listed;
+use crate::providers::{Inventory, Listed};
 use crate::refuse;
 use crate::review::scan_definition;
 
-type Omitted = (Omission, Text);
 
 struct Draft {
     version: Capability,
     receipt: Receipt,
     findings: Vec<Finding>,
+    profile: Option<&'static str>,
 }
 
 #[derive(Default)]
@@ -88,30 +90,43 @@ impl Capabilities {
             versions.retain(|it| it.contract.provider == adopt.provider && it.state.is_serving());
             for version in versions.into_iter().filter(|it| chosen.contains_key(&it.contract.tool))
             {
-                self.try_draft(me, version, &mut plan).await?;
+                self.try_draft(me, version, None, &mut plan).await?;
             }
             return Ok(plan);
         }
         let mut known = Known::of(versions, adopt);
+        let profile = Profile::of(&inventory).filter(|_| adopt.template.is_none());
         for (tool, listed) in chosen {
-            let draft = || {
-                known.check_new(tool, adopt.tools.contains(tool))?;
-                listed.flaw().map_or(Ok(()), |flaw| Err((Omission::Invalid, flaw.clone())))?;
-                let source = Source::new("", template.draft(tool, &listed.definition).raw());
-                let contract =
-                    Contract::parse(&source).map_err(|it| (Omission::Unbound, it.cause))?;
-                let pins = (inventory.pin(Some(tool)), observers.clone());
-                let version = self.candidate(me, contract, &source, &upstream, pins);
-                known.number(version.map_err(|it| (Omission::Invalid, it.cause))?)
-            };
-            match draft() {
-                Ok(version) => {
-                    if let Some(kept) = self.try_draft(me, version, &mut plan).await? {
-                        known.add(kept);
+            let is_new = known.check_new(tool, adopt.tools.contains(tool));
+            let is_valid = listed.flaw().map_or(Ok(()), |flaw| Err((Omission::Invalid, flaw.clone())));
+            if let Err((cause, detail)) = is_new.and(is_valid) {
+                plan.left_out.push(LeftOut { tool: tool.clone(), cause, detail });
+                continue;
+            }
+            let profiled = profile.iter().flat_map(|it| it.drafts(tool, &inventory)).map(|body| {
+                (profile.map(|it| it.name), template.draft_from(tool, body))
+            });
+            let left_out = plan.left_out.len();
+            // The first draft that binds is taken, and the hints come last.
+            for (profile, text) in profiled.chain([(None, template.draft(tool, &listed.definition))]).collect::<Vec<_>>() {
+                plan.left_out.truncate(left_out);
+                let source = Source::new("", text.raw());
+                let draft = Contract::parse(&source).map_err(|it| (Omission::Unbound, it.cause)).and_then(|contract| {
+                    let observers = match profile {
+                        Some(_) => own_pins(&contract, &inventory)?,
+                        None => observers.clone(),
+                    };
+                    let version = self.candidate(me, contract, &source, &upstream, (inventory.pin(Some(tool)), observers));
+                    known.number(version.map_err(|it| (Omission::Invalid, it.cause))?)
+                });
+                match draft {
+                    Ok(version) => {
+                        if let Some(kept) = self.try_draft(me, version, profile, &mut plan).await? {
+                            known.add(kept);
+                            break;
+                        }
                     }
-                }
-                Err((cause, detail)) => {
-                    plan.left_out.push(LeftOut { tool: tool.clone(), cause, detail });
+                    Err((cause, detail)) => plan.left_out.push(LeftOut { tool: tool.clone(), cause, detail }),
                 }
             }
         }
@@ -123,6 +138,7 @@ impl Capabilities {
         &self,
         me: &User,
         version: Capability,
+        profile: Option<&'static str>,
         plan: &'a mut Plan,
     ) -> Outcome<Option<&'a Capability>> {
         // Compiling thousands of schemas must not keep calls waiting.
@@ -143,7 +159,7 @@ impl Capabilities {
                 };
                 let receipt = self.qualifier.examine(me, &version, not_served).await?;
                 if receipt.passed {
-                    plan.drafts.push(Draft { version, receipt, findings });
+                    plan.drafts.push(Draft { version, receipt, findings, profile });
                     return Ok(plan.drafts.last().map(|draft| &draft.version));
                 }
                 (Omission::Unbound, receipt.failures())
@@ -152,6 +168,16 @@ impl Capabilities {
         plan.left_out.push(LeftOut { tool: version.contract.tool, cause, detail: detail.into() });
         Ok(None)
     }
+}
+
+/// A profile's look-ups are all through its own provider.
+fn own_pins(contract: &Contract, inventory: &Inventory) -> Result<ObserverPins<Pin>, Omitted> {
+    let mut pins = ObserverPins::default();
+    for (slot, observer) in contract.observers() {
+        let pin = pin_tool(inventory, observer.tool.as_ref());
+        pins.set(slot, pin.map_err(|cause| (Omission::Unbound, cause.into()))?);
+    }
+    Ok(pins)
 }
 
 /// A glob that matches nothing is a mistake.
@@ -174,68 +200,6 @@ fn choose<'a>(
     Ok(tools.iter().filter(|(name, _)| wanted(name)).collect())
 }
 
-/// What the registry already has, and what the plan has so far.
-#[derive(Default)]
-struct Known {
-    /// For each of the provider's tools, the version that says most about it.
-    by_tool: BTreeMap<Text, Capability>,
-    newest: BTreeMap<String, u32>,
-    ids: BTreeSet<String>,
-    bearers: BTreeMap<Text, String>,
-}
-
-impl Known {
-    fn of(mut versions: Vec<Capability>, adopt: &Adopt) -> Self {
-        let mut known = Self::default();
-        for version in &versions {
-            known.newest.insert(version.id.to_string(), version.number);
-            if version.state != Lifecycle::Retired {
-                known.add(version);
-            }
-        }
-        versions.retain(|it| it.contract.provider == adopt.provider);
-        versions.sort_by_key(|it| (it.state != Lifecycle::Retired, it.admission.is_some()));
-        known.by_tool = versions.into_iter().map(|it| (it.contract.tool.clone(), it)).collect();
-        known
-    }
-
-    fn add(&mut self, version: &Capability) {
-        self.ids.insert(version.id.to_string());
-        self.bearers.insert(version.name.clone(), version.id.to_string());
-    }
-
-    /// A batch never overrules what a person has decided about one tool.
-    fn check_new(&self, tool: &Text, named: bool) -> Result<(), Omitted> {
-        let Some(Capability { id, state, .. }) = self.by_tool.get(tool) else { return Ok(()) };
-        let (cause, detail) = match state {
-            Lifecycle::Retired if named => return Ok(()),
-            Lifecycle::Retired => (
-                Omission::Revoked,
-                format!("{id} was retired; to bring it back, name it with --tool"),
-            ),
-            state if state.is_candidate() => {
-                (Omission::Proposed, format!("{id} awaits a reviewer"))
-            }
-            state => (Omission::Admitted, format!("{id} is {state}")),
-        };
-        Err((cause, detail.into()))
-    }
-
-    fn number(&self, mut version: Capability) -> Result<Capability, Omitted> {
-        let (id, name) = (version.id.as_str(), version.name.raw());
-        if self.ids.contains(id) {
-            return Err((Omission::Clash, format!("another tool has the id {id}").into()));
-        }
-        if let Some(other) = self.bearers.get(&version.name) {
-            let detail = format!("{other} has the name {name}; give the provider a `prefix`");
-            return Err((Omission::Clash, detail.into()));
-        }
-        version.number = self.newest.get(id).map_or(1, |newest| newest + 1);
-        version.digest = version.version_digest();
-        Ok(version)
-    }
-}
-
 impl Plan {
     fn digest(&self) -> Digest {
         let versions: Vec<_> = self.drafts.iter().map(|draft| draft.version.digest).collect();
@@ -243,7 +207,7 @@ impl Plan {
     }
 
     fn shown(self, adopt: &Adopt, state: AdoptionState) -> Adoption {
-        let adopted = |Draft { version, receipt, findings }: Draft| Adopted {
+        let adopted = |Draft { version, receipt, findings, profile }: Draft| Adopted {
             description: version.pin.definition["description"].as_str().unwrap_or("").into(),
             id: version.id,
             digest: version.digest,
@@ -254,6 +218,7 @@ impl Plan {
             contract_text: version.contract_text,
             evidence_gaps: receipt.evidence_gaps,
             findings,
+ profile: profile.map(Text::from),
             environments: version.contract.environments,
             number: version.number,
             observer_pin: version.observer_pin.as_ref().map(Pin::digests),

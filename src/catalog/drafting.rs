@@ -71,6 +71,13 @@ impl<'a> Template<'a> {
         format!("{head}{body}").into()
     }
 
+    /// A draft whose effect and tables are a profile's.
+    pub fn draft_from(&self, tool: &Text, body: &str) -> Text {
+        let (head, _) = self.parts(tool.raw(), EffectClass::Write);
+        let head: String = head.split_inclusive('\n').filter(|line| !line.starts_with("effect")).collect();
+        (head + &body.replace("{provider}", self.provider.as_str())).into()
+    }
+
     /// The keys that the template leaves open, and the template itself with its comments.
     fn parts(&self, tool: &str, hinted: EffectClass) -> (String, String) {
         let plain = |c: char| c.is_ascii_alphanumeric() || "_.-".contains(c);

@@ -6,6 +6,8 @@ mod capabilities;
 mod drafting;
 mod drift;
 mod policy_test;
+mod known;
+mod profiles;
 mod proposal;
 mod skills;
 mod tools;

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use crate::model::listing::{CallFilter, Listing};
 use super::Capabilities;
-use crate::api::{PolicyAnswer, PolicyCase, PolicyChange, PolicyReport};
+use crate::api::{PolicyAnswer, PolicyCase, PolicyChange, PolicyReport, PolicyTrial, RuleTally};
 use crate::authority::{ActiveVersion, Snapshot};
 use crate::gates::authorize::{Decision, Disposition, Facts, PolicyContext, decide};
 use crate::gates::invocation::Invocation;
@@ -18,9 +19,13 @@ use crate::policy::cedar::{Policies, Validation};
 
 /// Counted for each capability, so that a busy read does not crowd out a rare payment.
 const RECENT_CALLS: usize = 200;
+const MOST_CHANGES: usize = 1000;
+const NO_RULE: &str = "(no rule permits it)";
+const AN_ERROR: &str = "(an error)";
 
 impl Capabilities {
-    pub async fn test_policy(&self, me: &User, source: Source) -> Outcome<PolicyReport> {
+    pub async fn test_policy(&self, me: &User, trial: PolicyTrial) -> Outcome<PolicyReport> {
+        let PolicyTrial { policy: source, since } = trial;
         let policies = &Arc::new(Policies::parse(&source)?);
         self.store.catch_up().await?;
         let (snapshot, digest) =
@@ -35,7 +40,8 @@ impl Capabilities {
             cases: vec![],
             replayed: 0,
             skipped: 0,
-            changes: vec![],
+            total: RuleTally::default(), by_rule: Default::default(), changed: 0,
+ changes: vec![],
         };
         for active in snapshot.live() {
             let version = &active.capability;
@@ -45,11 +51,25 @@ impl Capabilities {
                 // The generated cases that follow are all decided before policy is asked.
                 report.cases.extend(results.take(version.contract.cases.len()).map(case));
             }
-            let recent = self.store.read().await?.recent_calls(&version.id, RECENT_CALLS).await?;
-            for call in recent.into_iter().filter(Call::reached_policy) {
-                let then = call.request.version.and_then(|digest| snapshot.version(digest));
-                self.replay(me, &snapshot, policies, then.unwrap_or(active), call, &mut report)
-                    .await?;
+        }
+        let each = snapshot.live().map(|it| CallFilter { capability: Some(it.capability.id.clone()), ..CallFilter::default() });
+        let filters = match since {
+            Some(_) => vec![CallFilter { since, ..CallFilter::default() }],
+            None => each.collect(),
+        };
+        for filter in filters {
+            let mut listing = Listing { limit: Some(RECENT_CALLS), ..Listing::default() };
+            loop {
+                let page = self.store.read().await?.whole_calls(&filter, &listing).await?;
+                for call in page.items.into_iter().filter(Call::reached_policy) {
+                    if let Some(then) = call.request.version.and_then(|digest| snapshot.version(digest)) {
+                        self.replay(me, &snapshot, policies, then, call, &mut report).await?;
+                    }
+                }
+                listing.cursor = page.next.filter(|_| since.is_some());
+                if listing.cursor.is_none() {
+                    break;
+                }
             }
         }
         report.changes.sort_by(|a, b| b.call.cmp(&a.call));
@@ -113,7 +133,7 @@ impl Capabilities {
                 policies,
                 environment,
                 now: call.created_at,
-                timezone: self.instance.timezone,
+                timezone: self.instance.timezone, targets: &call.targets,
                 observations,
             };
             answer(decide(&Facts::of_dry_run(
@@ -126,7 +146,18 @@ impl Capabilities {
         let before = answer_of(&snapshot.policies);
         let after = answer_of(policies);
         report.replayed += 1;
-        if before.quorum != after.quorum {
+        let count = |tally: &mut RuleTally| match after.decision {
+            Expectation::Allowed => tally.flow += 1,
+            Expectation::Held => tally.ask += 1,
+            Expectation::Denied => tally.denied += 1,
+        };
+        count(&mut report.total);
+        let unnamed = after.rules.is_empty().then(|| if after.error.is_some() { AN_ERROR } else { NO_RULE }.into());
+        for rule in after.rules.iter().cloned().chain(unnamed) {
+            count(report.by_rule.entry(rule).or_default());
+        }
+        report.changed += usize::from(before.quorum != after.quorum);
+        if before.quorum != after.quorum && report.changes.len() < MOST_CHANGES {
             report.changes.push(PolicyChange {
                 call: call.id,
                 capability: capability.id.clone(),

@@ -110,7 +110,7 @@ fn at(source: &Source, key: &str, problem: Problem) -> Problem {
     }
 }
 
-fn pin_tool(inventory: &Inventory, tool: Option<&Text>) -> Result<Pin, String> {
+pub(super) fn pin_tool(inventory: &Inventory, tool: Option<&Text>) -> Result<Pin, String> {
     let Some(name) = tool else {
         return Ok(inventory.pin(None));
     };

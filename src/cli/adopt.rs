@@ -112,10 +112,15 @@ fn summarize(card: &mut Summary, adoption: &Adoption) {
         let count = all.iter().filter(|it| it.effect == *effect).count();
         (count > 0).then(|| format!("{count} {effect}"))
     });
+    let profiled: Vec<_> = all.iter().filter_map(|it| it.profile.as_ref()).collect();
+    let profile = profiled.first().map(|name| {
+        format!("{name}, for {} of {}; any others are drafted from their hints", profiled.len(), all.len())
+    });
     let gaps: BTreeSet<_> = all.iter().flat_map(|it| &it.evidence_gaps).collect();
     let (known, left_out): (Vec<&LeftOut>, _) =
         adoption.left_out.iter().partition(|it| it.cause == Omission::Admitted);
     card.list("effects", (!all.is_empty()).then(|| joined(effects)))
+        .list("profile", profile)
         .list("gaps", gaps.iter().map(|gap| gap.explain()))
         .list("already admitted", (!known.is_empty()).then_some(known.len()))
         .list(

@@ -7,13 +7,13 @@ use super::context::Context;
 use super::exit::CommandResult;
 use super::layout::{joined, relative, row};
 use super::listing::ListFlags;
-use crate::api::{Approve, CallDetail, Deny, MakeOffer};
+use crate::api::{Approve, CallDetail, Deny, GrantKind, MakeOffer};
 use crate::client::Client;
 use crate::model::approval::{Bounds, Scope};
 use crate::model::call::{CallState, CallStatus, CallView};
 use crate::model::digest::Digest;
 use crate::model::edit::Edit;
-use crate::model::ids::CallId;
+use crate::model::ids::{CallId, CapabilityId};
 use crate::model::money::Money;
 use crate::model::problem::ProblemCode;
 use crate::model::text::Text;
@@ -62,6 +62,15 @@ pub struct Approval {
     /// Keep the grant to this one resource
     #[arg(long, value_name = "ID", requires = "uses")]
     resource: Option<Text>,
+    /// Keep the grant to calls for which this holds, such as "path_under(id, '/srv/src')"
+    #[arg(long = "where", value_name = "CEL", requires = "uses")]
+    condition: Option<Text>,
+    /// Let the grant cover this sibling capability too, under the same condition
+    #[arg(long, value_name = "CAPABILITY", requires = "condition")]
+    also: Vec<CapabilityId>,
+    /// Take a grant that `show` offers, with its siblings: resource, targets, folder, sql or arguments
+    #[arg(long, value_name = "KIND", requires = "uses", conflicts_with = "condition")]
+    grant: Option<GrantKind>,
 }
 
 #[derive(clap::Args)]
@@ -107,11 +116,22 @@ impl Command {
 
 impl Approval {
     async fn run(self, context: &Context, client: &Client) -> CommandResult {
-        let Self { id, seen, valid_for, reason, uses, total, resource } = self;
+        let Self { id, seen, valid_for, reason, uses, total, resource, condition, also, grant } = self;
         let detail = client.approval(&id).await?;
         let overview = client.overview().await?;
-        let scope =
-            uses.map_or(Scope::Once, |uses| Scope::Standing(Bounds { uses, total, resource }));
+        let mut bounds = Bounds { total, resource, conditions: condition.into_iter().collect(), ..Bounds::default() };
+        if let Some(kind) = grant {
+            let Some(offer) = detail.grant_offers.iter().find(|it| it.kind == kind) else {
+                refuse!(Invalid, "no `{kind}` grant fits {id}; `sayso approvals show {id}` lists those that do");
+            };
+            (bounds.conditions, bounds.also) = ([offer.condition.clone()].into(), offer.also.clone());
+        }
+        for sibling in also {
+            let serving = client.capability(&sibling, None).await?.versions.into_iter().find(|it| it.state.is_serving());
+            let Some(version) = serving else { refuse!(Invalid, "{sibling} is not in service") };
+            bounds.also.insert(sibling, version.digest);
+        }
+        let scope = uses.map_or(Scope::Once, |uses| Scope::Standing(Bounds { uses, ..bounds }));
         // Nobody is asked to review what they could not then sign.
         let hold = detail.call.check_approver(&overview.me, overview.now)?;
         hold.check_scope(&scope, &detail.call.request)?;
@@ -150,16 +170,20 @@ impl Offer {
         seen.confirm(held.call.digest, cards::call(context, &drafted), &question)?;
 
         let now = client.overview().await?.now;
-        let CallView { id: call, digest, .. } = drafted.call;
-        let offer = MakeOffer { draft, call, digest, expires_at: now + valid_for, reason };
+        let offer = MakeOffer::of(draft, &drafted.call, now + valid_for, reason);
         let offered = client.offer(&id, offer).await?;
         let next = match offered.call.state {
             CallState::Approved => "It runs if the agent makes that call.".into(),
             _ => what_follows(&offered, now),
         };
         context
-            .answer(&offered, format!("You offered {} in place of {id}. {next}", offered.call.id))
+            .answer(&offered, format!("You offered {} in place of {}. {next}", named(&offered.call), named(&held.call)))
     }
+}
+
+/// With its amount, so that a slip of the unit shows.
+fn named(call: &CallView) -> String {
+    call.request.amount.map_or(call.id.to_string(), |amount| format!("{amount} ({})", call.id))
 }
 
 fn what_follows(detail: &CallDetail, now: Timestamp) -> String {

@@ -43,15 +43,15 @@ impl Command {
 }
 
 fn table(context: &Context, grants: &[Grant]) -> CommandResult {
-    let headings = ["ID", "STATE", "AGENT", "CAPABILITY", "RESOURCE", "USES", "SPENT", "EXPIRES"];
+    let headings = ["ID", "STATE", "AGENT", "CAPABILITY", "ONLY", "USES", "SPENT", "EXPIRES"];
     context.table(grants, "No standing grants.", headings, |it| {
         let spent = |total| format!("{} of {total}", joined(it.spent));
         row![
             it.id,
             it.state,
             it.agent,
-            it.capability,
-            joined(it.bounds.resource.as_ref().map(brief)),
+            joined([&it.capability].into_iter().chain(it.bounds.also.keys())),
+            joined(it.bounds.resource.iter().chain(&it.bounds.conditions).map(brief)),
             format!("{} of {}", it.used, it.bounds.uses),
             joined(it.bounds.total.map(spent)),
             relative(it.expires_at),

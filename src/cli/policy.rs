@@ -2,10 +2,12 @@
 
 use std::path::PathBuf;
 
+use super::calls::past;
+use crate::model::time::Timestamp;
 use super::context::{Context, note, read_source};
 use super::exit::{CommandResult, Exit};
 use super::layout::{Table, joined, row};
-use crate::api::{PolicyAnswer, PolicyReport};
+use crate::api::{PolicyAnswer, PolicyReport, PolicyTrial, RuleTally};
 use crate::model::policy::{PolicyFinding, PolicyText};
 use crate::model::source::Source;
 use crate::refuse;
@@ -19,7 +21,12 @@ pub enum Command {
     /// Print the policy in force, ready to edit and apply
     Show,
     /// Check a policy against the admitted schemas, the contracts' cases and recent calls
-    Test { file: PathBuf },
+    Test {
+        file: PathBuf,
+        /// Replay all the calls of this time (7d), or since this date or time
+        #[arg(long, value_name = "WHEN", value_parser = past)]
+        since: Option<Timestamp>,
+    },
     /// Test a policy, then put it in place of the whole one in force, unless it has errors
     Apply {
         file: PathBuf,
@@ -44,9 +51,9 @@ impl Command {
                 let policy = client.policy().await?;
                 context.answer(&policy, policy.text.raw())
             }
-            Self::Test { file } => {
+            Self::Test { file, since } => {
                 let source = read_source(&file)?;
-                let report = client.test_policy(&source).await?;
+                let report = client.try_policy(&PolicyTrial { policy: source.clone(), since }).await?;
                 context.answer(&report, describe(&source, &report))?;
                 Ok(Exit::done_if(report.passed))
             }
@@ -86,7 +93,13 @@ fn describe(source: &Source, report: &PolicyReport) -> String {
         text += &indent(Table::new(["CAPABILITY", "CASE", "EXPECTED", "WAS", "DETAIL"], rows));
     }
 
-    let changed = changes.len();
+    if *replayed > 0 {
+        let RuleTally { flow, ask, denied } = report.total;
+        text += &format!("Of {replayed} calls, {flow} would flow, {ask} would ask and {denied} would be denied.\n");
+        let rows = report.by_rule.iter().map(|(rule, it)| row![rule, it.flow, it.ask, it.denied]);
+        text += &indent(Table::new(["RULE", "FLOW", "ASK", "DENIED"], rows));
+    }
+    let changed = report.changed;
     text += &format!("Recent calls: {changed} of {replayed} would be decided differently.\n");
     if changed > 0 {
         let rows = changes.iter().take(CHANGES_SHOWN).map(|it| {
@@ -98,7 +111,7 @@ fn describe(source: &Source, report: &PolicyReport) -> String {
             &indent(Table::new(["CALL", "CAPABILITY", "AMOUNT", "NOW", "WOULD BE", "BY"], rows));
     }
     if changed > CHANGES_SHOWN {
-        text += &format!("  These are the newest {CHANGES_SHOWN}; --json lists them all.\n");
+        text += &format!("  These are the newest {CHANGES_SHOWN}; --json lists up to a thousand.\n");
     }
     if *skipped > 0 {
         text +=

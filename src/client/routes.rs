@@ -3,6 +3,7 @@
 
 use serde_json::Value;
 
+use crate::api::PolicyTrial;
 use super::{Client, Error, Result, shown};
 use crate::api::endpoints::*;
 use crate::api::{
@@ -119,7 +120,11 @@ impl Client {
     }
 
     pub async fn test_policy(&self, policy: &Source) -> Result<PolicyReport> {
-        self.post(&TEST_POLICY, &(), policy).await
+        self.try_policy(&PolicyTrial { policy: policy.clone(), since: None }).await
+    }
+
+    pub async fn try_policy(&self, trial: &PolicyTrial) -> Result<PolicyReport> {
+        self.post(&TEST_POLICY, &(), trial).await
     }
 
     pub async fn stops(&self, listing: &Listing) -> Result<Page<Stop>> {

@@ -72,6 +72,7 @@ bindings! {
         Open "open" "enter" "Open the selected item on the whole screen",
         Back "back" "esc" "Go back, or clear the marks or the filter",
         ToCall "call" "o" "Open the call",
+        ToSource "source" "F" "Open the call whose result a target came from",
         ToTimeline "timeline" "T" "Open the call's timeline",
         ToCapability "capability" "c" "Open the capability version",
         ToDelegation "delegation" "D" "Open the delegation",

@@ -93,13 +93,9 @@ impl Script {
         self.until_held(1).await?;
         let held = person.approvals(&Listing::default()).await?.items.pop().context("no hold")?;
         let (draft, drafted) = person.draft_offer(&held, asking(15_000)).await?;
-        let offer = MakeOffer {
-            draft,
-            call: drafted.call.id,
-            digest: drafted.call.digest,
-            expires_at: person.overview().await?.now + Span::minutes(15),
-            reason: Some("It still works, so part of the price".into()),
-        };
+        let expires_at = person.overview().await?.now + Span::minutes(15);
+        let reason = Some("It still works, so part of the price".into());
+        let offer = MakeOffer::of(draft, &drafted.call, expires_at, reason);
         Ok(person.offer(&held.id, offer).await.map(drop)?)
     }
 

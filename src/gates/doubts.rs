@@ -29,6 +29,7 @@ pub async fn find(
     version: &ActiveVersion,
     request: &Request,
     repeat: Option<RepeatKey>,
+    witnesses: &BTreeSet<ResourceKey>,
 ) -> Stored<Option<Doubt>> {
     let contract = version.contract();
     if contract.is_read() {
@@ -37,7 +38,7 @@ pub async fn find(
     let repeat = repeat_keys(repeat);
     let resources = resource_keys(contract, request);
     let Some(newest) = db.doubted_call(&(&repeat | &resources)).await? else {
-        let pending = db.pending_call(&resources, version.may_mistake_effects()).await?;
+        let pending = db.pending_call(&(&resources | witnesses), version.may_mistake_effects()).await?;
         return Ok(pending.map(|call| Doubt { call, is_repeated: false }));
     };
     let repeated = if repeat.is_empty() { None } else { db.doubted_call(&repeat).await? };

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use serde_json::Value;
 use tokio_util::task::TaskTracker;
 
+use super::vouching::Vouching;
+use super::invocation::Invocation;
 use super::authorize::{Authorized, ComparedSession, Exclusion};
 use super::compare::Comparer;
 use super::denials::no_answer;
@@ -30,6 +32,7 @@ pub struct Executor {
     pub comparer: Arc<Comparer>,
     pub restore_guard: Arc<RestoreGuard>,
     pub quotas: Arc<Quotas>,
+    pub vouching: Arc<Vouching>,
     pub tasks: TaskTracker,
 }
 
@@ -63,6 +66,14 @@ impl Executor {
         let Judgement { completion, why, result, is_final } =
             judge(&version, &session.upstream, answer);
         call.finish(completion, why, self.store.now());
+        let vouches = completion == Completion::Succeeded && !version.contract().vouches.is_empty();
+        if let Some(result) = result.as_ref().filter(|_| vouches) {
+            let invocation = Invocation::new(&version, &delegation.terms, &arguments, &self.vouching.instance.limits);
+            // If this fails, nothing is vouched for, and a person is asked.
+            if let Err(error) = Box::pin(self.vouching.record(invocation, &call, result)).await {
+                tracing::warn!(call = %call.id, %error, "what a result vouches for could not be recorded");
+            }
+        }
         let Some(Exclusion { lease, .. }) = exclusion else {
             call.set_delivered(!agent.gone.is_cancelled());
             let verdict = Verdict::finished(&call, result.clone(), &version, ReplyDelivery::First);

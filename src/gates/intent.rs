@@ -1,10 +1,11 @@
 //! What a door submits to the broker, and what the broker keeps about it between passes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 use tokio::time::Instant;
 
+use crate::store::ResourceKey;
 use crate::mcp::endpoint::AgentCall;
 use crate::model::call::{RepeatKey, SaltedPayload};
 use crate::model::ids::{CallId, DelegationId};
@@ -43,6 +44,8 @@ pub struct Submission {
     pub sent_before: Option<Option<CallId>>,
     /// The canonical id of each id that it names, once the observer has been asked.
     pub canonical: Option<BTreeMap<Text, Text>>,
+    /// What its effect is read from besides its resources, once the look-ups have been made.
+    pub witnesses: BTreeSet<ResourceKey>,
 }
 
 /// How a submission stands to the calls on record.
@@ -71,7 +74,7 @@ impl Submission {
             intent,
             attachment,
             sent_before: None,
-            canonical: None,
+            canonical: None, witnesses: BTreeSet::new(),
         }
     }
 

@@ -1,12 +1,14 @@
 //! One version called with some arguments under some terms: all that a contract's rules can see.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use crate::store::ResourceKey;
+use crate::model::digest::{Digest, Domain};
 use super::denials::{no_id, unevaluable};
 use crate::authority::{ActiveVersion, Compiled};
-use crate::model::contract::Contract;
+use crate::model::contract::{Contract, Observer};
 use crate::model::delegation::Terms;
 use crate::model::ids::DelegationId;
 use crate::model::limits::Limits;
@@ -90,6 +92,24 @@ impl<'a> Invocation<'a> {
         };
         let named = resources.iter().filter(|it| it.id != ResourceId::none());
         named.map(canonical).collect::<Result<_, RuleError>>().map_err(unevaluable)
+    }
+
+    /// The readings that show the call's effect, and that calls on other resources may change too,
+    /// such as a gift card's. They are taken in turns like resources, unless `expect` can tell.
+    pub fn shared_witnesses(&self, seen: &[Resource]) -> BTreeSet<ResourceKey> {
+        let Some(rules) = self.rules().ok().filter(|_| self.version.may_mistake_effects()) else {
+            return BTreeSet::new();
+        };
+        let mut keys = BTreeSet::new();
+        for (rule, resource) in rules.shared_witnesses().flat_map(|rule| seen.iter().map(move |it| (rule, it))) {
+            let source = self.contract().lookups.get(&rule.name).map(Observer::source);
+            for item in rule.items(self.variables(None), resource).unwrap_or_default() {
+                let input = rule.input(self.variables(None), resource, &item).ok();
+                let parts = json!({"witness": source, "input": input});
+                keys.insert(ResourceKey(Digest::of_json(Domain::Key, &parts)));
+            }
+        }
+        keys
     }
 
     /// The contract's `facts` about one resource.

@@ -17,6 +17,7 @@ pub mod discover;
 pub mod execute;
 pub mod qualify;
 pub mod verify;
+pub mod vouching;
 
 pub mod denials;
 pub mod doubts;

@@ -15,7 +15,7 @@ pub enum Verdict {
     /// Nothing ran.
     Denied { call: CallId, why: Explanation },
     /// Nothing ran, and a person has approved other arguments in the call's place.
-    Countered { call: CallId, why: Explanation, offer: Option<Box<OpenOffer>> },
+    Countered { call: CallId, why: Explanation, offer: Box<OfferState> },
     /// People have been asked, and have not decided yet.
     Held(AgentView),
     /// The call was sent, and is over.
@@ -30,10 +30,11 @@ pub enum Verdict {
     Unheard,
 }
 
-/// A counter-offer that the agent can still take up.
-pub struct OpenOffer {
-    pub call: AgentView,
-    pub arguments: Value,
+pub enum OfferState {
+    /// The agent can take it up.
+    Open { call: AgentView, arguments: Value },
+    TakenUp(CallId),
+    Closed,
 }
 
 pub struct FinishedCall {
@@ -141,7 +142,7 @@ impl Verdict {
             Self::Unheard => return None,
         };
         let offer = match self {
-            Self::Countered { offer: Some(offer), .. } => Some(offer.arguments.clone()),
+            Self::Countered { offer, .. } if let OfferState::Open { arguments, .. } = &**offer => Some(arguments.clone()),
             _ => None,
         };
         Some(VerdictSummary { status, call: call.clone(), reason, effect, offer })

@@ -93,6 +93,7 @@ fn check(text: &str, rules: &mut Rules) -> Checked {
         fail!(Checkpoint, "the bundle was changed, or was not signed by the key {key}");
     }
     let mut anchors = Vec::new();
+    rules.await_payloads();
     for record in &bundle.records {
         let line = Line::read(super::spell(record).as_bytes()).map_err(unreadable)?;
         let mark = Mark { seq: line.seq, hash: line.hash };
@@ -103,11 +104,11 @@ fn check(text: &str, rules: &mut Rules) -> Checked {
         rules.apply(line).map_err(|fault| fault.at(mark.seq))?;
         rules.verdict.head = mark;
     }
-    for Payload { part, salted } in &bundle.payloads {
+    for payload @ Payload { part, salted } in &bundle.payloads {
         if !anchors.contains(&anchor(bundle.call.as_str(), *part, salted.digest())) {
             fail!(Payload, "no record of {} has the digest of this payload ({part})", bundle.call);
         }
-        rules.verdict.payloads += 1;
+        rules.accept_payload(bundle.call.as_str(), payload)?;
     }
     rules.verdict.signed_at = Some(bundle.at);
     Ok(())

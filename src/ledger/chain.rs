@@ -31,7 +31,10 @@ pub(super) struct Chain {
 
 impl Chain {
     pub fn new(trust: Trust) -> Self {
-        let rules = Rules::trusting(trust.key.clone());
+        let mut rules = Rules::trusting(trust.key.clone());
+        if trust.payloads {
+            rules.await_payloads();
+        }
         Self { trust, rules, last: Mark::default(), signed: 0, anchors: Vec::new() }
     }
 
@@ -113,8 +116,7 @@ impl Chain {
         if self.anchors.binary_search(&anchor(call, *part, salted.digest())).is_err() {
             fail!(Payload, "no record of {call} has the digest of this payload ({part})");
         }
-        self.rules.verdict.payloads += 1;
-        Ok(())
+        self.rules.accept_payload(call, payload)
     }
 
     /// Checks that nothing is missing at the end.

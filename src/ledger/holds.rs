@@ -1,7 +1,11 @@
 //! The calls that wait for people, their signatures, and the grants made of them.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
+use serde_json::Value;
+
+use crate::model::text::Text;
+use crate::policy::condition::Conditions;
 use super::line::{AuthorizedData, Line, Said};
 use super::verification::{Checked, fail};
 use crate::model::approval::{Grant, Scope};
@@ -14,6 +18,9 @@ use crate::model::time::Timestamp;
 pub(super) struct Holds {
     open: HashMap<String, Open>,
     grants: HashMap<String, Grant>,
+    /// The calls that ran on a grant's conditions, until their arguments come. Kept only where
+    /// payloads may follow.
+    pub conditional: Option<HashMap<String, (Request, BTreeSet<Text>)>>,
 }
 
 struct Open {
@@ -135,6 +142,20 @@ impl Holds {
             fail!(Quorum, "{id} did not cover {call}");
         };
         grant.draw(request.amount);
+        if let Some(all) = self.conditional.as_mut().filter(|_| !grant.bounds.conditions.is_empty()) {
+            all.insert(call.clone(), (request.clone(), grant.bounds.conditions.clone()));
+        }
+        Ok(())
+    }
+
+    /// Checks a call's arguments against the conditions that it ran on, if it did.
+    pub fn check_arguments(&mut self, call: &str, arguments: &Value) -> Checked {
+        let Some((request, conditions)) = self.conditional.as_mut().and_then(|all| all.remove(call)) else {
+            return Ok(());
+        };
+        if Conditions::compile(&conditions).and_then(|it| it.hold(&request, arguments)) != Ok(true) {
+            fail!(Quorum, "{call} ran on a grant whose condition does not hold for it");
+        }
         Ok(())
     }
 }

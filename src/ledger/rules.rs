@@ -3,6 +3,8 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::Payload;
+use crate::model::call::Part;
 use super::Verification;
 use super::holds::Holds;
 use super::line::{AuthorizedData, Fact, Line, Membership, Said, Word};
@@ -149,6 +151,20 @@ impl Rules {
             }
         }
         self.verdict.records += 1;
+        Ok(())
+    }
+
+    /// Payloads will follow the records.
+    pub fn await_payloads(&mut self) {
+        self.holds.conditional = Some(HashMap::new());
+    }
+
+    /// For a payload whose digest is on record.
+    pub fn accept_payload(&mut self, call: &str, payload: &Payload) -> Checked {
+        if payload.part == Part::Arguments {
+            self.holds.check_arguments(call, &payload.salted.value)?;
+        }
+        self.verdict.payloads += 1;
         Ok(())
     }
 

@@ -3,11 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use utoipa::ToSchema;
 
-use super::call::{Observation, Request};
-use super::digest::Digest;
+use super::call::Request;
+use super::digest::{Digest, Domain};
 use super::ids::{
     AgentName, CallId, CapabilityId, DelegationId, GrantId, GroupName, IncidentId, UserName,
 };
@@ -30,7 +29,7 @@ pub enum Scope {
 }
 
 /// The bounds of a standing grant. The call that it is signed on counts toward them.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Bounds {
     pub uses: u32,
     /// Required where calls have an amount.
@@ -38,6 +37,31 @@ pub struct Bounds {
     pub total: Option<Money>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resource: Option<Text>,
+    /// CEL over `arguments`, `id` and `amount`. Each must hold: several signers may each give one.
+    #[serde(default, rename = "where", skip_serializing_if = "BTreeSet::is_empty")]
+    pub conditions: BTreeSet<Text>,
+    /// The sibling capabilities that it covers too, each with its version.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub also: BTreeMap<CapabilityId, Digest>,
+}
+
+keywords! {
+    /// Why a grant that has room does not cover a call.
+    Miss {
+        Condition = "condition",
+        Error = "error",
+        Target = "target",
+    }
+}
+
+impl Miss {
+    pub fn explain(self, grant: &GrantId) -> String {
+        match self {
+            Self::Condition => format!("It is outside the condition of {grant}."),
+            Self::Error => format!("The condition of {grant} could not be evaluated for it."),
+            Self::Target => format!("Nothing vouches for its target, and {grant} has no condition on that."),
+        }
+    }
 }
 
 impl Bounds {
@@ -57,6 +81,8 @@ impl Bounds {
             uses: self.uses.min(other.uses),
             total: self.total.into_iter().chain(other.total).min_by_key(|total| total.minor),
             resource: self.resource.or(other.resource),
+            conditions: &self.conditions | &other.conditions,
+            also: self.also.into_iter().filter(|(id, it)| other.also.get(id) == Some(it)).collect(),
         }
     }
 }
@@ -70,6 +96,8 @@ impl std::fmt::Display for Scope {
         if let Some(total) = bounds.total {
             write!(f, ", {total} in all")?;
         }
+        bounds.conditions.iter().try_for_each(|condition| write!(f, ", where {condition}"))?;
+        bounds.also.keys().try_for_each(|sibling| write!(f, ", also {sibling}"))?;
         bounds.resource.as_ref().map_or(Ok(()), |resource| write!(f, ", on {resource} only"))
     }
 }
@@ -114,6 +142,12 @@ pub struct Hold {
     /// The counter-offer that took this call's place.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub offer: Option<CallId>,
+    /// Nothing vouches for one of its targets.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unvouched: bool,
+    /// The standing grants that had room for it, and why each did not cover it.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub outside: BTreeMap<GrantId, Miss>,
 }
 
 impl Hold {
@@ -139,6 +173,11 @@ impl Hold {
             self.approvals.clear();
         }
         self.over_caps = over;
+    }
+
+    /// Of all that a signer must have seen, beyond the request itself.
+    pub fn cautions(&self) -> Digest {
+        Digest::of(Domain::Act, &(&self.incident, &self.doubt, &self.over_caps))
     }
 
     /// Whether a person must decide it whatever policy says, and no grant will do.
@@ -193,50 +232,6 @@ impl Hold {
     }
 }
 
-/// A fact that is no longer what an approver saw.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct FactChange {
-    pub resource: Text,
-    pub fact: Text,
-    pub before: Value,
-    pub after: Value,
-}
-
-impl FactChange {
-    /// How the facts of a later reading differ from an earlier one's. Where the contract names no
-    /// facts, each member of the reading is one.
-    pub fn between(earlier: &[Observation], later: &[Observation]) -> Vec<Self> {
-        let mut changes = vec![];
-        for now in later {
-            let then = earlier.iter().find(|then| then.resource == now.resource);
-            let (before, after) = (then.map(facts_of).unwrap_or_default(), facts_of(now));
-            for fact in before.keys().chain(after.keys()).collect::<BTreeSet<_>>() {
-                let [before, after] = [&before, &after].map(|facts| facts.get(fact).copied());
-                if before != after {
-                    changes.push(Self {
-                        resource: now.resource.clone(),
-                        fact: (*fact).into(),
-                        before: before.cloned().unwrap_or_default(),
-                        after: after.cloned().unwrap_or_default(),
-                    });
-                }
-            }
-        }
-        changes
-    }
-}
-
-fn facts_of(seen: &Observation) -> BTreeMap<&str, &Value> {
-    let named = seen.facts.iter().chain(&seen.relied_on);
-    let mut facts: BTreeMap<_, _> = named.map(|(name, it)| (name.raw(), it)).collect();
-    match &seen.value {
-        _ if !seen.facts.is_empty() => {}
-        Value::Object(members) => facts.extend(members.iter().map(|(name, it)| (&**name, it))),
-        whole => facts.extend([(Observation::READING, whole)]),
-    }
-    facts
-}
-
 keywords! {
     /// Whether a standing grant can still be drawn on.
     GrantState {
@@ -276,16 +271,21 @@ impl Grant {
         }
     }
 
+    pub fn names(&self, version: Digest) -> bool {
+        self.version == version || self.bounds.also.values().any(|sibling| *sibling == version)
+    }
+
+    /// Its conditions are not looked at.
     pub fn has_room_for(&self, request: &Request, now: Timestamp) -> bool {
         self.state_at(now) == GrantState::Active
-            && request.version == Some(self.version)
+            && request.version.is_some_and(|version| self.names(version))
             && self.bounds.admit(request, self.used, self.spent.map_or(0, |spent| spent.minor))
     }
 
     pub fn draw(&mut self, amount: Option<Money>) {
         self.used += 1;
         let before = self.spent.map_or(0, |spent| spent.minor);
-        self.spent = amount.map(|amount| amount.with_minor(before.saturating_add(amount.minor)));
+        self.spent = amount.map(|amount| amount.with_minor(before.saturating_add(amount.minor))).or(self.spent);
         if self.used >= self.bounds.uses {
             self.state = GrantState::Spent;
         }

@@ -271,7 +271,7 @@ pub struct Receipt {
 }
 
 impl Receipt {
-    /// For the ledger, from which nothing can be erased.
+    /// For the store and the ledger, where anybody could read them for good.
     pub fn without_readings(mut self) -> Self {
         self.cases.iter_mut().for_each(|case| case.readings.clear());
         self
@@ -313,7 +313,7 @@ pub struct CaseResult {
     /// Absent when the case could not be run.
     pub actual: Option<Expectation>,
     pub detail: Text,
-    /// What the observers returned, if the case failed. The ledger's copy has none.
+    /// What the observers returned, if the case failed. Only the reviewer who ran it is shown them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub readings: Vec<Text>,
 }

@@ -3,6 +3,7 @@
 #[macro_use]
 pub(crate) mod macros;
 
+pub mod address;
 pub mod alert;
 pub mod approval;
 pub mod call;

@@ -58,6 +58,7 @@ keywords! {
         EarlierInDoubt = "earlier-in-doubt",
         /// It would pass a cap that says `over = "ask"`.
         OverCap = "over-cap",
+        UnvouchedTarget = "unvouched-target",
         TooManyHolds = "too-many-holds",
         DeniedByOwner = "denied-by-owner",
         /// A person approved other arguments in its place.
@@ -96,7 +97,7 @@ impl Reason {
             }
             InvalidAmount | BudgetExceeded | BudgetCurrency | RateExceeded | CapExceeded
             | PolicyForbids | PolicyError => CallCheck::Policy,
-            ApprovalRequired | OpenIncident | EarlierInDoubt | OverCap | TooManyHolds
+            ApprovalRequired | OpenIncident | EarlierInDoubt | OverCap | UnvouchedTarget | TooManyHolds
             | DeniedByOwner | CounterOffer | RequestExpired | ApprovalExpired | FactsChanged
             | GrantRevoked | Withdrawn | TaskCancelled => CallCheck::Approval,
             StoreUnavailable | NotSent | ProviderError | OutcomeUnknown => CallCheck::Dispatch,

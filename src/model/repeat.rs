@@ -55,7 +55,11 @@ impl Retry<'_> {
         if let Some(call) = newest.filter(|call| is_answered(call)).filter(stands) {
             return Repeat::Refused(call);
         }
-        if find(&|call| !is_same(call) && !is_answered(call)).is_some() {
+        let is_superseded = |call: &Call| {
+            let is_twin = |other: &Call| is_answered(other) && other.repeat == call.repeat;
+            !call.is_open() && !call.was_sent() && earlier.iter().any(is_twin)
+        };
+        if find(&|call| !is_same(call) && !is_superseded(call)).is_some() {
             return Repeat::KeyReused;
         }
         if let Some(call) = find(&open) {

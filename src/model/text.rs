@@ -19,6 +19,12 @@ impl Text {
         &self.0
     }
 
+    /// With a full stop, unless it ends in one or the like, so that another sentence can follow.
+    pub fn as_sentence(&self) -> String {
+        let text = self.raw().trim_end();
+        if text.ends_with(['.', '!', '?']) { text.into() } else { format!("{text}.") }
+    }
+
     pub fn is_blank(&self) -> bool {
         self.0.trim().is_empty()
     }

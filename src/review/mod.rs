@@ -3,12 +3,14 @@
 mod catalog;
 mod changes;
 mod diff;
+mod lines;
 mod scan;
 mod words;
 
 pub use catalog::{Catalog, CatalogFile};
 pub use changes::Changes;
 pub use diff::{diff_catalogs, diff_identity, diff_tool};
+pub use lines::{Run, hunks};
 pub use scan::{scan_definition, scan_text};
 pub use words::{Piece, Side, words};
 

@@ -9,6 +9,7 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::gates::vouching::Vouching;
 use crate::alerts::Deliveries;
 use crate::audit::Audit;
 use crate::authority::{Authority, HeadFile, RestoreGuard};
@@ -153,6 +154,7 @@ impl Services {
             quotas: quotas.clone(),
             meters: meters.clone(),
         });
+        let vouching = Arc::new(Vouching { store: store.clone(), instance: instance.clone() });
         let authorizer = Arc::new(Authorizer {
             store: store.clone(),
             instance: instance.clone(),
@@ -161,6 +163,7 @@ impl Services {
             restore_guard: restore_guard.clone(),
             comparer: comparer.clone(),
             reader,
+ vouching: vouching.clone(),
             verifier: verifier.clone(),
             leases: leases.clone(),
             quotas: quotas.clone(),
@@ -173,6 +176,7 @@ impl Services {
             authorizer: authorizer.clone(),
         };
         let executor = Executor {
+ vouching,
             store: store.clone(),
             comparer: comparer.clone(),
             restore_guard: restore_guard.clone(),

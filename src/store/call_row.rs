@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use serde::de::Error as _;
 use serde::{Deserialize, Serialize};
 
+use crate::model::call::TargetCheck;
 use super::sql::{Param, body};
 use crate::model::approval::Hold;
 use crate::model::call::{
@@ -47,6 +48,8 @@ struct Body<'a> {
     limit: Option<LimitCheck>,
     #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
     caps: Cow<'a, [CapCheck]>,
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    targets: Cow<'a, [TargetCheck]>,
     #[serde(skip_serializing_if = "Option::is_none")]
     hold: Option<Hold>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -84,7 +87,7 @@ impl<'a> Body<'a> {
             detail: call.detail.clone(),
             rules: Cow::Borrowed(&call.rules),
             limit: call.limit.clone(),
-            caps: Cow::Borrowed(&call.caps),
+            caps: Cow::Borrowed(&call.caps), targets: Cow::Borrowed(&call.targets),
             hold: call.hold.clone(),
             grant: call.grant.clone(),
             repeat: call.repeat,
@@ -151,7 +154,7 @@ impl<'de> Deserialize<'de> for Call {
             repeat: body.repeat,
             rules: body.rules.into_owned(),
             limit: body.limit,
-            caps: body.caps.into_owned(),
+            caps: body.caps.into_owned(), targets: body.targets.into_owned(),
             hold: body.hold,
             grant: body.grant,
             detail: body.detail,

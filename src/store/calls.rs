@@ -76,6 +76,12 @@ impl Db {
         self.count(&sql, params![delegation]).await
     }
 
+    /// The oldest of a delegation's held calls.
+    pub async fn holds_of(&mut self, delegation: &DelegationId, most: usize) -> Stored<Vec<Call>> {
+        let sql = format!("SELECT body FROM calls WHERE {HELD} AND delegation = $1 ORDER BY id LIMIT {most}");
+        self.all(&sql, params![delegation]).await
+    }
+
     /// How many calls are held for these owner groups, and the newest of them.
     pub async fn holds_for(
         &mut self,
@@ -109,6 +115,11 @@ impl Db {
         listing: &Listing,
     ) -> Stored<Page<CallView>> {
         self.page_for(me, matching(filter), Order::Descending, listing).await
+    }
+
+    /// Newest first, with all that no one person may see.
+    pub async fn whole_calls(&mut self, filter: &CallFilter, listing: &Listing) -> Stored<Page<Call>> {
+        matching(filter).page(self, Order::Descending, listing).await
     }
 
     /// A capability's newest calls, whole.

@@ -10,7 +10,7 @@ use super::{StoreError, Stored};
 const MIGRATIONS: &[&str] = &[
     include_str!("migrations/001_initial.sql"),
     include_str!("migrations/002_doubts.sql"),
-    include_str!("migrations/003_caps.sql"),
+    include_str!("migrations/003_counters.sql"),
 ];
 
 pub(super) const VERSION: u64 = MIGRATIONS.len() as u64;

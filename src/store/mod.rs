@@ -38,6 +38,7 @@ mod skills;
 mod sqlite;
 mod staged;
 mod tx;
+mod vouching;
 mod writer;
 
 use std::sync::Arc;

@@ -9,7 +9,7 @@ use regex::Regex;
 fn layers() -> BTreeMap<&'static str, Vec<&'static str>> {
     let mut layers = BTreeMap::from([
         ("model", vec![]),
-        ("ledger", vec!["model"]),
+        ("ledger", vec!["model", "policy"]),
         ("api", vec!["model", "ledger"]),
         ("review", vec!["model"]),
         ("policy", vec!["model"]),

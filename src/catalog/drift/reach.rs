@@ -47,7 +47,12 @@ pub fn readers(version: &Capability, policies: &Policies, changes: &Changes) -> 
                 reads.push(format!("the {slot}'s input").into());
             }
         }
-        readers.push(Reader { kind: ReaderKind::Contract, name: key.into(), reads });
+        let role = match key.split('.').next() {
+            Some("target") => " (a target)",
+            Some("vouch") => " (a vouching field)",
+            _ => "",
+        };
+        readers.push(Reader { kind: ReaderKind::Contract, name: format!("{key}{role}").into(), reads });
     }
     for (name, paths) in policies.arguments_read(version) {
         let reads = paths.iter().filter(is_changed).map(dotted).collect();

@@ -6,6 +6,7 @@ use crossterm::event::{Event, KeyCode, KeyEvent};
 use tui_input::backend::crossterm::to_input_request;
 use tui_input::{Input, InputRequest};
 
+use crate::cards::Line;
 use crate::model::text::Text;
 
 pub const LONGEST_ENTRY: usize = 2000;
@@ -15,13 +16,15 @@ pub struct Field {
     pub entry: Entry,
     pub hint: &'static str,
     /// Shown only while that choice has one of those values.
-    only_if: Option<(&'static str, &'static [&'static str])>,
+    only_if: Option<(&'static str, Vec<&'static str>)>,
     /// It means the same for every item of a batch.
     pub shared: bool,
 }
 
 pub enum Entry {
     Text(Input),
+    /// It only tells, and never has the focus.
+    Note(Line),
     Choice { options: Vec<&'static str>, chosen: Option<usize> },
 }
 
@@ -29,6 +32,10 @@ impl Field {
     pub fn text(label: &str, value: impl ToString, hint: &'static str) -> Self {
         let entry = Entry::Text(Input::new(value.to_string()));
         Self { label: label.into(), entry, hint, only_if: None, shared: false }
+    }
+
+    pub fn note(label: &str, note: impl Into<Line>) -> Self {
+        Self { entry: Entry::Note(note.into()), ..Self::text(label, "", "") }
     }
 
     pub fn reason(hint: &'static str) -> Self {
@@ -58,13 +65,14 @@ impl Field {
         Self { entry, ..Self::text(label, "", "choose with ← →") }
     }
 
-    pub fn only_if(self, choice: &'static str, values: &'static [&'static str]) -> Self {
-        Self { only_if: Some((choice, values)), ..self }
+    pub fn only_if(self, choice: &'static str, values: &[&'static str]) -> Self {
+        Self { only_if: Some((choice, values.to_vec())), ..self }
     }
 
     fn value(&self) -> &str {
         match &self.entry {
             Entry::Text(input) => input.value().trim(),
+            Entry::Note(_) => "",
             Entry::Choice { options, chosen } => chosen.map_or("", |at| options[at]),
         }
     }
@@ -89,8 +97,8 @@ impl Form {
 
     /// Empty for a field that is not there or does not apply.
     pub fn value(&self, label: &str) -> &str {
-        let field = self.fields.iter().find(|field| field.label == label);
-        field.filter(|field| self.applies(field)).map_or("", Field::value)
+        let mut named = self.fields.iter().filter(|field| field.label == label);
+        named.find(|field| self.applies(field)).map_or("", Field::value)
     }
 
     pub fn optional<T: FromStr<Err: ToString>>(&self, label: &str) -> Result<Option<T>, String> {
@@ -117,7 +125,10 @@ impl Form {
     pub fn move_focus(&mut self, forward: bool) {
         let count = self.fields.len();
         let mut order = (1..=count).map(|by| self.focus + if forward { by } else { count - by });
-        let next = order.find(|at| self.applies(&self.fields[at % count]));
+        let next = order.find(|at| {
+ let field = &self.fields[at % count];
+ self.applies(field) && !matches!(field.entry, Entry::Note(_))
+ });
         self.focus = next.map_or(0, |at| at % count);
     }
 
@@ -132,7 +143,7 @@ impl Form {
                     _ => *chosen,
                 };
             }
-            None => {}
+            Some(Entry::Note(_)) | None => {}
         }
     }
 
@@ -144,7 +155,7 @@ impl Form {
     }
 
     fn applies(&self, field: &Field) -> bool {
-        field.only_if.is_none_or(|(choice, values)| values.contains(&self.value(choice)))
+        field.only_if.as_ref().is_none_or(|(choice, values)| values.contains(&self.value(choice)))
     }
 }
 

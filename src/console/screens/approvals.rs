@@ -2,17 +2,15 @@
 
 use std::sync::Arc;
 
-use super::{About, Row, Target};
+use super::{About, Row, Target, scopes};
 use crate::api::{Approve, CallDetail, Deny};
 use crate::cards::text::joined;
 use crate::cards::{Line, Tone, call};
 use crate::console::context::Context;
-use crate::console::dialog::form::{Field, Form};
+use crate::console::dialog::form::Field;
 use crate::console::dialog::{Dialog, Step};
 use crate::console::request::{Act, Subject};
-use crate::model::approval::{Bounds, Scope};
 use crate::model::call::{CallState, CallView};
-use crate::model::text::Text;
 use crate::model::time::Span;
 
 pub const COLUMNS: &[&str] = &["STATE", "TOOL", "AMOUNT", "ON", "AGENT", "TIME"];
@@ -26,11 +24,6 @@ pub const APPROVALS: About = About {
          An agent can call only what is admitted ({admissions}) and delegated to it.",
     ),
 };
-
-const ONCE: &str = "this call only";
-const STANDING: &str = "standing grant";
-const ANY_RESOURCE: &str = "any resource";
-const THIS_RESOURCE: &str = "this resource only";
 
 impl Row for CallView {
     fn key(&self) -> String {
@@ -69,24 +62,16 @@ pub(super) fn approve(detail: Arc<CallDetail>) -> Option<Step> {
     let call = detail.call.clone();
     let hold = call.hold.as_ref()?;
     let valid_for = hold.valid_for;
-    let standing = |field: Field| field.only_if("Scope", &[STANDING]);
     let mut fields = vec![
         Field::reason("optional, for the record"),
         Field::text("Valid for", valid_for, "how long the agent has to use it"),
     ];
-    if hold.incident.is_none() && hold.doubt.is_none() && hold.over_caps.is_empty() {
-        fields.push(Field::choice("Scope", &[ONCE, STANDING]));
-        fields.push(standing(Field::text("Uses", 5, "calls in all, this one included")));
-        let total = call.request.amount.map(|it| Field::text("Total", it, "over all those calls"));
-        fields.extend(total.map(standing));
-        if call.request.resources.len() == 1 {
-            fields.push(standing(Field::choice("On", &[THIS_RESOURCE, ANY_RESOURCE])));
-        }
-    }
+    fields.extend(scopes::fields(&detail));
+    let offers = detail.grant_offers.clone();
     let dialog =
         Dialog::new("Approve", "call", move |doc, context| call::brief(&detail, doc, context));
     Some(dialog.granting().fields(fields).then(move |form, now| {
-        let scope = scope(form, &call)?;
+        let scope = scopes::chosen(form, &call, &offers)?;
         call.hold
             .iter()
             .try_for_each(|hold| hold.check_scope(&scope, &call.request))
@@ -102,18 +87,6 @@ pub(super) fn approve(detail: Arc<CallDetail>) -> Option<Step> {
             reason: form.reason().ok(),
         };
         Ok(Act::Approve(call.id.clone(), terms))
-    }))
-}
-
-fn scope(form: &Form, call: &CallView) -> Result<Scope, String> {
-    if form.value("Scope") != STANDING {
-        return Ok(Scope::Once);
-    }
-    let resource: Option<&Text> = call.request.resources.first();
-    Ok(Scope::Standing(Bounds {
-        uses: form.required("Uses")?,
-        total: call.request.amount.map(|_| form.required("Total")).transpose()?,
-        resource: resource.filter(|_| form.value("On") == THIS_RESOURCE).cloned(),
     }))
 }
 

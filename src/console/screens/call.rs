@@ -48,11 +48,14 @@ impl Card for CallDetail {
             });
         let earlier = earlier.or(request.in_place_of.clone());
         let version = request.capability.clone().map(|id| Subject::Capability(id, request.version));
+        let (unvouched, vouched): (Vec<_>, Vec<_>) = self.call.targets.iter().partition(|it| it.is_unvouched());
+        let source = unvouched.into_iter().chain(vouched).find_map(|it| it.source());
         let links = [
             incident.map(|id| (Action::ToIncident, Subject::Incident(id))),
             Some((Action::ToTimeline, Subject::Timeline(self.call.id.clone()))),
             version.map(|version| (Action::ToCapability, version)),
             Some((Action::ToDelegation, Subject::Delegation(request.delegation.clone()))),
+            source.map(|it| (Action::ToSource, Subject::Call(it.call.clone()))),
             earlier.map(|id| (Action::ToCall, Subject::Call(id))),
         ];
         links.into_iter().flatten().collect()

@@ -77,7 +77,10 @@ impl Card for Grant {
             let spent = self.spent.unwrap_or(total.with_minor(0));
             doc.field("Total", gauge(spent.minor, total.minor) + format!(" {spent} of {total}"));
         }
-        doc.field("On", self.bounds.resource.as_ref().map_or("any resource".into(), Line::from));
+        let anywhere = self.bounds.conditions.is_empty().then_some("any resource");
+        doc.field("On", self.bounds.resource.as_ref().map_or(anywhere.into(), Line::from));
+        self.bounds.conditions.iter().for_each(|condition| doc.field("Where", condition));
+        doc.field("Also", joined(self.bounds.also.keys(), ", "));
         doc.field("Ends", context.when(self.expires_at));
         doc.field("Signed by", joined(self.signers.iter().map(|it| context.name(it)), ", "));
         doc.field("Signed on", self.call.as_str());

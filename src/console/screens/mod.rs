@@ -14,6 +14,7 @@ pub mod drift_decisions;
 pub mod effects;
 mod grants;
 pub mod offers;
+mod scopes;
 mod providers;
 mod skills;
 pub mod stops;

@@ -28,12 +28,15 @@ struct Editable {
 pub(super) fn edit(detail: Arc<CallDetail>) -> Option<Step> {
     let (held, asked) = (detail.call.clone(), detail.arguments.clone()?);
     let editable = editable(&detail);
-    let fields = editable.iter().map(|it| Field::text(&it.name, &it.typed, ""));
+    let fields = editable.iter().map(|it| {
+        let is_amount = detail.amount_argument.as_ref().is_some_and(|name| name.raw() == it.name);
+        Field::text(&it.name, &it.typed, if is_amount { "in the tool's own unit" } else { "sent to the tool" })
+    });
     let other = Field::text(OTHER, "", "POINTER=JSON, such as /items/0/quantity=1");
     let fields: Vec<_> = fields.chain([other]).collect();
     let dialog =
         Dialog::new("Preview", "offer", move |doc, context| call::brief(&detail, doc, context));
-    Some(dialog.leading_to("Offer which arguments in its place?").fields(fields).then(
+    Some(dialog.leading_to("Offer which arguments?").fields(fields).then(
         move |form, _| {
             let arguments = edited(&asked, &editable, form)?;
             Ok(Step::Preview(vec![Preview::Offer(Box::new(held.clone()), arguments)]))
@@ -73,7 +76,7 @@ fn edited(asked: &Value, editable: &[Editable], form: &Form) -> Result<Value, St
 }
 
 pub fn sign(held: CallId, draft: DraftOffer, drafted: CallDetail) -> Dialog {
-    let (call, digest) = (drafted.call.id.clone(), drafted.call.digest);
+    let (call, digest) = (drafted.call.clone(), drafted.call.digest);
     let valid_for = drafted.call.hold.as_ref().map(|hold| hold.valid_for).unwrap_or_default();
     let fields = [
         Field::reason("optional; the agent is told this"),
@@ -84,10 +87,7 @@ pub fn sign(held: CallId, draft: DraftOffer, drafted: CallDetail) -> Dialog {
     dialog.names = format!("in place of {held} · digest {}", digest.short());
     dialog.granting().fields(fields).building(move |form, now| {
         let expires_at = now + form.optional("Valid for")?.unwrap_or(valid_for);
-        let (draft, call, reason) = (draft.clone(), call.clone(), form.reason().ok());
-        Ok(Act::Offer(
-            held.clone(),
-            Box::new(MakeOffer { draft, call, digest, expires_at, reason }),
-        ))
+        let offer = MakeOffer::of(draft.clone(), &call, expires_at, form.reason().ok());
+        Ok(Act::Offer(held.clone(), Box::new(offer)))
     })
 }

@@ -81,6 +81,7 @@ fn value(field: &Field, focused: bool, room: usize) -> Line {
     let value = match &field.entry {
         Entry::Text(input) if focused => entry(input, room),
         Entry::Text(input) => Line::from(input.value()).clipped(room),
+        Entry::Note(note) => note.clone(),
         Entry::Choice { options, chosen } => {
             let options =
                 options.iter().enumerate().map(|(at, option)| match *chosen == Some(at) {
@@ -88,7 +89,12 @@ fn value(field: &Field, focused: bool, room: usize) -> Line {
                     true => Tone::Strong.of(format!("(•) {option}")),
                     false => Tone::Muted.of(format!("( ) {option}")),
                 });
-            Line::join(options, "  ")
+            let all = Line::join(options.clone(), "  ");
+            // Where they do not fit on one line, only the chosen one is shown.
+            match chosen.filter(|_| all.width() > room).and_then(|at| Some((at, options.clone().nth(at)?))) {
+                Some((at, option)) => option + Tone::Muted.of(format!("  {} of {}", at + 1, options.count())),
+                None => all,
+            }
         }
     };
     let hint =

@@ -1,5 +1,10 @@
 //! Approvals: count people's signatures on a call, draw on a standing grant, or ask them.
 
+use std::collections::BTreeMap;
+
+use super::grants::Candidate;
+use crate::gates::invocation::Invocation;
+use crate::model::call::TargetCheck;
 use super::facts::{Basis, OpenRequest, StoredFacts};
 use super::{Disposition, Facts};
 use crate::model::approval::{Grant, Hold, Scope};
@@ -32,7 +37,8 @@ pub fn count(facts: &Facts<'_>, wanted: u8) -> Result<Disposition, Denial> {
         || replaces.is_some()
         || !over_caps.is_empty()
         || is_offer;
-    let quorum = wanted.max(needs_a_person.into());
+    let unvouched = facts.context.targets.iter().any(TargetCheck::is_unvouched);
+    let quorum = wanted.max((needs_a_person || unvouched).into());
     let counts = |name: &UserName| !name.is_among(&people.barred) && people.owners.contains(name);
 
     let mut hold = earlier.open().and_then(|call| call.hold.clone());
@@ -48,9 +54,16 @@ pub fn count(facts: &Facts<'_>, wanted: u8) -> Result<Disposition, Denial> {
         return Ok(Disposition::Allow(Box::new(Consent { quorum, approvers, hold, drawn: None })));
     }
 
+    let Invocation { version, arguments, .. } = facts.invocation;
+    let candidate = Candidate { version, request: facts.request, arguments, targets: facts.context.targets };
+    let mut outside = BTreeMap::new();
     for grant in people.grants.iter().filter(|_| !needs_a_person) {
         let approvers: Vec<_> = grant.signers.iter().filter(|name| counts(name)).cloned().collect();
         if approvers.len() >= quorum.into() && grant.has_room_for(facts.request, now) {
+            if let Some(miss) = candidate.miss(&grant.bounds) {
+                outside.insert(grant.id.clone(), miss);
+                continue;
+            }
             let mut grant = grant.clone();
             grant.draw(facts.request.amount);
             return Ok(Disposition::Allow(Box::new(Consent {
@@ -72,7 +85,7 @@ pub fn count(facts: &Facts<'_>, wanted: u8) -> Result<Disposition, Denial> {
         }
         // People who must be asked again after an approval get the full time to answer.
         let decide_by = if call.state() == CallState::Held { hold.decide_by } else { decide_by };
-        return Ok(Disposition::Hold(Box::new(Hold { quorum, decide_by, barred, ..hold })));
+        return Ok(Disposition::Hold(Box::new(Hold { quorum, decide_by, barred, unvouched, outside, ..hold })));
     }
 
     let mut waiting_until = now;
@@ -91,7 +104,7 @@ pub fn count(facts: &Facts<'_>, wanted: u8) -> Result<Disposition, Denial> {
         valid_for: terms.valid_for,
         // Nothing is sent that the agent did not send.
         run_on_approval: terms.run_on_approval && !is_offer,
-        offer: None,
+        offer: None, unvouched, outside,
         barred,
         approvals: vec![],
         denial: None,
@@ -116,7 +129,9 @@ fn replaced_approval(earlier: &OpenRequest) -> Option<CallId> {
     }
 }
 
-pub fn why_held(hold: &Hold, rules: &[Rule]) -> Explanation {
+pub fn why_held(hold: &Hold, rules: &[Rule], caps: &[CapCheck]) -> Explanation {
+    let outside = hold.outside.iter().next_back().map(|(grant, miss)| format!(" {}", miss.explain(grant)));
+    let outside = outside.unwrap_or_default();
     let why = match hold {
         Hold { incident: Some(incident), .. } => Reason::OpenIncident
             .because(format!("An earlier call on this resource is in question ({incident}).")),
@@ -126,9 +141,13 @@ pub fn why_held(hold: &Hold, rules: &[Rule]) -> Explanation {
         Hold { replaces: Some(earlier), .. } => {
             Reason::FactsChanged.because(format!("The facts changed after {earlier} was approved."))
         }
-        _ if !hold.over_caps.is_empty() => Reason::OverCap.because("It would pass a cap."),
+        _ if let Some(cap) = caps.iter().find(|it| hold.over_caps.contains(&it.counter)) => {
+            Reason::OverCap.because(format!("It would pass the cap {}.", cap.name.raw()))
+        }
+        Hold { unvouched: true, .. } => Reason::UnvouchedTarget
+            .because(format!("Nothing vouches for where it sends to.{outside}")),
         _ => Reason::ApprovalRequired
-            .because(format!("Policy wants a person's approval.{}", Rule::stated_reasons(rules))),
+            .because(format!("Policy wants a person's approval.{}{outside}", Rule::stated_reasons(rules))),
     };
     why.explanation()
 }

@@ -1,5 +1,6 @@
 //! Committing a decision to allow or to hold. A denial is recorded by [`super::refusals`].
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -22,10 +23,11 @@ use crate::model::effect::AGENT_WAITS;
 use crate::model::reason::Reason;
 use crate::model::time::Span;
 use crate::providers::{Authorization, Permit};
-use crate::store::{Commit, Counter, Prepared, Tx, resource_keys};
+use crate::store::{Commit, Counter, Prepared, ResourceKey, Tx, resource_keys};
 
 /// How long past its timeout and `within` a call may be in flight before it counts as lost.
 const GRACE: Span = Span::seconds(60);
+const BYTES_A_SENT_VALUE: usize = 200;
 
 impl Pass<'_> {
     pub(super) async fn commit(
@@ -68,7 +70,7 @@ impl Pass<'_> {
         hold: Hold,
         open: Option<Call>,
     ) -> Call {
-        let why = why_held(&hold, &self.draft.rules);
+        let why = why_held(&hold, &self.draft.rules, &self.draft.caps);
         let reason = why.reason;
         let stage = Stage::Held { why, until: hold.decide_by };
         let mut before_digest = None;
@@ -116,7 +118,7 @@ impl Pass<'_> {
         open: Option<Call>,
         gathered: Gathered,
     ) -> Result<Authorized, Interruption> {
-        let Gathered { version, session, resources, resumed, is_plain_read, room, fence, .. } =
+        let Gathered { version, session, resources, resumed, is_plain_read, room, fence, witnesses, sent_keys, .. } =
             gathered;
         if self.submission.is_abandoned() && !self.submission.is_unattended() && !is_plain_read {
             return Err(match resumed {
@@ -143,7 +145,11 @@ impl Pass<'_> {
         if let Commit::With(tx) = &mut commit {
             // A voided call's record comes before the charge, which points at the next record.
             tx.apply(std::mem::take(&mut rows));
-            Box::pin(self.reserve(tx, &version, &call, consent.drawn)).await?;
+            Box::pin(self.reserve(tx, &version, &call, consent.drawn, &witnesses)).await?;
+            if let Some(keys) = sent_keys {
+                self.gate.quotas.store(&self.delegation.id, keys.len() * BYTES_A_SENT_VALUE, now);
+                Box::pin(tx.add_sent(&self.delegation.id, &keys)).await?;
+            }
         }
 
         let reading = self.reading();
@@ -190,7 +196,7 @@ impl Pass<'_> {
         Call {
             rules: self.draft.rules.clone(),
             limit: self.draft.limit.clone(),
-            caps: self.draft.caps.clone(),
+            caps: self.draft.caps.clone(), targets: self.draft.targets.clone(),
             detail: None,
             stage,
             ..call
@@ -204,6 +210,7 @@ impl Pass<'_> {
         version: &ActiveVersion,
         call: &Call,
         drawn: Option<Grant>,
+        witnesses: &BTreeSet<ResourceKey>,
     ) -> Result<(), Interruption> {
         if let Some(lease) = &self.lease {
             if self.gate.store.is_shared() && self.gate.restore_guard.has_lost_records(tx).await? {
@@ -228,7 +235,7 @@ impl Pass<'_> {
             tx.claim(Counter::Cap(cap.counter), now - cap.window, &call.id, share).await?;
         }
         if !contract.is_read() || call.request.amount.is_some() {
-            tx.charge(call, &resource_keys(contract, &call.request)).await?;
+            tx.charge(call, &(&resource_keys(contract, &call.request) | witnesses)).await?;
         } else if contract.max_calls.is_some() {
             // A read counts toward the rate, but is no write to its resources.
             let unnamed = Request { resources: vec![], ..call.request.clone() };

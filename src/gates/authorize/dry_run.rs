@@ -78,6 +78,7 @@ impl Authorizer {
         };
         let limit = limits::against_limit(terms, amount, &[]);
         let caps = &caps::of_call(invocation, &self.instance.salt, amount, &findings.seen)?;
+        let targets = &self.vouching.check(None, terms, &findings.targets).await?;
         let aliases: Vec<_> = findings.canonical.into_keys().collect();
         let facts = Facts::of_dry_run(
             invocation,
@@ -85,7 +86,7 @@ impl Authorizer {
                 policies,
                 environment,
                 now,
-                timezone: self.instance.timezone,
+                timezone: self.instance.timezone, targets,
                 observations,
             },
             &request,

@@ -6,6 +6,10 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 
+use crate::model::call::TargetCheck;
+use crate::model::delegation::Delegation;
+use crate::model::digest::Digest;
+use crate::store::ResourceKey;
 use super::facts::{Basis, StoredFacts};
 use super::pass::Pass;
 use super::policy::PolicyOutcome;
@@ -38,6 +42,9 @@ pub struct Gathered {
     pub session: ComparedSession,
     pub resources: Vec<Resource>,
     pub aliases: Vec<Text>,
+    pub witnesses: BTreeSet<ResourceKey>,
+    /// The values in its arguments, if a result could ever vouch for one under its delegation.
+    pub sent_keys: Option<Vec<Digest>>,
     /// The open call that this pass tries to run.
     pub resumed: Option<CallId>,
     pub forecast: PolicyOutcome,
@@ -82,6 +89,18 @@ impl Pass<'_> {
         let salt = &self.gate.instance.salt;
         self.draft.caps =
             caps::of_call(self.invocation(&version), salt, findings.amount, &findings.seen)?;
+        if !findings.targets.is_empty() {
+            let Delegation { id, terms, .. } = &*self.delegation;
+            self.draft.targets = Box::pin(self.gate.vouching.check(Some(id), terms, &findings.targets)).await?;
+        }
+        let witnesses = self.invocation(&version).shared_witnesses(&findings.seen);
+        if !witnesses.is_subset(&self.submission.witnesses) {
+            // They are known only now, and must be leased before they are read.
+            self.submission.witnesses.extend(witnesses);
+            return Err(Interruption::StartOver);
+        }
+        let sent_keys = (self.snapshot.may_vouch_under(&self.delegation.terms))
+            .then(|| self.gate.vouching.sent_keys(&self.arguments.value));
 
         let fence = Fence::after(SEND_WITHIN);
         let aliases = self.aliases();
@@ -93,13 +112,14 @@ impl Pass<'_> {
             &aliases,
             self.draft.limit.as_ref(),
         );
-        let is_plain_read = !looks_back && !matches!(forecast.quorum, Ok(1..));
+        let is_plain_read = !looks_back && !matches!(forecast.quorum, Ok(1..)) && !self.has_unvouched();
         Ok(Gathered {
             version,
             session,
             resources: findings.seen,
             aliases,
-            resumed,
+            witnesses, sent_keys,
+ resumed,
             forecast,
             is_plain_read,
             room,
@@ -128,6 +148,10 @@ impl Pass<'_> {
             forecast: Some(&gathered.forecast),
             records,
         }
+    }
+
+    pub(super) fn has_unvouched(&self) -> bool {
+        self.draft.targets.iter().any(TargetCheck::is_unvouched)
     }
 
     /// A tool that the delegation never covered is denied as one that does not exist.
@@ -169,10 +193,12 @@ impl Pass<'_> {
         resumed: Option<&CallId>,
     ) -> Result<(), Interruption> {
         let NewCall { request, repeat, .. } = &self.draft;
-        let keys = lease_keys(version.contract(), request, *repeat);
+        let witnesses = &self.submission.witnesses;
+        let mut keys = lease_keys(version.contract(), request, *repeat);
+        keys.extend(witnesses);
         self.lease = Some(self.gate.leases.acquire(keys, None, LEASE_PATIENCE).await?);
         let mut db = self.gate.store.read().await?;
-        if let Some(doubt) = doubts::find(&mut db, version, request, *repeat).await? {
+        if let Some(doubt) = doubts::find(&mut db, version, request, *repeat, witnesses).await? {
             drop(db);
             self.gate.verifier.read_again(&doubt.call).await?;
             self.gate.verifier.follow(&doubt.call, None).await?;

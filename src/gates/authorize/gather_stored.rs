@@ -9,7 +9,7 @@ use super::pass::Pass;
 use super::{Interruption, caps, limits, policy};
 use crate::gates::doubts;
 use crate::gates::intent::Attachment;
-use crate::model::approval::FactChange;
+use crate::model::call::FactChange;
 use crate::model::call::{Call, CallStatus, CapCheck, Observation, Part, Request, Stage};
 use crate::model::contract::Contract;
 use crate::model::delegation::Delegation;
@@ -26,7 +26,7 @@ impl<'a> Pass<'a> {
         let version = &gathered.version;
         let contract = version.contract();
         let is_charged =
-            contract.amount.is_some() || contract.max_calls.is_some() || !contract.caps.is_empty();
+            contract.amount.is_some() || contract.max_calls.is_some() || !contract.caps.is_empty() || gathered.sent_keys.is_some();
         if gathered.is_plain_read && !is_charged && version.has_served.load(Ordering::Relaxed) {
             return Ok((self.conditional_commit(version), StoredFacts::default()));
         }
@@ -73,11 +73,11 @@ impl<'a> Pass<'a> {
                 && !matches!(gathered.forecast.quorum, Ok(1..));
         }
         let is_over_cap = !CapCheck::asking(&self.draft.caps).is_empty();
-        gathered.is_plain_read &= !is_over_cap;
+        gathered.is_plain_read &= !is_over_cap && !self.has_unvouched();
         if gathered.is_plain_read {
             return Ok(records);
         }
-        records.doubt = doubts::find(tx, &gathered.version, request, self.draft.repeat).await?;
+        records.doubt = doubts::find(tx, &gathered.version, request, self.draft.repeat, &gathered.witnesses).await?;
         records.incident = guarding_incident(tx, contract, request).await?;
         if let Some(call) =
             self.confirm_repeats(tx, &gathered.version, gathered.resumed.as_ref()).await?
@@ -91,7 +91,7 @@ impl<'a> Pass<'a> {
             StoredFacts { earlier: OpenRequest::None, incident: None, doubt: None, .. }
         );
         if !is_routine
-            || is_over_cap
+            || is_over_cap || self.has_unvouched()
             || self.submission.in_place_of().is_some()
             || matches!(gathered.forecast.quorum, Ok(1..))
         {

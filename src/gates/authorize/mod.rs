@@ -20,6 +20,7 @@
 //! | [`caps`] | And under each cap? |
 //! | [`policy`] | How many people must approve? |
 //! | [`approvals`] | Have they, by signature or by a standing grant? |
+//! | [`grants`] | Do that grant's conditions cover it? |
 //!
 //! Whatever a plain read never does is boxed. A future is as large as its largest part, and every
 //! call would pay for moving it.
@@ -34,6 +35,7 @@ pub mod eligibility;
 mod facts;
 mod gather;
 mod gather_stored;
+mod grants;
 mod limits;
 mod offer;
 mod pass;
@@ -55,9 +57,11 @@ pub use self::decide::{Decision, Disposition, decide};
 pub use self::dry_run::DryRunOutcome;
 pub use self::facts::Facts;
 pub use self::gather_stored::{guarding_incident, requesters};
+pub use self::grants::{Candidate, unfit_sibling};
 pub use self::offer::StagedOffer;
 use self::pass::Pass;
 pub use self::policy::PolicyContext;
+use super::vouching::Vouching;
 use super::compare::Comparer;
 use super::intent::Submission;
 use super::lease::{Leases, ResourceLease};
@@ -87,6 +91,7 @@ pub struct Authorizer {
     pub comparer: Arc<Comparer>,
     pub reader: Arc<ResourceReader>,
     pub verifier: Arc<EffectVerifier>,
+    pub vouching: Arc<Vouching>,
     pub leases: Arc<Leases>,
     pub quotas: Arc<Quotas>,
     /// The calls that this process is seeing through, which recovery must leave alone.

@@ -59,7 +59,7 @@ impl<'a> Pass<'a> {
             repeat: None,
             rules: vec![],
             limit: None,
-            caps: vec![],
+            caps: vec![], targets: vec![],
         };
         Ok(Self {
             gate,
@@ -97,7 +97,7 @@ impl<'a> Pass<'a> {
             environment: &self.gate.instance.environment,
             now,
             timezone: self.gate.instance.timezone,
-            observations: &self.before,
+            observations: &self.before, targets: &self.draft.targets,
         }
     }
 

@@ -1,7 +1,7 @@
 //! Policy: how many people must approve a call, if it may run at all.
 
 use crate::gates::invocation::Invocation;
-use crate::model::call::{LimitCheck, Observation, Request, Rule};
+use crate::model::call::{LimitCheck, Observation, Request, Rule, TargetCheck};
 use crate::model::ids::Environment;
 use crate::model::reason::{Denial, Reason};
 use crate::model::text::Text;
@@ -17,6 +17,7 @@ pub struct PolicyContext<'a> {
     pub timezone: Zone,
     /// Where the facts of the call's resources are.
     pub observations: &'a [Observation],
+    pub targets: &'a [TargetCheck],
 }
 
 #[derive(Clone)]
@@ -51,6 +52,7 @@ pub fn ask(
         environment: context.environment,
         now: context.now,
         timezone: context.timezone,
+        targets: context.targets,
         observations: context.observations,
         arguments: invocation.arguments,
         resources: &request.resources,

@@ -151,7 +151,8 @@ impl Pass<'_> {
         let mut earlier = db.calls_with_key(key.key).await?;
         earlier.retain(|call| Some(&call.id) != self.submission.joined());
         if let Some(held) = self.submission.in_place_of() {
-            earlier.retain(|call| call.id != *held);
+            let asked = earlier.iter().find(|call| call.id == *held).and_then(|call| call.repeat);
+            earlier.retain(|call| call.id != *held && (call.repeat != asked || call.is_open() || call.was_sent()));
             let (delegation, contract) = (&self.delegation.id, version.contract());
             let retry = Retry { key, delegation, contract, now, wrote_since: true };
             return Ok(offer::conflict(retry.classify(&earlier))
@@ -205,7 +206,7 @@ impl Pass<'_> {
         let observations = &db.observations(&held.id, Part::Before).await?;
         let ruling = policy::ask(
             self.invocation(version),
-            PolicyContext { observations, ..self.policy_context(now) },
+            PolicyContext { observations, targets: &held.targets, ..self.policy_context(now) },
             &held.request,
             &[],
             held.limit.as_ref(),
@@ -213,14 +214,14 @@ impl Pass<'_> {
         let is_unchanged = |hold: &Hold| {
             let least = u8::from(hold.needs_a_person());
             hold.doubt.is_none()
-                && hold.over_caps.is_empty()
+                && hold.over_caps.is_empty() && !hold.unvouched
                 && ruling.quorum.is_ok_and(|quorum| quorum.max(least) == hold.quorum)
         };
         if !held.hold().is_some_and(is_unchanged) {
             return Ok(true);
         }
         let grants = db.live_grants_of(&self.delegation.id, now).await?;
-        Ok(grants.iter().any(|grant| grant.has_room_for(&held.request, now)))
+        Ok(grants.iter().any(|grant| held.may_draw_on(grant, now)))
     }
 
     /// Answers from the record of an earlier call. Nothing is sent.
@@ -280,7 +281,7 @@ impl Pass<'_> {
         self.draft.request.resources = call.request.resources.clone();
         self.draft.request.amount = call.request.amount;
         self.draft.limit = call.limit.clone();
-        let context = PolicyContext { observations, ..self.policy_context(self.gate.store.now()) };
+        let context = PolicyContext { observations, targets: &call.targets, ..self.policy_context(self.gate.store.now()) };
         let ruling = policy::ask(
             self.invocation(version),
             context,

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::gates::denials::unevaluable;
+use crate::gates::denials::{no_id, unevaluable};
 use crate::gates::invocation::Invocation;
 use crate::gates::lookup::{Lookup, Moment, ResourceReader};
-use crate::model::call::Observation;
+use crate::model::call::{Observation, Target};
 use crate::model::money::Money;
 use crate::model::reason::{Denial, Reason};
 use crate::model::text::Text;
@@ -16,6 +16,8 @@ use crate::providers::LookupPermit;
 pub struct Findings {
     pub seen: Vec<Resource>,
     pub amount: Option<Money>,
+    /// Each with the place of its rule.
+    pub targets: Vec<(usize, Target)>,
     /// The canonical id of each id that the call names.
     pub canonical: BTreeMap<Text, Text>,
 }
@@ -50,7 +52,18 @@ pub async fn inspect(
     })?;
     unmet.map_err(unevaluable)?;
     let canonical = invocation.canonical_ids(&seen)?;
-    for (observation, resource) in observations.iter_mut().zip(&seen) {
+    let targets = rules.targets(invocation.variables(amount), &seen).map_err(|it| no_id(it, "a target"))?;
+    let most = invocation.limits.targets_per_call;
+    if targets.len() > most {
+        return Err(Reason::InvalidArguments.because(format!(
+            "The call names more than the limit of {most} targets (limits.targets_per_call)."
+        )));
+    }
+    for (at, (observation, resource)) in observations.iter_mut().zip(&seen).enumerate() {
+        observation.preview = rules.preview(invocation.variables(amount), resource, at == 0).map_err(unevaluable)?;
+        if at == 0 {
+            observation.targets = targets.iter().map(|(_, target)| target.clone()).collect();
+        }
         observation.facts = invocation.named_facts(amount, resource)?;
         observation.shown = rules.shown(invocation.variables(amount), resource);
         if observation.facts.is_empty() {
@@ -59,7 +72,7 @@ pub async fn inspect(
         let id = &resource.id.text;
         observation.canonical = canonical.get(id).filter(|it| *it != id).cloned();
     }
-    Ok(Findings { amount, seen, canonical })
+    Ok(Findings { amount, seen, targets, canonical })
 }
 
 /// Another tenant's resource is denied in the same words as one that does not exist.

@@ -98,7 +98,7 @@ impl Refund {
                 environment: &Environment::production(),
                 now: now(),
                 timezone: Default::default(),
-                observations: &[],
+                observations: &[], targets: &[],
             },
             basis: Basis::Delegated {
                 delegation: &self.delegation,
@@ -164,7 +164,7 @@ impl Refund {
             contract: Some((&self.capability.contract).into()),
             repeat: None,
             rules: vec![],
-            caps: vec![],
+            caps: vec![], targets: vec![],
             limit: None,
         };
         let stage = Stage::Held { why: why_held(&hold, &[]), until: hold.decide_by };

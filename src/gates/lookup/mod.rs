@@ -153,7 +153,7 @@ impl ResourceReader {
             facts: Default::default(),
             lookups: lookups.collect(),
             relied_on: Default::default(),
-            shown: Default::default(),
+            shown: Default::default(), preview: vec![], targets: vec![],
         }
     }
 }

@@ -114,13 +114,18 @@ impl ResourceReader {
         let mut readings = vec![];
         for request in wave.requests {
             let may_be_gone = request.observer.optional || moment == Moment::After;
+            // Without `gone_when`, an error may be about an id that the agent made up.
+            let blames_id = moment == Moment::Before
+                && !request.observer.optional
+                && request.observer.gone_when.is_none()
+                && request.rule.reads_arguments();
             let reading = timeout_at(allowance.until, self.read(permit, invocation, request));
             readings.push(async move {
                 let late = |_| observer_down("no answer within the contract's timeout");
                 match reading.await.map_err(late)?? {
                     Lookup::Found(value) => Ok(value),
                     Lookup::Gone(_) if may_be_gone => Ok(Value::Null),
-                    Lookup::Unknown(why) if moment == Moment::After => Err(observer_down(why)),
+                    Lookup::Unknown(why) if !blames_id => Err(observer_down(why)),
                     Lookup::Gone(why) | Lookup::Unknown(why) => Err(Reason::ResourceNotFound
                         .because("Something that the call refers to was not found.")
                         .detailed(why)),

@@ -1,7 +1,7 @@
 //! Capabilities that share a cap must agree on its terms.
 
 use crate::model::capability::{Capability, Lifecycle};
-use crate::model::contract::Contract;
+use crate::model::contract::{Cap, Contract};
 use crate::model::text::Text;
 use crate::store::{Db, Stored};
 
@@ -15,7 +15,9 @@ pub async fn cap_conflict(db: &mut Db, contract: &Contract) -> Stored<Option<Tex
     let is_following = |live: &Capability| {
         let mut candidates =
             versions.iter().filter(|it| it.id == live.id && it.state.is_candidate());
-        candidates.any(|it| contract.cap_at_odds_with(&it.contract).is_none())
+        let at_odds = contract.cap_at_odds_with(&live.contract).map(Cap::folded_name);
+        let has_it = |it: &Capability| it.contract.caps.iter().any(|cap| Some(cap.folded_name()) == at_odds);
+        candidates.any(|it| has_it(it) && contract.cap_at_odds_with(&it.contract).is_none())
     };
     let is_live = |it: &&Capability| it.admission.is_some() && it.state != Lifecycle::Retired;
     let others = versions.iter().filter(is_live).filter(|it| it.id != contract.id);

@@ -227,6 +227,7 @@ fn readings_in(seen: &[Observation]) -> Vec<Text> {
 
 fn probe_for(case: &Case, blank: &Probe) -> Probe {
     let mut terms = blank.terms.clone();
+    terms.purpose = case.purpose.clone();
     terms.workflow = case.workflow.clone().or(terms.workflow);
     (terms.tenant, terms.limit, terms.budget) = (case.tenant.clone(), case.limit, case.budget);
     Probe { terms, arguments: case.arguments.clone().into() }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{EffectVerifier, Reading, SentCall};
-use crate::gates::lease::{Leases, lease_keys};
+use crate::gates::lease::Leases;
 use crate::model::call::CallStatus;
 use crate::model::effect::EffectState;
 use crate::model::ids::CallId;
@@ -24,17 +24,18 @@ impl EffectVerifier {
         let mut sent = self.load(call).await?;
         let reading = self.read_effect(&sent).await;
         let is_pending = sent.call.is_pending_success();
-        let has_news = match is_pending {
-            true => sent.judge(&reading) != EffectState::Pending,
-            false => is_reversed(&reading) || reading.began_at >= until && !reading.was_stopped(),
-        };
         let is_alone = !sent.version.may_mistake_effects();
-        if !has_news && (is_alone || !self.store.read().await?.resource_written_after(id).await?) {
+        let is_overwritten = !is_alone && self.store.read().await?.resource_written_after(id).await?;
+        let has_news = match is_pending {
+            true => is_overwritten || sent.judge(&reading) != EffectState::Pending,
+            false => is_reversed(&reading, is_overwritten) || reading.began_at >= until,
+        };
+        if !has_news {
             return Ok(());
         }
         // A write that has read the resource must still find this effect pending when it is
         // decided, or it would take the effect for its own.
-        let keys = lease_keys(sent.version.contract(), &sent.call.request, sent.call.repeat);
+        let keys = sent.lease_keys();
         let _lease = match leases.filter(|_| is_pending) {
             Some(leases) => Some(leases.acquire(keys, None, LEASE_PATIENCE).await?),
             None => None,
@@ -49,8 +50,12 @@ impl EffectVerifier {
         let state = if is_pending {
             sent.update_effect(|effect| effect.overlapped = is_overwritten);
             Some(sent.judge(&reading))
+        } else if is_reversed(&reading, is_overwritten) {
+            Some(EffectState::Mismatch)
+        } else if reading.began_at < until {
+            return Ok(());
         } else {
-            (is_reversed(&reading) && !is_overwritten).then_some(EffectState::Mismatch)
+            None
         };
         match state {
             Some(state) => sent.record_effect(&mut tx, state, Some(reading)).await?,
@@ -65,8 +70,9 @@ impl EffectVerifier {
     }
 }
 
-fn is_reversed(reading: &Reading) -> bool {
-    reading.has_failed || reading.expected == Ok(false)
+/// After another write, `expect` is false for that reason alone, and only `failed_when` can tell.
+fn is_reversed(reading: &Reading, is_overwritten: bool) -> bool {
+    reading.has_failed || reading.expected == Ok(false) && !is_overwritten
 }
 
 /// Ends the watch for a reversal. If the last reading failed, its owners hear of that.

@@ -18,6 +18,8 @@ pub(super) struct Reading {
     pub expected: Result<bool, Denial>,
     /// Whether `failed_when` held.
     pub has_failed: bool,
+    /// Why `failed_when` could not be evaluated.
+    pub flaw: Option<Denial>,
     pub after: Vec<Observation>,
 }
 
@@ -25,7 +27,7 @@ impl Reading {
     /// One that has shown nothing so far.
     pub fn none(began_at: Timestamp) -> Self {
         let expected = Err(observer_down("it has not answered yet"));
-        Self { began_at, expected, has_failed: false, after: vec![] }
+        Self { began_at, expected, has_failed: false, flaw: None, after: vec![] }
     }
 
     pub fn was_stopped(&self) -> bool {
@@ -91,7 +93,10 @@ impl EffectVerifier {
             let facts = invocation.named_facts(amount, &whole).unwrap_or_default();
             reading.after.push(Observation { facts, ..self.reader.observation(invocation, &now) });
             let readings = Readings { before, after: &now, result };
-            reading.has_failed |= rules.has_failed(invocation.variables(amount), readings);
+            match rules.has_failed(invocation.variables(amount), readings) {
+                Ok(has_failed) => reading.has_failed |= has_failed,
+                Err(error) => reading.flaw = Some(unevaluable(error)),
+            }
             let expected = rules.expect(invocation.variables(amount), readings);
             held.push(expected.map(|it| it == Some(true)).map_err(unevaluable));
         }

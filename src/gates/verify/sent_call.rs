@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use crate::gates::lease::lease_keys;
 use super::Reading;
 use crate::authority::ActiveVersion;
 use crate::gates::doubts;
@@ -76,18 +77,44 @@ impl SentCall {
         })
     }
 
-    /// Whether an earlier effect on its resources is pending, which could pass for this call's.
-    /// Only a call that was put to a person for that can be.
+    /// Whether an earlier write to its resources may yet land, and pass for this call's effect.
+    /// Only a call that was put to a person for that can meet one.
     pub(super) async fn is_overlapped(&self, tx: &mut Tx) -> Stored<bool> {
-        let was_asked = self.call.hold().is_some_and(|hold| hold.doubt.is_some());
-        if !was_asked || self.is_final || !self.version.may_mistake_effects() {
+        let hold = self.call.hold().filter(|it| it.doubt.is_some() || it.incident.is_some());
+        let Some(hold) = hold.filter(|_| !self.is_final && self.version.may_mistake_effects()) else {
             return Ok(false);
+        };
+        if tx.pending_call(&self.turn_keys(), true).await?.is_some() {
+            return Ok(true);
         }
-        Ok(tx.pending_call(&self.resources(), true).await?.is_some())
+        // What shows at once after a success is that success. What shows later could be anybody's.
+        let guarded = match &hold.incident {
+            Some(incident) => tx.incident(incident).await?.and_then(|it| it.call),
+            None => None,
+        };
+        for earlier in hold.doubt.iter().chain(&guarded).filter(|_| self.deadline().is_some()) {
+            if tx.call(earlier).await?.is_some_and(|it| it.is_in_doubt() || it.is_unconfirmed_failure()) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     fn resources(&self) -> BTreeSet<ResourceKey> {
         resource_keys(self.version.contract(), &self.call.request)
+    }
+
+    fn witnesses(&self) -> BTreeSet<ResourceKey> {
+        self.invocation(&Limits::default()).shared_witnesses(&self.before)
+    }
+
+    /// All that its effect is read from.
+    fn turn_keys(&self) -> BTreeSet<ResourceKey> {
+        &self.resources() | &self.witnesses()
+    }
+
+    pub fn lease_keys(&self) -> BTreeSet<ResourceKey> {
+        &lease_keys(self.version.contract(), &self.call.request, self.call.repeat) | &self.witnesses()
     }
 
     /// When a slow effect must have shown.
@@ -102,7 +129,7 @@ impl SentCall {
         }
         let is_success = self.reported() == Reported::Success;
         let has_time =
-            self.deadline().is_some_and(|it| reading.began_at < it || reading.was_stopped());
+            self.deadline().is_some_and(|it| reading.began_at < it);
         match EffectState::judge(self.reported(), reading.expected.clone().ok()) {
             _ if is_success && reading.has_failed => EffectState::Mismatch,
             EffectState::Mismatch | EffectState::Unreadable if is_success && has_time => {
@@ -148,7 +175,7 @@ impl SentCall {
             state,
             reported: self.reported(),
             expect: contract.verify.as_ref().map(|verify| verify.expect.clone()),
-            observed,
+            observed: observed.filter(|_| !overlapped),
             self_reported: self.version.is_self_reported(),
             at: now,
         };
@@ -195,6 +222,12 @@ impl SentCall {
         let expected = reading.as_ref().map(|reading| reading.expected.clone());
         self.set_effect(state, expected.clone().and_then(Result::ok), tx.now());
         self.update(|finished| finished.verify_by = None);
+        if reported == Reported::Success {
+            // A mistake in `[verify]` would otherwise look like an effect that is only slow.
+            let flaws = reading.iter().flat_map(|it| it.expected.as_ref().err().into_iter().chain(&it.flaw));
+            let mut flaws = flaws.filter(|it| it.reason == Reason::ExpressionError);
+            self.call.detail = flaws.next().and_then(|it| it.detail.clone());
+        }
 
         let after = reading.map(|reading| reading.after).filter(|after| !after.is_empty());
         let after = after.map(|after| SaltedPayload::new(json::to_value(&after)));
@@ -245,7 +278,7 @@ impl SentCall {
             self.raise_incident(tx, IncidentKind::OverlappingEffects, summary).await?;
         }
         if self.call.is_pending_success() {
-            tx.add_pending(id, &self.resources(), !self.version.may_mistake_effects()).await?;
+            tx.add_pending(id, &self.turn_keys(), !self.version.may_mistake_effects()).await?;
         } else if was_followed {
             tx.remove_pending(id).await?;
         }
@@ -270,9 +303,10 @@ impl SentCall {
             Reported::Failure => {
                 "The provider reported failure, but the resource shows the effect."
             }
-            _ if was_verified => "The effect showed, and has since been reversed.",
+            _ if was_verified => "The effect showed, and has since been reversed. Settle it to free its amount.",
             _ if has_failed => {
-                "The provider reported success, but the resource shows that it failed."
+                "The provider reported success, but the resource shows that it failed. \
+                 Settle it to free its amount."
             }
             _ => "The provider reported success, but the resource does not show the effect.",
         };
@@ -287,6 +321,7 @@ impl SentCall {
         self.call.detail = why.as_ref().and_then(|why| why.detail.clone());
         let summary = match &why {
             Some(why) if why.reason == Reason::Unsettled => why.message.raw(),
+            Some(why) if why.reason == Reason::Stopped => "A stop keeps the resource from being read, so the call's effect is not known.",
             _ => "The resource could not be read after the call, so its effect is not known.",
         };
         self.raise_incident(tx, IncidentKind::UnreadableEffect, summary).await

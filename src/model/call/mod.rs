@@ -8,15 +8,17 @@ mod payload;
 mod request;
 mod stage;
 mod status;
+mod target;
 mod view;
 
-pub use self::observation::{LookupReading, Observation};
+pub use self::observation::{FactChange, LookupReading, Observation, Preview};
 pub use self::payload::{Part, SaltedPayload};
 pub use self::request::{CapCheck, LimitCheck, RepeatKey, Request, Rule};
 pub use self::stage::{CallState, Completion, Ending, Finished, Stage};
 pub use self::status::CallStatus;
+pub use self::target::{EarlierResult, Target, TargetCheck, TargetOrigin};
 pub use self::view::{AgentView, CallView, PayloadAccess};
-use super::approval::Hold;
+use super::approval::{Grant, Hold};
 use super::contract::{Contract, EffectClass};
 use super::digest::Digest;
 use super::effect::{Effect, Settlement};
@@ -40,6 +42,7 @@ pub struct Call {
     pub rules: Vec<Rule>,
     pub limit: Option<LimitCheck>,
     pub caps: Vec<CapCheck>,
+    pub targets: Vec<TargetCheck>,
     /// Present from the moment that the call is put to a person, in every later stage too.
     pub hold: Option<Hold>,
     /// The standing grant that it draws on.
@@ -79,6 +82,7 @@ pub struct NewCall {
     pub rules: Vec<Rule>,
     pub limit: Option<LimitCheck>,
     pub caps: Vec<CapCheck>,
+    pub targets: Vec<TargetCheck>,
 }
 
 impl NewCall {
@@ -93,7 +97,7 @@ impl NewCall {
             repeat: self.repeat,
             rules: self.rules,
             limit: self.limit,
-            caps: self.caps,
+            caps: self.caps, targets: self.targets,
             hold: None,
             grant: None,
             detail: None,
@@ -146,6 +150,11 @@ impl Call {
 
     pub fn is_delivered(&self) -> bool {
         self.finished().is_some_and(|finished| finished.delivered)
+    }
+
+    /// Whether a grant has room for it, and is not already known to miss it.
+    pub fn may_draw_on(&self, grant: &Grant, now: Timestamp) -> bool {
+        grant.has_room_for(&self.request, now) && self.hold().is_none_or(|it| !it.outside.contains_key(&grant.id))
     }
 
     /// Whether policy's answer decided the call.
@@ -209,6 +218,10 @@ impl CallStatus for Call {
 
     fn owner(&self) -> Option<&GroupName> {
         self.contract.as_ref().map(|contract| &contract.owner)
+    }
+
+    fn is_offer(&self) -> bool {
+        self.request.in_place_of.is_some()
     }
 
     fn hold(&self) -> Option<&Hold> {

@@ -18,6 +18,8 @@ pub trait CallStatus {
     fn state(&self) -> CallState;
     fn class(&self) -> Option<EffectClass>;
     fn owner(&self) -> Option<&GroupName>;
+    /// Whether a person made it, as a counter-offer.
+    fn is_offer(&self) -> bool;
     fn hold(&self) -> Option<&Hold>;
     fn sent_at(&self) -> Option<Timestamp>;
     /// When Sayso must look at the call again: its expiry, or the end of its time to run.
@@ -122,6 +124,9 @@ pub trait CallStatus {
     /// Checks that an approval by `user` would count.
     fn check_approver(&self, user: &User, now: Timestamp) -> Outcome<&Hold> {
         let hold = self.check_offerer(user, now)?;
+        if self.state() == CallState::Approved {
+            refuse!(Conflict, "{} is already approved{}", self.id(), hold.deciders());
+        }
         if hold.unexpired(now).any(|approval| approval.by == user.id) {
             refuse!(Conflict, "{} has already signed; it takes {} people", user.id, hold.quorum);
         }
@@ -131,7 +136,8 @@ pub trait CallStatus {
     /// Checks that `user` may approve other arguments in its place.
     fn check_offerer(&self, user: &User, now: Timestamp) -> Outcome<&Hold> {
         let hold = self.check_denier(user, now)?;
-        if self.state() == CallState::Approved {
+        // An offer can be corrected until its agent takes it up.
+        if self.state() == CallState::Approved && !self.is_offer() {
             refuse!(Conflict, "{} is already approved{}", self.id(), hold.deciders());
         }
         if user.id.is_among(&hold.barred) {

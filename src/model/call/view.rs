@@ -11,7 +11,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Call, CallState, CallStatus, CapCheck, LimitCheck, Request, Rule};
+use super::{Call, CallState, CallStatus, CapCheck, LimitCheck, Request, Rule, TargetCheck};
 use crate::model::approval::Hold;
 use crate::model::contract::EffectClass;
 use crate::model::digest::Digest;
@@ -54,6 +54,9 @@ pub struct CallView {
     pub limit: Option<LimitCheck>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub caps: Vec<CapCheck>,
+    /// In the order of the `targets` in its readings.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub targets: Vec<TargetCheck>,
     /// Present on every call that was put to a person.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hold: Option<Hold>,
@@ -119,7 +122,7 @@ impl Call {
             detail: self.payloads_for(user).and_then(|_| self.detail.clone()),
             rules: self.rules.clone(),
             limit: self.limit.clone(),
-            caps: self.caps.clone(),
+            caps: self.caps.clone(), targets: self.targets.clone(),
             hold: self.hold.clone(),
             grant: self.grant.clone(),
             dispatched_at: self.sent_at(),
@@ -171,6 +174,10 @@ impl CallStatus for CallView {
 
     fn owner(&self) -> Option<&GroupName> {
         self.owner.as_ref()
+    }
+
+    fn is_offer(&self) -> bool {
+        self.request.in_place_of.is_some()
     }
 
     fn hold(&self) -> Option<&Hold> {

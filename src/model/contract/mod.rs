@@ -90,6 +90,14 @@ pub struct Contract {
     /// By label: what approvers are told besides the facts. An approval does not bind it.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub show: BTreeMap<Text, Cel>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub preview: Option<PreviewRule>,
+    /// Where a call sends something.
+    #[serde(default, rename = "target", skip_serializing_if = "Vec::is_empty")]
+    pub targets: Vec<KindedValue>,
+    /// Values of a result that no outsider can set.
+    #[serde(default, rename = "vouch", skip_serializing_if = "Vec::is_empty")]
+    pub vouches: Vec<KindedValue>,
     #[serde(default)]
     pub require: Vec<Requirement>,
     pub amount: Option<AmountRule>,
@@ -183,6 +191,22 @@ pub struct VerifyRule {
     pub watch: Option<Span>,
 }
 
+/// Two texts, or two lists of texts, which approvers see as a diff.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct PreviewRule {
+    pub before: Cel,
+    pub after: Cel,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct KindedValue {
+    pub kind: Text,
+    /// A string, an integer, or a list of them.
+    pub value: Cel,
+}
+
 /// A call to dry-run at qualification.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -190,6 +214,8 @@ pub struct Case {
     pub name: Option<Text>,
     pub tenant: Option<Tenant>,
     pub workflow: Option<Workflow>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub purpose: Option<Text>,
     pub limit: Option<Money>,
     pub budget: Option<Money>,
     #[serde(default)]
@@ -257,7 +283,7 @@ impl Contract {
 
     /// Whether Sayso has anything of its own to say about a call, beside the agent's word.
     pub fn makes_observations(&self) -> bool {
-        self.observers().next().is_some() || self.has_facts() || !self.show.is_empty()
+        self.observers().next().is_some() || self.has_facts() || !self.show.is_empty() || self.preview.is_some() || !self.targets.is_empty()
     }
 
     pub fn has_canonical_id(&self) -> bool {

@@ -6,6 +6,7 @@ mod schema;
 mod shape;
 #[cfg(test)]
 mod tests;
+mod traps;
 mod validate;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -21,7 +22,7 @@ use serde_json::Value;
 use self::request::{Action, Needs, Requests};
 pub use self::validate::Validation;
 use super::{with_evaluator_stack, with_parser_stack};
-use crate::model::call::{Observation, Rule};
+use crate::model::call::{Observation, Rule, TargetCheck};
 use crate::model::capability::Capability;
 use crate::model::contract::EffectClass;
 use crate::model::delegation::Terms;
@@ -52,6 +53,7 @@ pub struct Question<'a> {
     pub aliases: &'a [Text],
     /// Where the resources' facts are.
     pub observations: &'a [Observation],
+    pub targets: &'a [TargetCheck],
     pub amount: Option<Money>,
     pub within_limit: bool,
 }

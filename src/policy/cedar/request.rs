@@ -59,6 +59,8 @@ enum Attribute {
     Now,
     Local,
     Facts,
+    Targets,
+    Unvouched,
     Arguments,
     Amount,
     Currency,
@@ -188,6 +190,7 @@ impl Attribute {
     fn of(self, question: &Question<'_>) -> Result<Option<Term>, PolicyError> {
         let Question { terms, capability, amount, .. } = question;
         let string = |text: &str| Term::new_string(text.to_owned());
+        let count = |count: usize| Term::new_long(count.try_into().unwrap_or(i64::MAX));
         Ok(match self {
             Self::User => Some(string(terms.user.as_str())),
             Self::Tenant => terms.tenant.as_ref().map(|tenant| string(tenant.as_str())),
@@ -208,6 +211,8 @@ impl Attribute {
             Self::Arguments => {
                 term(question.arguments, Some(&Shape::of(capability.input_schema())))?
             }
+            Self::Targets => Some(count(question.targets.len())),
+            Self::Unvouched => Some(count(question.targets.iter().filter(|it| it.is_unvouched()).count())),
             Self::Amount => amount.map(|amount| Term::new_long(amount.minor)),
             Self::Currency => amount.map(|amount| string(amount.currency.code())),
             Self::WithinLimit => amount.map(|_| Term::new_bool(question.within_limit)),

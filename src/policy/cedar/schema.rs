@@ -9,7 +9,7 @@ use super::shape::Shape;
 use crate::model::capability::Capability;
 use crate::model::source::near_match;
 
-pub const CONTEXT: [&str; 14] = [
+pub const CONTEXT: [&str; 16] = [
     "approvals",
     "user",
     "tenant",
@@ -20,6 +20,8 @@ pub const CONTEXT: [&str; 14] = [
     "now",
     "local",
     "facts",
+    "targets",
+    "unvouched",
     "arguments",
     "amount",
     "currency",
@@ -69,6 +71,8 @@ pub fn describe(
         LOCAL.map(|it| (it.to_owned(), json!({"type": "Long"}))).into_iter().collect();
     let mut context = json!({
         "approvals": {"type": "Long"},
+        "targets": {"type": "Long"},
+        "unvouched": {"type": "Long"},
         "user": {"type": "String"},
         // An earlier gate denies a delegation that lacks what the contract needs.
         "tenant": string_if(contract.has_tenant_boundary()),

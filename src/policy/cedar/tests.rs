@@ -51,7 +51,7 @@ impl Scenario {
         });
         policies.decide(&Question {
             aliases: &[],
-            observations: &[],
+            observations: &[], targets: &[],
             timezone: Default::default(),
             terms: &serde_json::from_value(terms).unwrap(),
             capability: &capability(id, effect),

@@ -6,10 +6,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use cedar_policy::{
-    PolicySet, Schema, ValidationError, ValidationMode, ValidationResult, Validator,
+    Effect, PolicySet, Schema, ValidationError, ValidationMode, ValidationResult, Validator,
 };
 use miette::Diagnostic;
 
+use super::traps::like_traps;
 use super::reads::Read;
 use super::schema::{Argument, CONTEXT, LOCAL};
 use super::{Entry, Policies, PolicyError, schema};
@@ -69,6 +70,11 @@ impl Policies {
                 let reads = Read::all_in(&entry.policy);
                 let mut mistakes = unknown_entities(entry, capabilities, idle, &mut remarks);
                 mistakes.extend(reads.iter().filter_map(|it| misread(entry, it, capabilities)));
+                // A `forbid` with such a pattern still forbids something, and may be a freeze.
+                let is_permit = entry.policy.effect() == Effect::Permit;
+                for trap in like_traps(&entry.policy) {
+                    remarks.add(entry, if is_permit { Weight::Error } else { Weight::Warning }, trap, None);
+                }
                 if mistakes.is_empty() {
                     well_named.push((entry, reads));
                 }

@@ -9,7 +9,8 @@ use super::ExpressionError;
 use crate::model::source::near_match;
 
 /// None of these gives more than a fixed multiple of what it is handed, which the meter relies on.
-const FUNCTIONS: &str = "path_under json sum size contains startsWith endsWith matches lowerAscii \
+const FUNCTIONS: &str = "path_under visible_under sql_reads_only addresses digest json sum \
+    size contains startsWith endsWith matches lowerAscii \
     upperAscii trim split substring int uint double string bool type dyn timestamp duration \
     getFullYear getMonth getDate getDayOfWeek getHours getMinutes orValue hasValue";
 const TYPES: &str = "int uint double string bool list map null_type";
@@ -20,6 +21,17 @@ pub fn names(tree: &mut IdedExpr, variables: &[&str]) -> Result<Vec<Vec<String>>
     let mut walk = Walk { variables, locals: Vec::new(), paths: BTreeSet::new() };
     walk.visit(tree).map_err(ExpressionError::new)?;
     Ok(walk.paths.into_iter().collect())
+}
+
+/// The paths that each part of `a && b && c` reads.
+pub fn conjuncts(tree: &mut IdedExpr, variables: &[&str]) -> Result<Vec<Vec<Vec<String>>>, ExpressionError> {
+    match &mut tree.expr {
+        Expr::Call(call) if call.func_name == cel::common::ast::operators::LOGICAL_AND => {
+            let parts = call.args.iter_mut().map(|part| conjuncts(part, variables));
+            Ok(parts.collect::<Result<Vec<_>, _>>()?.concat())
+        }
+        _ => Ok(vec![names(tree, variables)?]),
+    }
 }
 
 /// The expressions directly inside one.
@@ -127,10 +139,10 @@ fn check_call(call: &CallExpr) -> Result<(), String> {
         });
     }
     match name {
-        "path_under" if call.target.is_some() || call.args.len() != 2 => {
-            Err("write path_under(path, folder)".into())
+        "path_under" | "visible_under" if call.target.is_some() || call.args.len() != 2 => {
+            Err(format!("write {name}(path, folder)"))
         }
-        "json" | "sum" if call.target.is_some() || call.args.len() != 1 => {
+        "json" | "sum" | "sql_reads_only" | "addresses" | "digest" if call.target.is_some() || call.args.len() != 1 => {
             Err(format!("write {name}(…), with one argument"))
         }
         "matches" => {

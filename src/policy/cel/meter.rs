@@ -17,6 +17,7 @@ pub const SPEND: &str = "@spend";
 const BYTES_PER_STEP: usize = 64;
 /// A pattern is compiled each time that it is used.
 const PATTERN_STEPS: i64 = 1000;
+const PARSE_STEPS: i64 = 10_000;
 
 thread_local! {
     /// The interpreter takes plain function pointers, and an evaluation never leaves its thread.
@@ -40,9 +41,10 @@ pub fn install(node: &mut IdedExpr) {
         Expr::Ident(name) if name.starts_with('@') => None,
         Expr::Ident(_) | Expr::Literal(_) | Expr::Select(_) => Some(0),
         Expr::Call(call) if call.func_name == "matches" => Some(PATTERN_STEPS),
+        Expr::Call(call) if call.func_name == "sql_reads_only" => Some(PARSE_STEPS),
         Expr::Call(call) if is_lookup(call) => Some(0),
         // These make many values out of one.
-        Expr::Call(call) if ["split", "json"].contains(&call.func_name.as_str()) => Some(0),
+        Expr::Call(call) if ["split", "json", "addresses"].contains(&call.func_name.as_str()) => Some(0),
         _ => None,
     };
     install_inside(node);

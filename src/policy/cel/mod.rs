@@ -5,9 +5,11 @@ mod conform;
 mod indexed;
 mod meter;
 mod path;
+mod sql;
 mod sum;
 #[cfg(test)]
 mod tests;
+mod text;
 mod values;
 
 use std::fmt;
@@ -17,6 +19,7 @@ use cel::common::types::{DYN_TYPE, INT_TYPE, STRING_TYPE};
 use cel::{Context, DeclarationError, Env, ExecutionError, IdedExpr, ParseErrors};
 use serde_json::Value;
 
+pub use self::sql::reads_only as sql_reads_only;
 use super::{with_evaluator_stack, with_parser_stack};
 use crate::model::limits::Limits;
 use crate::model::text::Text;
@@ -31,6 +34,10 @@ fn environment() -> Result<Env, DeclarationError> {
     let mut env = Env::stdlib();
     cel::extensions::strings(&mut env)?;
     env.add_overload("path_under", "path_under", vec![STRING_TYPE, STRING_TYPE], path::function)?;
+    env.add_overload("visible_under", "visible_under", vec![STRING_TYPE, STRING_TYPE], path::visible)?;
+    env.add_overload("sql_reads_only", "sql_reads_only", vec![STRING_TYPE], text::sql_reads_only)?;
+    env.add_overload("addresses", "addresses", vec![STRING_TYPE], text::addresses)?;
+    env.add_overload("digest", "digest", vec![DYN_TYPE], text::digest)?;
     env.add_overload("json", "json", vec![STRING_TYPE], values::json)?;
     env.add_overload("sum", "sum", vec![DYN_TYPE], sum::function)?;
     env.add_overload(indexed::PAIRS, indexed::PAIRS, vec![DYN_TYPE], indexed::pairs)?;
@@ -87,6 +94,8 @@ pub struct Expression {
     source: Text,
     tree: Arc<IdedExpr>,
     paths: Vec<Vec<String>>,
+    /// The paths of each part that `&&` joins at the top.
+    conjuncts: Vec<Vec<Vec<String>>>,
 }
 
 impl Expression {
@@ -102,14 +111,19 @@ impl Expression {
         let mut bound = variables.iter().map(|name| (*name).to_owned()).collect();
         indexed::expand(&mut tree, &mut bound)?;
         let paths = check::names(&mut tree, variables)?;
+        let conjuncts = check::conjuncts(&mut tree, variables)?;
         conform::rewrite(&mut tree);
         meter::install(&mut tree);
-        Ok(Self { source: source.into(), tree: Arc::new(tree), paths })
+        Ok(Self { source: source.into(), tree: Arc::new(tree), paths, conjuncts })
     }
 
     /// What it reads, each as a variable and its members: `["arguments", "order_id"]`.
     pub fn paths(&self) -> &[Vec<String>] {
         &self.paths
+    }
+
+    pub fn conjuncts(&self) -> &[Vec<Vec<String>>] {
+        &self.conjuncts
     }
 
     pub fn reads(&self, variable: &str) -> bool {

@@ -1,13 +1,30 @@
-//! `path_under(path, folder)`.
+//! `path_under(path, folder)` and `visible_under(path, folder)`.
 
 use cel::ExecutionError;
-use cel::common::types::{CelBool, CelString};
+use cel::common::types::CelBool;
 use cel::common::value::CowVal;
 
+use super::text::text_at;
+
 pub fn function<'b, 'v>(arguments: Vec<CowVal<'b, 'v>>) -> Result<CowVal<'b, 'v>, ExecutionError> {
-    let text = |at: usize| Some(arguments.get(at)?.downcast_ref::<CelString>()?.inner());
-    let (path, folder) = text(0).zip(text(1)).ok_or(ExecutionError::MissingArgumentOrTarget)?;
-    Ok(CowVal::owned(CelBool::from(is_under(path, folder))))
+    Ok(CowVal::owned(CelBool::from(is_under(text_at(&arguments, 0)?, text_at(&arguments, 1)?))))
+}
+
+pub fn visible<'b, 'v>(arguments: Vec<CowVal<'b, 'v>>) -> Result<CowVal<'b, 'v>, ExecutionError> {
+    Ok(CowVal::owned(CelBool::from(is_visible(text_at(&arguments, 0)?, text_at(&arguments, 1)?))))
+}
+
+/// Inside, and no name below the folder begins with a dot. Windows also knows `.env` as `ENV~1`.
+fn is_visible(path: &str, folder: &str) -> bool {
+    let is_hidden = |name: &&str| {
+        let mut after_tildes = name.split('~').skip(1);
+        name.starts_with('.') || after_tildes.any(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
+    };
+    let has_hidden = |separators: &[char]| {
+        let depth = steps(folder, separators).map_or(0, |steps| steps.len());
+        steps(path, separators).is_some_and(|steps| steps.iter().skip(depth).any(is_hidden))
+    };
+    is_under(path, folder) && !has_hidden(&['/', '\\']) && (folder.contains('\\') || !has_hidden(&['/']))
 }
 
 /// Judges the text alone: the files are the provider's, and may be on another machine. Whether
@@ -43,7 +60,15 @@ fn steps<'a>(path: &'a str, separators: &[char]) -> Option<Vec<&'a str>> {
 
 #[cfg(test)]
 mod tests {
-    use super::is_under;
+    use super::{is_under, is_visible};
+
+    #[test]
+    fn dot_files_and_dot_folders_are_not_visible() {
+        assert!(is_visible("/.work/src/a.b/c.py", "/.work/src"));
+        for path in ["src/.env", "src/.git/config", "src/a/../.env", r"src/a\.env", "src/ENV~1", "a"] {
+            assert!(!is_visible(&format!("/.work/{path}"), "/.work/src"), "{path}");
+        }
+    }
 
     #[test]
     fn paths_inside_the_folder_pass() {

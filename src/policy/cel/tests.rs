@@ -148,7 +148,9 @@ fn json_reads_text() {
     let arguments = json!({"body": r#"{"n": -2, "items": [{"id": "a"}]}"#});
     assert_eq!(eval("json(arguments.body).n + 1", &arguments), Ok(json!(-1)));
     assert_eq!(eval("json(arguments.body).items.map(i, i.id)", &arguments), Ok(json!(["a"])));
-    assert!(eval("json('{')", &arguments).is_err());
+    for text in ["{", r#"{"n": 1, "n": 2}"#, r#"[{"n": 1, "N": 2}]"#, "0.10000000000000000001"] {
+        assert!(eval("json(arguments)", &text.into()).is_err(), "{text}");
+    }
     assert!(mistake("arguments.body.json()").contains("write json(…)"));
 }
 

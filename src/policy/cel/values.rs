@@ -1,7 +1,7 @@
 //! JSON to CEL and back. The crate's serde bridge makes integers unsigned, so `n + 1` would fail.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use cel::ExecutionError;
 use cel::common::types::{
@@ -11,18 +11,36 @@ use cel::common::value::{CowVal, Val};
 use cel::objects::OptionalValue;
 use serde_json::{Number, Value};
 
+use super::text::text_at;
+use crate::model::fold::fold_key;
+use crate::model::json::{self, Parsed};
+use crate::model::limits::Limits;
 use super::ExpressionError;
 
 pub fn to_cel<'v>(value: &'v Value) -> Box<dyn Val + 'v> {
     convert(value, Cow::Borrowed)
 }
 
-/// `json(text)`.
+/// `json(text)`. The text may be on its way to a provider, so what two parsers could read
+/// differently is an error.
 pub fn json<'b, 'v>(arguments: Vec<CowVal<'b, 'v>>) -> Result<CowVal<'b, 'v>, ExecutionError> {
-    let text = arguments.first().and_then(|it| it.downcast_ref::<CelString>());
-    let value = serde_json::from_str(text.ok_or(ExecutionError::MissingArgumentOrTarget)?.inner())
-        .map_err(|error| ExecutionError::function_error("json", error))?;
+    let refuse = |cause: String| ExecutionError::function_error("json", cause);
+    let parsed = json::parse(text_at(&arguments, 0)?.as_bytes(), Limits::default().nesting);
+    let Parsed { value, inexact } = parsed.map_err(|error| refuse(error.to_string()))?;
+    if let Some(cause) = inexact.into_iter().next().or_else(|| look_alike(&value)) {
+        return Err(refuse(cause));
+    }
     Ok(CowVal::Owned(convert(&value, |text| Cow::Owned(text.to_owned()))))
+}
+
+fn look_alike(value: &Value) -> Option<String> {
+    let Some(members) = value.as_object() else {
+        return value.as_array()?.iter().find_map(look_alike);
+    };
+    let mut folded = HashSet::new();
+    let twice = members.keys().find(|key| !folded.insert(fold_key(key)));
+    let cause = twice.map(|key| format!("`{key}` differs from another key only in case, `_` or `-`"));
+    cause.or_else(|| members.values().find_map(look_alike))
 }
 
 fn convert<'a, 'v>(value: &'a Value, keep: fn(&'a str) -> Cow<'v, str>) -> Box<dyn Val + 'v> {

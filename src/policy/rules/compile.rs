@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
+use super::targets::ValueRule;
 use super::amount::AmountRules;
 use super::keyed::{Keyed, Scope, as_currency};
 use super::{LookupRule, RuleError, Rules, Variables};
-use crate::model::contract::{Cel, Contract, EffectClass, Slot};
+use crate::model::contract::{Cel, Contract, EffectClass, KindedValue, PreviewRule, Slot};
 use crate::model::problem::Problem;
 use crate::model::source::{FileError, Source, near_match};
 use crate::model::text::Text;
@@ -53,6 +54,14 @@ impl Compiler<'_> {
         variables: &[&str],
     ) -> Result<Option<Keyed>, FileError> {
         cel.map(|cel| self.compile(key, cel, variables)).transpose()
+    }
+
+    fn kinded(&self, table: &str, all: &[KindedValue], variables: &[&str]) -> Result<Vec<ValueRule>, FileError> {
+        let compile = |(place, KindedValue { kind, value }): (usize, &KindedValue)| {
+            let value = self.compile(&format!("{table}.{place}.value"), value, variables)?;
+            Ok(ValueRule { kind: kind.clone(), value })
+        };
+        all.iter().enumerate().map(compile).collect()
     }
 
     /// The named look-ups, in waves.
@@ -119,6 +128,9 @@ impl Rules {
             show: Vec::new(),
             amount: None,
             caps: Vec::new(),
+            targets: cel.kinded("target", &contract.targets, &priced)?,
+            vouches: cel.kinded("vouch", &contract.vouches, &and(&call, ERROR, true))?,
+            preview: None,
             requires: Vec::new(),
         };
         for (name, fact) in resource.iter().flat_map(|resource| &resource.facts) {
@@ -141,6 +153,10 @@ impl Rules {
                 cap.per.as_ref(),
                 &observed,
             )?);
+        }
+        if let Some(PreviewRule { before, after }) = &contract.preview {
+            let before = cel.compile("preview.before", before, &priced)?;
+            rules.preview = Some([before, cel.compile("preview.after", after, &priced)?]);
         }
         if let Some(amount) = &contract.amount {
             rules.amount = Some(AmountRules {

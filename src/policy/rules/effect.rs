@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::keyed::{Keyed, Scope, as_truth};
-use super::{Evaluated, Resource, Rules, Variables};
+use super::{Evaluated, LookupRule, Resource, Rules, Variables};
 use crate::model::contract::Slot;
 use crate::model::text::Text;
 
@@ -23,14 +23,30 @@ impl Rules {
         self.expect.as_ref().map(|rule| holds(rule, facts, seen)).transpose()
     }
 
-    /// Whether the effect is shown to have failed. An expression that fails says no.
-    pub fn has_failed(&self, facts: Variables<'_>, seen: Readings<'_>) -> bool {
-        self.failed_when.as_ref().is_some_and(|rule| holds(rule, facts, seen) == Ok(true))
+    /// Whether the effect is shown to have failed.
+    pub fn has_failed(&self, facts: Variables<'_>, seen: Readings<'_>) -> Evaluated<bool> {
+        self.failed_when.as_ref().map_or(Ok(false), |rule| holds(rule, facts, seen))
     }
 
-    /// Whether `expect` can tell this call's effect from another's on the same resource.
+    /// Whether `expect` can tell this call's effect from another's on the same resource: one of
+    /// its parts sets the content of the result against a second reading.
     pub fn identifies_effect(&self) -> bool {
-        self.expect.as_ref().is_some_and(|rule| rule.expression.reads("result"))
+        let is_content = |path: &Vec<String>| {
+            matches!(path.as_slice(), [root, member, ..] if root == "result" && member != "isError")
+        };
+        let is_reading = |path: &Vec<String>| path.first().is_some_and(|root| root.ends_with("after"));
+        let mut parts = self.expect.iter().flat_map(|rule| rule.expression.conjuncts());
+        parts.any(|paths| paths.iter().any(is_content) && paths.iter().any(is_reading))
+    }
+
+    /// The look-ups that `expect` reads again and that are not made by the resource's own id.
+    pub fn shared_witnesses(&self) -> impl Iterator<Item = &LookupRule> {
+        let is_own = |rule: &Keyed| {
+            let names_id = |path| self.id.iter().any(|id| id.expression.paths().contains(path));
+            rule.expression.reads("id") || rule.expression.paths().iter().any(names_id)
+        };
+        let all = self.lookups.iter().flatten();
+        all.filter(move |it| self.expect_reads(Slot::Lookup(&it.name)) && !it.all().any(is_own))
     }
 
     /// Whether `expect` rests on this observer's second reading.

@@ -19,7 +19,7 @@ static PLACEHOLDER: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\{([A-Za-z_][A-Za-z0-9_.]*)\}").expect("a pattern"));
 
 /// What one reading is made with.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize)]
 pub enum Input {
     Arguments(Value),
     /// The value of each `{placeholder}` in a URL, by its name.
@@ -95,6 +95,11 @@ impl LookupRule {
     /// The look-ups that it reads.
     pub fn needs(&self) -> impl Iterator<Item = &str> {
         self.all().flat_map(|rule| rule.members_of("lookups"))
+    }
+
+    /// Whether the agent's own word is among what it is made with.
+    pub fn reads_arguments(&self) -> bool {
+        self.all().any(|rule| rule.expression.reads("arguments") || rule.expression.reads("id"))
     }
 
     /// Whether this error of its tool means that what was asked for is not there.

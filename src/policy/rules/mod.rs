@@ -6,6 +6,8 @@ mod compile;
 mod effect;
 mod keyed;
 mod lookups;
+mod preview;
+mod targets;
 #[cfg(test)]
 mod tests;
 
@@ -17,6 +19,7 @@ use self::amount::AmountRules;
 pub use self::effect::Readings;
 use self::keyed::{Keyed, Scope, as_id, as_truth, each};
 pub use self::lookups::{Input, LookupRule};
+use self::targets::ValueRule;
 use super::cel::{Bindings, Expression, ExpressionError};
 use crate::model::call::Observation;
 use crate::model::ids::Tenant;
@@ -114,6 +117,10 @@ pub struct Rules {
     amount: Option<AmountRules>,
     /// The `per` of each cap.
     caps: Vec<Option<Keyed>>,
+    targets: Vec<ValueRule>,
+    vouches: Vec<ValueRule>,
+    /// Its `before` and its `after`.
+    preview: Option<[Keyed; 2]>,
     requires: Vec<(Keyed, Text)>,
     expect: Option<Keyed>,
     failed_when: Option<Keyed>,
@@ -133,6 +140,8 @@ impl Rules {
             .chain(self.show.iter().map(|(_, shown)| shown))
             .chain(self.facts.iter().map(|(_, fact)| fact))
             .chain(self.caps.iter().flatten())
+            .chain(self.targets.iter().chain(&self.vouches).map(|rule| &rule.value))
+            .chain(self.preview.iter().flatten())
             .chain(self.requires.iter().map(|(that, _)| that))
             .chain(self.amount.iter().flat_map(AmountRules::all))
             .map(|rule| (rule.key.as_str(), &rule.expression))

@@ -216,8 +216,8 @@ fn policy(routes: &mut Routes) {
     routes.signed(&APPLY_POLICY, |cx, (), source, signed| async move {
         cx.authority.apply_policy(&cx.me, source, signed).await
     });
-    routes.post(&TEST_POLICY, |cx, (), source| async move {
-        cx.capabilities.test_policy(&cx.me, source).await
+    routes.post(&TEST_POLICY, |cx, (), trial| async move {
+        cx.capabilities.test_policy(&cx.me, trial).await
     });
     routes.get(&STOPS, |cx, (), (listing, ())| async move { cx.authority.stops(&listing).await });
     routes.post(&STOP, |cx, (), stop| async move { cx.authority.place_stop(&cx.me, stop).await });

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::calls::tasks::{CallTask, TaskProgress};
-use crate::gates::verdict::{FinishedCall, OpenOffer, ReplyDelivery, Verdict};
+use crate::gates::verdict::{FinishedCall, OfferState, ReplyDelivery, Verdict};
 use crate::mcp::endpoint::{Task, TaskStatus};
 use crate::mcp::protocol::{error_result, first_text};
 use crate::model::call::{AgentView, CallState};
@@ -20,7 +20,7 @@ pub fn render(verdict: Verdict) -> Value {
     let mut result = match verdict {
         Verdict::UnknownTool { .. } => error_result("There is no such tool."),
         Verdict::Denied { why, .. } => denied(&why),
-        Verdict::Countered { why, offer, .. } => countered(&why, offer.as_deref()),
+        Verdict::Countered { why, offer, .. } => countered(&why, &offer),
         Verdict::Held(call) => held(&call),
         Verdict::Finished(finished) => outcome(*finished),
         Verdict::Withheld { call, why } => error_result(&format!(
@@ -88,16 +88,17 @@ fn denied(why: &Explanation) -> Value {
         }
         Reason::TooManyHolds => "Wait until people have decided the earlier calls.",
         // The person's reason may well say what to do instead.
-        Reason::DeniedByOwner => "Do not repeat this call. Go by that reason, and tell the user.",
+        Reason::DeniedByOwner => "Go by that reason, and tell the user.",
         _ => "Do not retry it or work around it; tell the user.",
     };
     error_result(&format!("Denied by Sayso; nothing ran. {} {next}", why.message))
 }
 
-fn countered(why: &Explanation, offer: Option<&OpenOffer>) -> Value {
-    let next = offer.map_or(
-        "That offer is no longer open. Do not repeat this call; tell the user.".into(),
-        |OpenOffer { call, arguments }| {
+fn countered(why: &Explanation, offer: &OfferState) -> Value {
+    let next = match offer {
+        OfferState::Closed => "That offer is no longer open. Do not repeat this call; tell the user.".into(),
+        OfferState::TakenUp(call) => format!("That offer was taken up, and sent as {call}. Do not repeat either."),
+        OfferState::Open { call, arguments } => {
             let standing = match call.state {
                 CallState::Held => "need more approvals, which the call will wait for",
                 _ => "are approved",
@@ -108,8 +109,8 @@ fn countered(why: &Explanation, offer: Option<&OpenOffer>) -> Value {
                  exactly these{until}, and with the same idempotency key if you sent one. Tell the \
                  user what was changed."
             )
-        },
-    );
+        }
+    };
     error_result(&format!("Denied by Sayso as asked; nothing ran. {} {next}", why.message))
 }
 

@@ -24,7 +24,7 @@ fn at(path: &str) -> Value {
 /// Gives the agent a standing grant for a tool, which its next call with `at("a")` begins to use.
 async fn grant(site: &Site, agent: &Agent, tool: &str) -> Value {
     let held = agent.call(tool, at("a")).await.is("held").id();
-    let scope = Scope::Standing(Bounds { uses: 9, total: None, resource: None });
+    let scope = Scope::Standing(Bounds { uses: 9, total: None, ..Bounds::default() });
     site.admin.approve_with(&held, scope).await.unwrap();
     ask(&site.admin, "grants list").await[0]["id"].take()
 }

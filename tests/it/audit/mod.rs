@@ -51,7 +51,7 @@ impl Story {
 
         let agent = Agent::new(&site.url(), &agent.token, agent.delegation);
         let origin = agent.call("write", at("one")).await.is("held").id();
-        let bounds = Bounds { uses: 2, total: None, resource: None };
+        let bounds = Bounds { uses: 2, total: None, ..Bounds::default() };
         bo.approve_with(&origin, Scope::Standing(bounds)).await.unwrap();
         agent.call("write", at("one")).await.is("allowed");
         let granted = agent.call("write", at("two")).await.is("allowed").id();

@@ -75,7 +75,7 @@ impl Scene {
         self.call("refund_order", &promised).await;
         self.pass(Span::minutes(1));
         let held = ben.approvals(&Default::default()).await.unwrap().items.pop().unwrap();
-        let bounds = Bounds { uses: 3, total: "300 USD".parse().ok(), resource: None };
+        let bounds = Bounds { uses: 3, total: "300 USD".parse().ok(), ..Bounds::default() };
         let expires_at = self.clock.now() + Span::minutes(30);
         let reason = Some("Checked with the manager".into());
         let terms =

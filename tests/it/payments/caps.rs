@@ -75,7 +75,7 @@ async fn what_is_in_doubt_counts_until_it_is_settled() {
 async fn only_an_approval_that_saw_the_cap_passes_it() {
     let it = Platform::start(&recipe_with(&[SMALL])).await;
     let early = it.refund("pi_ann_1", 15_000).await.is("held").id();
-    let bounds = Bounds { uses: 9, total: "900 USD".parse().ok(), resource: None };
+    let bounds = Bounds { uses: 9, total: "900 USD".parse().ok(), ..Bounds::default() };
     it.ben.approve_with(&early, Scope::Standing(bounds.clone())).await.unwrap();
     it.refund("pi_ann_2", 9000).await.is("allowed");
 

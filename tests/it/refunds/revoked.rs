@@ -18,7 +18,7 @@ async fn approvals_and_grants_do_not_return_with_the_name() {
     let desk = Desk::start("").await;
     let bot = desk.bot().await;
     approved(&desk, &bot, "A-1001", 15_000).await;
-    let bounds = Bounds { uses: 9, total: "4000 USD".parse().ok(), resource: None };
+    let bounds = Bounds { uses: 9, total: "4000 USD".parse().ok(), ..Bounds::default() };
     let standing = held(&bot, "A-1003", 15_000).await;
     desk.ben.approve_with(&standing, Scope::Standing(bounds)).await.unwrap();
 
@@ -42,7 +42,7 @@ async fn the_holds_and_grants_of_all_their_delegations_end_and_nobody_elses() {
     for (user, order) in [("cleo", "A-1001"), ("sam", "A-1003"), ("cleo", "A-1008")] {
         let bot = desk.bot_with(json!({"user": user})).await;
         let open = held(&bot, order, 16_000).await;
-        let bounds = Bounds { uses: 2, total: "300 USD".parse().ok(), resource: None };
+        let bounds = Bounds { uses: 2, total: "300 USD".parse().ok(), ..Bounds::default() };
         let standing = held(&bot, order, 15_000).await;
         desk.ben.approve_with(&standing, Scope::Standing(bounds)).await.unwrap();
         bots.push((bot, open, user == "cleo"));

@@ -96,7 +96,7 @@ async fn drift_says_what_it_does_to_authority() {
     .await;
     let small = agent.call("pay", cents(50)).await.is("held").id();
     let large = agent.call("pay", cents(400)).await.is("held").id();
-    let standing = Scope::Standing(Bounds { uses: 5, total: None, resource: None });
+    let standing = Scope::Standing(Bounds { uses: 5, total: None, ..Bounds::default() });
     site.admin.approve_with(&small, standing).await.unwrap();
     agent.call("pay", cents(50)).await.is("allowed");
 

@@ -191,7 +191,7 @@ async fn past_calls(site: &Site, ben: &Person, agent: &Agent) {
 async fn grant(ben: &Person, agent: &Agent, uses: u32) {
     let arguments = note(&format!("first of {uses}"));
     let id = agent.call("note", arguments.clone()).await.is("held").id();
-    let standing = Scope::Standing(Bounds { uses, total: None, resource: None });
+    let standing = Scope::Standing(Bounds { uses, total: None, ..Bounds::default() });
     ben.approve_with(&id, standing).await.unwrap();
     agent.call("note", arguments).await.is("allowed");
 }

@@ -26,7 +26,7 @@ pub const EXPIRED: &[Boundary] = &[
     }),
     case!("the standing grant has expired", |t| {
         t.open(&[samples::refund()]).await?;
-        let bounds = Bounds { uses: 5, total: Some(parse("2000.00 USD")?), resource: None };
+        let bounds = Bounds { uses: 5, total: Some(parse("2000.00 USD")?), ..Bounds::default() };
         t.approve(&refund("A-1001", LARGE), Scope::Standing(bounds)).await?;
         t.control(&refund("A-1001", LARGE)).await?;
         t.control(&refund("A-1003", LARGE)).await?;

@@ -250,7 +250,7 @@ impl Walk {
         self.pay_late().await;
         let Some(call) = self.held_call().await else { return };
         let total = self.dice.pick(&["300 USD", "1200 USD"]).parse().ok();
-        let standing = Scope::Standing(Bounds { uses: 3, total, resource: None });
+        let standing = Scope::Standing(Bounds { uses: 3, total, ..Bounds::default() });
         let scope = self.dice.pick(&[Scope::Once, standing]);
         for person in [&self.desk.ben, &self.desk.cleo].into_iter().skip(self.dice.below(2)) {
             let (scope, expires_at) = (scope.clone(), self.desk.clock.now() + APPROVAL_LASTS);

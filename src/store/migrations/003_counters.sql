@@ -13,3 +13,10 @@ CREATE INDEX follows_next ON follows (next_at);
 -- reading can tell that effect from another's.
 CREATE TABLE pending_effects (resource TEXT NOT NULL, call_id TEXT NOT NULL, identified BIGINT NOT NULL, PRIMARY KEY (resource, call_id));
 CREATE INDEX pending_effects_call ON pending_effects (call_id);
+
+-- The values that results have vouched for under each delegation, by salted digest.
+CREATE TABLE vouched (delegation TEXT NOT NULL, value TEXT NOT NULL, at BIGINT NOT NULL, body TEXT NOT NULL, PRIMARY KEY (delegation, value));
+CREATE INDEX vouched_age ON vouched (delegation, at);
+
+-- The values that each delegation's agent has sent, which no result can vouch for afterwards.
+CREATE TABLE sent_values (delegation TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (delegation, value));
