@@ -8,4 +8,4 @@ if [[ -z "${SAYSO_CATALOGS:-}" && ! -d ../shared/catalogs ]]; then
 fi
 export SAYSO_CATALOGS="${SAYSO_CATALOGS:-$PWD/../shared/catalogs}"
 
-ignored_tests catalogs::
+ignored_tests catalogs

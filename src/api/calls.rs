@@ -180,9 +180,21 @@ pub struct MakeOffer {
 }
 
 impl MakeOffer {
-    pub fn of(draft: DraftOffer, drafted: &CallView, expires_at: Timestamp, reason: Option<Text>) -> Self {
+    pub fn of(
+        draft: DraftOffer,
+        drafted: &CallView,
+        expires_at: Timestamp,
+        reason: Option<Text>,
+    ) -> Self {
         let cautions = drafted.hold.as_ref().map_or(Digest::ZERO, |hold| hold.cautions());
-        Self { draft, call: drafted.id.clone(), digest: drafted.digest, cautions, expires_at, reason }
+        Self {
+            draft,
+            call: drafted.id.clone(),
+            digest: drafted.digest,
+            cautions,
+            expires_at,
+            reason,
+        }
     }
 
     /// An offer is signed as an approval of the new call, whose request names the old one.

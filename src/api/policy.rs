@@ -5,15 +5,15 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::model::source::Source;
-use crate::model::time::Timestamp;
 use crate::model::capability::CaseResult;
 use crate::model::contract::Expectation;
 use crate::model::digest::Digest;
 use crate::model::ids::{AgentName, CallId, CapabilityId};
 use crate::model::money::Money;
 use crate::model::policy::PolicyFinding;
+use crate::model::source::Source;
 use crate::model::text::Text;
+use crate::model::time::Timestamp;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct PolicyTrial {

@@ -224,7 +224,16 @@ impl Authority {
         let (policy_digest, delegations) = (policy.digest, Mutex::default());
         let vouching = by_digest.values().filter(|it| !it.contract().vouches.is_empty());
         let vouching = vouching.map(|it| it.capability.clone()).collect();
-        Ok(Snapshot { epoch, policies, policy_digest, stops, by_name, by_digest, vouching, delegations })
+        Ok(Snapshot {
+            epoch,
+            policies,
+            policy_digest,
+            stops,
+            by_name,
+            by_digest,
+            vouching,
+            delegations,
+        })
     }
 
     /// The delegation of an agent's token or JWT, alive or not.

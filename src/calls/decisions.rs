@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::remember::check_bounds;
 use super::broker::Broker;
+use super::remember::check_bounds;
 use crate::api::{Approve, Deny, Settle};
 use crate::authority::{ActiveVersion, Authority};
 use crate::gates::authorize::{guarding_incident, read_caps, requesters, why_held};
@@ -58,7 +58,8 @@ impl Decisions {
         }
         if let Scope::Standing(bounds) = &terms.scope {
             call.check_approver(me, now)?;
-            let arguments = tx.payload(id, Part::Arguments).await?.map(|it| it.value).unwrap_or_default();
+            let arguments =
+                tx.payload(id, Part::Arguments).await?.map(|it| it.value).unwrap_or_default();
             check_bounds(&snapshot, &call, &arguments, bounds)?;
         }
         sign(&mut tx, me, &mut call, terms, signed).await?;

@@ -8,7 +8,7 @@ pub mod incidents;
 mod offers;
 mod origins;
 mod recent;
-mod remember;
 pub mod records;
 pub mod recovery;
+mod remember;
 pub mod tasks;

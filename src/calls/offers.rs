@@ -5,7 +5,6 @@
 
 use tokio_util::sync::CancellationToken;
 
-use crate::model::approval::Hold;
 use super::decisions::{Decisions, as_shown, sign};
 use super::records::describe;
 use crate::api::{CallDetail, DraftOffer, MakeOffer, Salts};
@@ -14,6 +13,7 @@ use crate::gates::intent::{Intent, Origin, Submission};
 use crate::gates::verdict::{OfferState, Verdict};
 use crate::ledger::Event;
 use crate::mcp::endpoint::AgentCall;
+use crate::model::approval::Hold;
 use crate::model::call::{CallStatus, Ending, Part};
 use crate::model::ids::{CallId, DelegationId};
 use crate::model::problem::{Outcome, Problem, ProblemCode};
@@ -71,7 +71,8 @@ impl Decisions {
             // Its repeats are told of the offer for as long as that can run, and a while after.
             old.decide_by = old.decide_by.max(new.decide_by.max(offer.expires_at) + new.valid_for);
         }
-        let reason = offer.reason.as_ref().map_or(".".into(), |it| format!(": {}", it.as_sentence()));
+        let reason =
+            offer.reason.as_ref().map_or(".".into(), |it| format!(": {}", it.as_sentence()));
         let why = format!("A person offers other arguments in its place{reason}");
         tx.record(me, id, Event::CallOffered { offer: call.id.clone() });
         tx.end_call(me, &mut held, Ending::Voided, Reason::CounterOffer.because(why));
@@ -138,17 +139,29 @@ pub async fn with_offer(store: &Store, caller: &DelegationId, verdict: Verdict) 
 }
 
 /// An offer can be answered with another, so this goes by the last.
-async fn countered(store: &Store, caller: &DelegationId, id: &CallId, mut why: Explanation) -> Stored<Verdict> {
+async fn countered(
+    store: &Store,
+    caller: &DelegationId,
+    id: &CallId,
+    mut why: Explanation,
+) -> Stored<Verdict> {
     let mut db = store.read().await?;
     let mut last = db.call(id).await?;
-    while let Some((next, answered)) = last.as_ref().and_then(|it| Some((it.hold()?.offer.clone()?, it))) {
+    while let Some((next, answered)) =
+        last.as_ref().and_then(|it| Some((it.hold()?.offer.clone()?, it)))
+    {
         why = answered.explanation().cloned().unwrap_or(why);
         last = db.call(&next).await?;
     }
     let offer = match last {
         Some(call) if call.was_sent() => OfferState::TakenUp(call.id),
-        Some(call) if call.is_open() && call.expiry(store.now()).is_none() && call.request.delegation == *caller => {
-            let arguments = db.payload(&call.id, Part::Arguments).await?.map(|it| it.value).unwrap_or_default();
+        Some(call)
+            if call.is_open()
+                && call.expiry(store.now()).is_none()
+                && call.request.delegation == *caller =>
+        {
+            let arguments =
+                db.payload(&call.id, Part::Arguments).await?.map(|it| it.value).unwrap_or_default();
             OfferState::Open { call: call.view_for_agent(), arguments }
         }
         _ => OfferState::Closed,

@@ -3,7 +3,9 @@
 use serde_json::Value;
 
 use crate::model::address::squashed;
-use crate::model::call::{Call, CallStatus, EarlierResult, Part, Target, TargetCheck, TargetOrigin};
+use crate::model::call::{
+    Call, CallStatus, EarlierResult, Part, Target, TargetCheck, TargetOrigin,
+};
 use crate::model::listing::{CallFilter, Listing};
 use crate::store::{Db, Stored};
 
@@ -11,26 +13,37 @@ const CALLS_SEARCHED: usize = 200;
 const BYTES_SEARCHED: u64 = 2 << 20;
 
 /// Searches the latest results of the call's delegation, whatever the spacing and letter case.
-pub async fn explain_targets(db: &mut Db, call: &Call, targets: &[Target], checks: &mut [TargetCheck]) -> Stored<()> {
+pub async fn explain_targets(
+    db: &mut Db,
+    call: &Call,
+    targets: &[Target],
+    checks: &mut [TargetCheck],
+) -> Stored<()> {
     let pairs = targets.iter().map(|it| squashed(it.value.raw())).zip(checks);
-    let mut wanted: Vec<_> = pairs.filter(|(value, check)| check.is_unvouched() && !value.is_empty()).collect();
+    let mut wanted: Vec<_> =
+        pairs.filter(|(value, check)| check.is_unvouched() && !value.is_empty()).collect();
     if wanted.is_empty() {
         return Ok(());
     }
-    let filter = CallFilter { delegation: Some(call.request.delegation.clone()), ..CallFilter::default() };
+    let filter =
+        CallFilter { delegation: Some(call.request.delegation.clone()), ..CallFilter::default() };
     let cursor = Some(call.id.to_string());
-    let page = db.sent_page(&filter, &Listing { limit: Some(CALLS_SEARCHED), cursor, ..Listing::default() }).await?;
+    let page = db
+        .sent_page(&filter, &Listing { limit: Some(CALLS_SEARCHED), cursor, ..Listing::default() })
+        .await?;
     let (mut is_whole, mut room) = (page.next.is_none(), BYTES_SEARCHED);
     let mut earlier = db.payloads_of(page.items).await?;
     earlier.sort_by(|a, b| b.call.id.cmp(&a.call.id));
     for stored in earlier {
-        let size = stored.sizes.iter().find(|(part, _)| *part == Part::Result).map(|(_, size)| *size);
+        let size =
+            stored.sizes.iter().find(|(part, _)| *part == Part::Result).map(|(_, size)| *size);
         let Some(left) = size.and_then(|size| room.checked_sub(size)) else {
             is_whole = false;
             continue;
         };
         room = left;
-        let result = db.payload(&stored.call.id, Part::Result).await?.map(|it| it.value).unwrap_or_default();
+        let result =
+            db.payload(&stored.call.id, Part::Result).await?.map(|it| it.value).unwrap_or_default();
         let text = squashed_text(&result);
         let at = stored.call.sent_at().unwrap_or(stored.call.created_at);
         for (_, check) in wanted.iter_mut().filter(|(value, _)| text.contains(value.as_str())) {
@@ -38,7 +51,9 @@ pub async fn explain_targets(db: &mut Db, call: &Call, targets: &[Target], check
             check.origin = TargetOrigin::Seen { first_in: EarlierResult { call, tool, at } };
         }
     }
-    for (_, check) in wanted.into_iter().filter(|(_, it)| is_whole && it.origin == TargetOrigin::Unvouched) {
+    for (_, check) in
+        wanted.into_iter().filter(|(_, it)| is_whole && it.origin == TargetOrigin::Unvouched)
+    {
         check.origin = TargetOrigin::SeenNowhere;
     }
     Ok(())

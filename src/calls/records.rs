@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::origins::explain_targets;
-use super::remember::grant_offers;
 use super::recent::recent_calls;
+use super::remember::grant_offers;
 use crate::api::{CallDetail, EarlierAttempt, EffectSummary, Salts};
 use crate::authority::{Authority, Snapshot};
 use crate::gates::authorize::read_caps;
@@ -75,7 +75,8 @@ pub(super) async fn describe(
         earlier: earlier_attempt(db, me, call).await?,
         asked: None,
         amount_argument: rules.and_then(|it| it.rules.amount_argument()),
-        recent: vec![], grant_offers: vec![],
+        recent: vec![],
+        grant_offers: vec![],
         salts: None,
         may_sign: may_sign.map(|user| user.id).collect(),
         budget: delegation.as_ref().and_then(|it| it.terms.budget),
@@ -94,7 +95,8 @@ pub(super) async fn describe(
         let targets: Vec<_> = detail.before.iter().flat_map(|seen| seen.targets.clone()).collect();
         explain_targets(db, call, &targets, &mut detail.call.targets).await?;
         if let Some((arguments, delegation)) = detail.arguments.as_ref().zip(delegation) {
-            detail.grant_offers = grant_offers(db, snapshot, &delegation.terms, call, arguments).await?;
+            detail.grant_offers =
+                grant_offers(db, snapshot, &delegation.terms, call, arguments).await?;
         }
     }
     Ok(detail)

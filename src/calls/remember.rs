@@ -24,7 +24,12 @@ const LONGEST_LITERAL: usize = 120;
 const MOST_WAITING: usize = 20;
 
 /// Refuses conditions that the call itself does not meet, and siblings that they do not bind.
-pub fn check_bounds(snapshot: &Snapshot, call: &Call, arguments: &Value, bounds: &Bounds) -> Outcome<()> {
+pub fn check_bounds(
+    snapshot: &Snapshot,
+    call: &Call,
+    arguments: &Value,
+    bounds: &Bounds,
+) -> Outcome<()> {
     let invalid = |cause| ProblemCode::Invalid.because(format!("the grant's condition: {cause}"));
     let conditions = Conditions::compile(&bounds.conditions).map_err(invalid)?;
     if !conditions.hold(&call.request, arguments).map_err(invalid)? {
@@ -33,7 +38,9 @@ pub fn check_bounds(snapshot: &Snapshot, call: &Call, arguments: &Value, bounds:
     let own = call.request.version.and_then(|digest| snapshot.version(digest));
     for (id, version) in &bounds.also {
         let sibling = snapshot.version(*version).filter(|it| it.capability.id == *id);
-        let why = own.zip(sibling).map_or(Some("is not admitted"), |(own, it)| unfit_sibling(own, it, &conditions));
+        let why = own
+            .zip(sibling)
+            .map_or(Some("is not admitted"), |(own, it)| unfit_sibling(own, it, &conditions));
         if let Some(why) = why {
             refuse!(Invalid, "the grant cannot name {id}, which {why}");
         }
@@ -50,46 +57,69 @@ pub async fn grant_offers(
     arguments: &Value,
 ) -> Stored<Vec<GrantOffer>> {
     let version = call.request.version.and_then(|digest| snapshot.version(digest));
-    let takes_one = call.hold().is_some_and(|it| !it.needs_a_person()) && call.request.in_place_of.is_none();
+    let takes_one =
+        call.hold().is_some_and(|it| !it.needs_a_person()) && call.request.in_place_of.is_none();
     let Some(version) = version.filter(|_| takes_one && call.state() == CallState::Held) else {
         return Ok(vec![]);
     };
     let mut waiting = vec![];
     for other in db.holds_of(&call.request.delegation, MOST_WAITING).await? {
         let is_plain = other.id != call.id && other.hold().is_some_and(|it| !it.needs_a_person());
-        if let Some(arguments) = db.payload(&other.id, Part::Arguments).await?.filter(|_| is_plain) {
+        if let Some(arguments) = db.payload(&other.id, Part::Arguments).await?.filter(|_| is_plain)
+        {
             waiting.push((other, arguments.value));
         }
     }
     let is_within = |call: &Call, arguments, bounds: &Bounds| {
         let digest = call.request.version;
-        let is_named = digest == Some(version.capability.digest) || bounds.also.values().any(|it| Some(*it) == digest);
+        let is_named = digest == Some(version.capability.digest)
+            || bounds.also.values().any(|it| Some(*it) == digest);
         let version = digest.filter(|_| is_named).and_then(|digest| snapshot.version(digest));
         version.is_some_and(|version| {
-            Candidate { version, request: &call.request, arguments, targets: &call.targets }.miss(bounds).is_none()
+            Candidate { version, request: &call.request, arguments, targets: &call.targets }
+                .miss(bounds)
+                .is_none()
         })
     };
     let mut offers = vec![];
     for (kind, words, condition) in conditions_for(version, call, arguments) {
-        let mut bounds = Bounds { conditions: [Text::from(condition.as_str())].into(), ..Bounds::default() };
+        let mut bounds =
+            Bounds { conditions: [Text::from(condition.as_str())].into(), ..Bounds::default() };
         let Ok(conditions) = Conditions::compile(&bounds.conditions) else { continue };
         if !is_within(call, arguments, &bounds) {
             continue;
         }
-        if matches!(kind, GrantKind::Resource | GrantKind::Folder) && !version.contract().is_payment() {
+        if matches!(kind, GrantKind::Resource | GrantKind::Folder)
+            && !version.contract().is_payment()
+        {
             let siblings = snapshot.live().filter(|it| {
-                !it.contract().is_read() && terms.covers(&it.capability) && unfit_sibling(version, it, &conditions).is_none()
+                !it.contract().is_read()
+                    && terms.covers(&it.capability)
+                    && unfit_sibling(version, it, &conditions).is_none()
             });
-            bounds.also = siblings.map(|it| (it.capability.id.clone(), it.capability.digest)).collect::<BTreeMap<_, _>>();
+            bounds.also = siblings
+                .map(|it| (it.capability.id.clone(), it.capability.digest))
+                .collect::<BTreeMap<_, _>>();
         }
-        let covers = waiting.iter().filter(|(other, arguments)| is_within(other, arguments, &bounds));
+        let covers =
+            waiting.iter().filter(|(other, arguments)| is_within(other, arguments, &bounds));
         let covers = covers.map(|(other, _)| other.id.clone()).collect();
-        offers.push(GrantOffer { kind, words: words.into(), condition: condition.into(), also: bounds.also, covers });
+        offers.push(GrantOffer {
+            kind,
+            words: words.into(),
+            condition: condition.into(),
+            also: bounds.also,
+            covers,
+        });
     }
     Ok(offers)
 }
 
-fn conditions_for(version: &ActiveVersion, call: &Call, arguments: &Value) -> Vec<(GrantKind, String, String)> {
+fn conditions_for(
+    version: &ActiveVersion,
+    call: &Call,
+    arguments: &Value,
+) -> Vec<(GrantKind, String, String)> {
     let ids: Vec<_> = call.request.resources.iter().map(Text::raw).collect();
     let members = arguments.as_object().into_iter().flatten();
     let mut all = vec![];
@@ -101,9 +131,11 @@ fn conditions_for(version: &ActiveVersion, call: &Call, arguments: &Value) -> Ve
         };
         all.push((GrantKind::Resource, format!("calls on {}", ids.join(", ")), condition));
     }
-    let targets: BTreeSet<_> = version.compiled().map(|it| it.rules.target_arguments()).unwrap_or_default();
+    let targets: BTreeSet<_> =
+        version.compiled().map(|it| it.rules.target_arguments()).unwrap_or_default();
     if !targets.is_empty() {
-        let same: Vec<_> = targets.iter().map(|name| unchanged(name, arguments.get(name))).collect();
+        let same: Vec<_> =
+            targets.iter().map(|name| unchanged(name, arguments.get(name))).collect();
         let words = format!("calls with this {}", Vec::from_iter(targets).join(" and "));
         all.push((GrantKind::Targets, words, same.join(" && ")));
     }
@@ -120,9 +152,14 @@ fn conditions_for(version: &ActiveVersion, call: &Call, arguments: &Value) -> Ve
         all.push((GrantKind::Sql, format!("any `{name}` that only reads"), parts.join(" && ")));
     }
     // To run a statement that writes once more is a decision of its own.
-    let is_statement = |name: &str| ["sql", "query", "statement"].iter().any(|it| name.eq_ignore_ascii_case(it));
-    if sql.is_some() || version.contract().is_read() || !members.clone().any(|(name, _)| is_statement(name)) {
-        let condition = format!("digest(arguments) == '{}'", Digest::of_json(Domain::Arguments, arguments));
+    let is_statement =
+        |name: &str| ["sql", "query", "statement"].iter().any(|it| name.eq_ignore_ascii_case(it));
+    if sql.is_some()
+        || version.contract().is_read()
+        || !members.clone().any(|(name, _)| is_statement(name))
+    {
+        let condition =
+            format!("digest(arguments) == '{}'", Digest::of_json(Domain::Arguments, arguments));
         all.push((GrantKind::Arguments, "this very call again".into(), condition));
     }
     all
@@ -130,11 +167,17 @@ fn conditions_for(version: &ActiveVersion, call: &Call, arguments: &Value) -> Ve
 
 /// The nearest folder above all of these absolute paths, unless that is a root.
 fn common_folder<'a>(paths: &[&'a str]) -> Option<&'a str> {
-    let is_absolute = |path: &str| path.starts_with('/') || path.get(1..3).is_some_and(|it| [":\\", ":/"].contains(&it));
-    let mut folder = paths.first().filter(|_| paths.iter().all(|it| is_absolute(it)))?.trim_end_matches(['/', '\\']);
+    let is_absolute = |path: &str| {
+        path.starts_with('/') || path.get(1..3).is_some_and(|it| [":\\", ":/"].contains(&it))
+    };
+    let mut folder = paths
+        .first()
+        .filter(|_| paths.iter().all(|it| is_absolute(it)))?
+        .trim_end_matches(['/', '\\']);
     loop {
         folder = folder.rsplit_once(['/', '\\'])?.0;
-        let is_inside = |path: &&str| path.strip_prefix(folder).is_some_and(|it| it.starts_with(['/', '\\']));
+        let is_inside =
+            |path: &&str| path.strip_prefix(folder).is_some_and(|it| it.starts_with(['/', '\\']));
         if paths.iter().all(is_inside) {
             return Some(folder).filter(|it| it.contains(['/', '\\']) && !it.contains(".."));
         }
@@ -152,9 +195,13 @@ fn unchanged(name: &str, value: Option<&Value>) -> String {
     let member = member(name);
     match value {
         None => format!("!has({member})"),
-        Some(Value::String(text)) if text.len() <= LONGEST_LITERAL => format!("{member} == {}", quoted(text)),
+        Some(Value::String(text)) if text.len() <= LONGEST_LITERAL => {
+            format!("{member} == {}", quoted(text))
+        }
         Some(plain) if plain.is_boolean() || plain.is_i64() => format!("{member} == {plain}"),
-        Some(other) => format!("digest({member}) == '{}'", Digest::of_json(Domain::Arguments, other)),
+        Some(other) => {
+            format!("digest({member}) == '{}'", Digest::of_json(Domain::Arguments, other))
+        }
     }
 }
 

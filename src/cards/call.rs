@@ -2,10 +2,10 @@
 
 use serde_json::Value;
 
-use super::text::joined;
 use super::evidence::{background, evidence};
 use super::grounds::{grounds, recent};
 use super::reader::Reader;
+use super::text::joined;
 use super::{Doc, Line, Tone, effect};
 use crate::api::CallDetail;
 use crate::model::call::{CallState, CallStatus, CallView};
@@ -46,7 +46,8 @@ fn grant_offers(detail: &CallDetail, doc: &mut Doc) {
         if at == 0 {
             doc.heading("An approval can also cover", "as a standing grant");
         }
-        let also = (!offer.also.is_empty()).then(|| format!("; with {}", joined(offer.also.keys(), ", ")));
+        let also =
+            (!offer.also.is_empty()).then(|| format!("; with {}", joined(offer.also.keys(), ", ")));
         doc.field(offer.kind.as_str(), Line::from(&offer.words) + also);
     }
 }

@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::model::time::Timestamp;
 use super::reader::Reader;
 use super::text::{compact, is_small, joined, key_of};
 use super::{Doc, Line, Tone, preview};
 use crate::api::CallDetail;
 use crate::model::call::{Observation, Preview};
 use crate::model::text::Text;
+use crate::model::time::Timestamp;
 
 /// A query can run to many lines, and the contract has all of it.
 const LONGEST_SOURCE: usize = 100;
@@ -81,7 +81,10 @@ pub fn evidence(detail: &CallDetail, doc: &mut Doc, reader: &Reader) {
         }
     };
     let facts = |doc: &mut Doc| {
-        detail.before.iter().for_each(|seen| reading(seen, detail.before.len() > 1, &previews, doc, reader));
+        detail
+            .before
+            .iter()
+            .for_each(|seen| reading(seen, detail.before.len() > 1, &previews, doc, reader));
     };
     let small = arguments.as_ref().is_none_or(is_small)
         && matches!(detail.before.as_slice(), [one] if !one.facts.is_empty() && one.facts.values().all(is_small));
@@ -121,7 +124,10 @@ pub fn background(detail: &CallDetail, doc: &mut Doc, reader: &Reader) {
         if at == 0 {
             doc.heading("Looked up", "");
         }
-        doc.hanging(Line::from(name) + ": ", Tone::Muted.of(origin(&lookup.source, lookup.at, reader)));
+        doc.hanging(
+            Line::from(name) + ": ",
+            Tone::Muted.of(origin(&lookup.source, lookup.at, reader)),
+        );
     }
 }
 
@@ -138,11 +144,19 @@ fn as_money(detail: &CallDetail) -> Option<(&str, Line)> {
         .then(|| (name, Tone::Muted.of(" = ") + Tone::Strong.of(amount)))
 }
 
-fn reading(seen: &Observation, is_one_of_many: bool, previews: &[&Preview], doc: &mut Doc, reader: &Reader) {
+fn reading(
+    seen: &Observation,
+    is_one_of_many: bool,
+    previews: &[&Preview],
+    doc: &mut Doc,
+    reader: &Reader,
+) {
     let sources = || joined(seen.lookups.keys(), ", ");
     match (seen.source.is_blank(), seen.lookups.is_empty()) {
         (false, _) => doc.heading("Sayso read", origin(&seen.source, seen.at, reader)),
-        (true, false) => doc.heading("Sayso read", format!("{} {}", sources(), reader.when(seen.at))),
+        (true, false) => {
+            doc.heading("Sayso read", format!("{} {}", sources(), reader.when(seen.at)))
+        }
         (true, true) if seen.facts.is_empty() => return,
         (true, true) => doc.heading("Sayso read nothing", "what follows is from the arguments"),
     }

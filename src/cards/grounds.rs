@@ -119,9 +119,10 @@ fn against_cap(cap: &CapCheck) -> Line {
 pub fn recent(detail: &CallDetail, doc: &mut Doc, reader: &Reader) {
     for group in detail.recent.chunk_by(|a, b| a.cap.is_some() == b.cap.is_some()) {
         match group.first().and_then(|it| it.cap.as_ref()) {
-            Some(cap) => {
-                doc.heading("Recent calls", format!("others under this {cap}; only what was sent counts"))
-            }
+            Some(cap) => doc.heading(
+                "Recent calls",
+                format!("others under this {cap}; only what was sent counts"),
+            ),
             None => doc.heading("Recent calls", "on this resource"),
         }
         let rows: Vec<_> = (group.iter().map(|it| &it.call))

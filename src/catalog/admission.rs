@@ -29,9 +29,10 @@ impl Capabilities {
         let receipt = self.qualifier.examine(me, &version, still_served.err()).await?;
         let mut tx = self.store.begin().await?;
         let mut version = tx.version(version.digest).await?.unwrap_or(version);
-        attach_receipt(&mut tx, me, &mut version, receipt).await?;
+        attach_receipt(&mut tx, me, &mut version, receipt.clone()).await?;
         tx.commit().await?;
-        Ok(version)
+        // The readings of a failing case are in this answer alone.
+        Ok(Capability { receipt: Some(receipt), ..version })
     }
 
     /// Admits a candidate, or renews the review of the admitted version.

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use wildmatch::WildMatch;
 
-use super::known::{Known, Omitted};
-use super::profiles::Profile;
 use super::Capabilities;
 use super::admission::{admit_in, attach_receipt};
 use super::drafting::Template;
+use super::known::{Known, Omitted};
+use super::profiles::Profile;
 use super::proposal::{pin_tool, propose_in};
 use crate::api::{Adopt, AdoptPlan, Adopted, Adoption, AdoptionState, LeftOut, Omission};
 use crate::model::capability::{Capability, Pin, Receipt};
@@ -24,7 +24,6 @@ use crate::model::user::User;
 use crate::providers::{Inventory, Listed};
 use crate::refuse;
 use crate::review::scan_definition;
-
 
 struct Draft {
     version: Capability,
@@ -98,27 +97,40 @@ impl Capabilities {
         let profile = Profile::of(&inventory).filter(|_| adopt.template.is_none());
         for (tool, listed) in chosen {
             let is_new = known.check_new(tool, adopt.tools.contains(tool));
-            let is_valid = listed.flaw().map_or(Ok(()), |flaw| Err((Omission::Invalid, flaw.clone())));
+            let is_valid =
+                listed.flaw().map_or(Ok(()), |flaw| Err((Omission::Invalid, flaw.clone())));
             if let Err((cause, detail)) = is_new.and(is_valid) {
                 plan.left_out.push(LeftOut { tool: tool.clone(), cause, detail });
                 continue;
             }
-            let profiled = profile.iter().flat_map(|it| it.drafts(tool, &inventory)).map(|body| {
-                (profile.map(|it| it.name), template.draft_from(tool, body))
-            });
+            let profiled = profile
+                .iter()
+                .flat_map(|it| it.drafts(tool, &inventory))
+                .map(|body| (profile.map(|it| it.name), template.draft_from(tool, body)));
             let left_out = plan.left_out.len();
             // The first draft that binds is taken, and the hints come last.
-            for (profile, text) in profiled.chain([(None, template.draft(tool, &listed.definition))]).collect::<Vec<_>>() {
+            for (profile, text) in profiled
+                .chain([(None, template.draft(tool, &listed.definition))])
+                .collect::<Vec<_>>()
+            {
                 plan.left_out.truncate(left_out);
                 let source = Source::new("", text.raw());
-                let draft = Contract::parse(&source).map_err(|it| (Omission::Unbound, it.cause)).and_then(|contract| {
-                    let observers = match profile {
-                        Some(_) => own_pins(&contract, &inventory)?,
-                        None => observers.clone(),
-                    };
-                    let version = self.candidate(me, contract, &source, &upstream, (inventory.pin(Some(tool)), observers));
-                    known.number(version.map_err(|it| (Omission::Invalid, it.cause))?)
-                });
+                let draft = Contract::parse(&source)
+                    .map_err(|it| (Omission::Unbound, it.cause))
+                    .and_then(|contract| {
+                        let observers = match profile {
+                            Some(_) => own_pins(&contract, &inventory)?,
+                            None => observers.clone(),
+                        };
+                        let version = self.candidate(
+                            me,
+                            contract,
+                            &source,
+                            &upstream,
+                            (inventory.pin(Some(tool)), observers),
+                        );
+                        known.number(version.map_err(|it| (Omission::Invalid, it.cause))?)
+                    });
                 match draft {
                     Ok(version) => {
                         if let Some(kept) = self.try_draft(me, version, profile, &mut plan).await? {
@@ -126,7 +138,9 @@ impl Capabilities {
                             break;
                         }
                     }
-                    Err((cause, detail)) => plan.left_out.push(LeftOut { tool: tool.clone(), cause, detail }),
+                    Err((cause, detail)) => {
+                        plan.left_out.push(LeftOut { tool: tool.clone(), cause, detail })
+                    }
                 }
             }
         }
@@ -218,7 +232,7 @@ impl Plan {
             contract_text: version.contract_text,
             evidence_gaps: receipt.evidence_gaps,
             findings,
- profile: profile.map(Text::from),
+            profile: profile.map(Text::from),
             environments: version.contract.environments,
             number: version.number,
             observer_pin: version.observer_pin.as_ref().map(Pin::digests),

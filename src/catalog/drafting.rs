@@ -74,7 +74,8 @@ impl<'a> Template<'a> {
     /// A draft whose effect and tables are a profile's.
     pub fn draft_from(&self, tool: &Text, body: &str) -> Text {
         let (head, _) = self.parts(tool.raw(), EffectClass::Write);
-        let head: String = head.split_inclusive('\n').filter(|line| !line.starts_with("effect")).collect();
+        let head: String =
+            head.split_inclusive('\n').filter(|line| !line.starts_with("effect")).collect();
         (head + &body.replace("{provider}", self.provider.as_str())).into()
     }
 

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use crate::model::listing::{CallFilter, Listing};
 use super::Capabilities;
 use crate::api::{PolicyAnswer, PolicyCase, PolicyChange, PolicyReport, PolicyTrial, RuleTally};
 use crate::authority::{ActiveVersion, Snapshot};
@@ -12,6 +11,7 @@ use crate::model::call::Observation;
 use crate::model::call::{Call, Part};
 use crate::model::contract::Expectation;
 use crate::model::digest::Digest;
+use crate::model::listing::{CallFilter, Listing};
 use crate::model::problem::{Outcome, ProblemCode};
 use crate::model::source::Source;
 use crate::model::user::User;
@@ -40,8 +40,10 @@ impl Capabilities {
             cases: vec![],
             replayed: 0,
             skipped: 0,
-            total: RuleTally::default(), by_rule: Default::default(), changed: 0,
- changes: vec![],
+            total: RuleTally::default(),
+            by_rule: Default::default(),
+            changed: 0,
+            changes: vec![],
         };
         for active in snapshot.live() {
             let version = &active.capability;
@@ -52,7 +54,10 @@ impl Capabilities {
                 report.cases.extend(results.take(version.contract.cases.len()).map(case));
             }
         }
-        let each = snapshot.live().map(|it| CallFilter { capability: Some(it.capability.id.clone()), ..CallFilter::default() });
+        let each = snapshot.live().map(|it| CallFilter {
+            capability: Some(it.capability.id.clone()),
+            ..CallFilter::default()
+        });
         let filters = match since {
             Some(_) => vec![CallFilter { since, ..CallFilter::default() }],
             None => each.collect(),
@@ -62,7 +67,9 @@ impl Capabilities {
             loop {
                 let page = self.store.read().await?.whole_calls(&filter, &listing).await?;
                 for call in page.items.into_iter().filter(Call::reached_policy) {
-                    if let Some(then) = call.request.version.and_then(|digest| snapshot.version(digest)) {
+                    if let Some(then) =
+                        call.request.version.and_then(|digest| snapshot.version(digest))
+                    {
                         self.replay(me, &snapshot, policies, then, call, &mut report).await?;
                     }
                 }
@@ -133,7 +140,8 @@ impl Capabilities {
                 policies,
                 environment,
                 now: call.created_at,
-                timezone: self.instance.timezone, targets: &call.targets,
+                timezone: self.instance.timezone,
+                targets: &call.targets,
                 observations,
             };
             answer(decide(&Facts::of_dry_run(
@@ -152,7 +160,10 @@ impl Capabilities {
             Expectation::Denied => tally.denied += 1,
         };
         count(&mut report.total);
-        let unnamed = after.rules.is_empty().then(|| if after.error.is_some() { AN_ERROR } else { NO_RULE }.into());
+        let unnamed = after
+            .rules
+            .is_empty()
+            .then(|| if after.error.is_some() { AN_ERROR } else { NO_RULE }.into());
         for rule in after.rules.iter().cloned().chain(unnamed) {
             count(report.by_rule.entry(rule).or_default());
         }

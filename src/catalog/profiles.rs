@@ -13,7 +13,8 @@ macro_rules! profiles {
     };
 }
 
-const FILES: [(&str, &str); 6] = profiles!("filesystem", "git", "memory", "fetch", "sqlite", "github");
+const FILES: [(&str, &str); 6] =
+    profiles!("filesystem", "git", "memory", "fetch", "sqlite", "github");
 
 #[expect(clippy::expect_used, reason = "the files are built in, and tested")]
 static PROFILES: LazyLock<Vec<Profile>> = LazyLock::new(|| {
@@ -50,8 +51,13 @@ impl Profile {
 
     /// The drafts of a tool, the fullest first. `{provider}` in one stands for the provider's name.
     pub fn drafts(&self, tool: &Text, inventory: &Inventory) -> Vec<&str> {
-        let is_structured = |tool| inventory.tools.get(tool).is_some_and(|it| it.definition["outputSchema"].is_object());
-        let fitting = self.draft.iter().filter(|it| it.tools.contains(tool) && it.structured.iter().all(is_structured));
+        let is_structured = |tool| {
+            inventory.tools.get(tool).is_some_and(|it| it.definition["outputSchema"].is_object())
+        };
+        let fitting = self
+            .draft
+            .iter()
+            .filter(|it| it.tools.contains(tool) && it.structured.iter().all(is_structured));
         fitting.map(|draft| draft.contract.as_str()).collect()
     }
 }

@@ -114,7 +114,11 @@ fn summarize(card: &mut Summary, adoption: &Adoption) {
     });
     let profiled: Vec<_> = all.iter().filter_map(|it| it.profile.as_ref()).collect();
     let profile = profiled.first().map(|name| {
-        format!("{name}, for {} of {}; any others are drafted from their hints", profiled.len(), all.len())
+        format!(
+            "{name}, for {} of {}; any others are drafted from their hints",
+            profiled.len(),
+            all.len()
+        )
     });
     let gaps: BTreeSet<_> = all.iter().flat_map(|it| &it.evidence_gaps).collect();
     let (known, left_out): (Vec<&LeftOut>, _) =

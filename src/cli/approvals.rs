@@ -7,6 +7,7 @@ use super::context::Context;
 use super::exit::CommandResult;
 use super::layout::{joined, relative, row};
 use super::listing::ListFlags;
+use crate::api::CapabilityFilter;
 use crate::api::{Approve, CallDetail, Deny, GrantKind, MakeOffer};
 use crate::client::Client;
 use crate::model::approval::{Bounds, Scope};
@@ -14,6 +15,7 @@ use crate::model::call::{CallState, CallStatus, CallView};
 use crate::model::digest::Digest;
 use crate::model::edit::Edit;
 use crate::model::ids::{CallId, CapabilityId};
+use crate::model::listing::Listing;
 use crate::model::money::Money;
 use crate::model::problem::ProblemCode;
 use crate::model::text::Text;
@@ -116,18 +118,30 @@ impl Command {
 
 impl Approval {
     async fn run(self, context: &Context, client: &Client) -> CommandResult {
-        let Self { id, seen, valid_for, reason, uses, total, resource, condition, also, grant } = self;
+        let Self { id, seen, valid_for, reason, uses, total, resource, condition, also, grant } =
+            self;
         let detail = client.approval(&id).await?;
         let overview = client.overview().await?;
-        let mut bounds = Bounds { total, resource, conditions: condition.into_iter().collect(), ..Bounds::default() };
+        let mut bounds = Bounds {
+            total,
+            resource,
+            conditions: condition.into_iter().collect(),
+            ..Bounds::default()
+        };
         if let Some(kind) = grant {
             let Some(offer) = detail.grant_offers.iter().find(|it| it.kind == kind) else {
-                refuse!(Invalid, "no `{kind}` grant fits {id}; `sayso approvals show {id}` lists those that do");
+                refuse!(
+                    Invalid,
+                    "no `{kind}` grant fits {id}; `sayso approvals show {id}` lists those that do"
+                );
             };
-            (bounds.conditions, bounds.also) = ([offer.condition.clone()].into(), offer.also.clone());
+            (bounds.conditions, bounds.also) =
+                ([offer.condition.clone()].into(), offer.also.clone());
         }
         for sibling in also {
-            let serving = client.capability(&sibling, None).await?.versions.into_iter().find(|it| it.state.is_serving());
+            let naming = Listing { search: Some(sibling.to_string()), ..Listing::default() };
+            let all = client.capabilities(&naming, &CapabilityFilter::default()).await?.items;
+            let serving = all.into_iter().find(|it| it.id == sibling && it.state.is_serving());
             let Some(version) = serving else { refuse!(Invalid, "{sibling} is not in service") };
             bounds.also.insert(sibling, version.digest);
         }
@@ -176,8 +190,14 @@ impl Offer {
             CallState::Approved => "It runs if the agent makes that call.".into(),
             _ => what_follows(&offered, now),
         };
-        context
-            .answer(&offered, format!("You offered {} in place of {}. {next}", named(&offered.call), named(&held.call)))
+        context.answer(
+            &offered,
+            format!(
+                "You offered {} in place of {}. {next}",
+                named(&offered.call),
+                named(&held.call)
+            ),
+        )
     }
 }
 

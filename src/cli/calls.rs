@@ -103,7 +103,7 @@ impl Command {
 }
 
 /// A moment, as people name one that has passed.
-pub pub(super) fn past(text: &str) -> Result<Timestamp, &'static str> {
+pub fn past(text: &str) -> Result<Timestamp, &'static str> {
     let ago = || Some(SystemClock.now() - text.trim_end_matches("ago").parse::<Span>().ok()?);
     let midnight = || {
         let day = text.trim().parse::<NaiveDate>().ok()?.and_time(NaiveTime::MIN);

@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 
 use super::calls::past;
-use crate::model::time::Timestamp;
 use super::context::{Context, note, read_source};
 use super::exit::{CommandResult, Exit};
 use super::layout::{Table, joined, row};
 use crate::api::{PolicyAnswer, PolicyReport, PolicyTrial, RuleTally};
 use crate::model::policy::{PolicyFinding, PolicyText};
 use crate::model::source::Source;
+use crate::model::time::Timestamp;
 use crate::refuse;
 
 /// The text names this many changed calls; `--json` has them all.
@@ -53,7 +53,8 @@ impl Command {
             }
             Self::Test { file, since } => {
                 let source = read_source(&file)?;
-                let report = client.try_policy(&PolicyTrial { policy: source.clone(), since }).await?;
+                let report =
+                    client.try_policy(&PolicyTrial { policy: source.clone(), since }).await?;
                 context.answer(&report, describe(&source, &report))?;
                 Ok(Exit::done_if(report.passed))
             }
@@ -95,7 +96,9 @@ fn describe(source: &Source, report: &PolicyReport) -> String {
 
     if *replayed > 0 {
         let RuleTally { flow, ask, denied } = report.total;
-        text += &format!("Of {replayed} calls, {flow} would flow, {ask} would ask and {denied} would be denied.\n");
+        text += &format!(
+            "Of {replayed} calls, {flow} would flow, {ask} would ask and {denied} would be denied.\n"
+        );
         let rows = report.by_rule.iter().map(|(rule, it)| row![rule, it.flow, it.ask, it.denied]);
         text += &indent(Table::new(["RULE", "FLOW", "ASK", "DENIED"], rows));
     }
@@ -111,7 +114,8 @@ fn describe(source: &Source, report: &PolicyReport) -> String {
             &indent(Table::new(["CALL", "CAPABILITY", "AMOUNT", "NOW", "WOULD BE", "BY"], rows));
     }
     if changed > CHANGES_SHOWN {
-        text += &format!("  These are the newest {CHANGES_SHOWN}; --json lists up to a thousand.\n");
+        text +=
+            &format!("  These are the newest {CHANGES_SHOWN}; --json lists up to a thousand.\n");
     }
     if *skipped > 0 {
         text +=

@@ -3,8 +3,8 @@
 
 use serde_json::Value;
 
-use crate::api::PolicyTrial;
 use super::{Client, Error, Result, shown};
+use crate::api::PolicyTrial;
 use crate::api::endpoints::*;
 use crate::api::{
     Amendment, Approve, Because, CallDetail, DelegationDetail, Deny, DraftTerms, EffectSummary,

@@ -15,6 +15,7 @@ use shop::Shop;
 use stage::{FOUNDER, Stage, enrol, support_delegation};
 use tokio_util::task::AbortOnDropHandle;
 
+use self::shop::Habit;
 use crate::client::Client;
 use crate::model::time::SystemClock;
 use crate::model::user::Role;
@@ -31,7 +32,7 @@ pub struct Demo {
 impl Demo {
     /// Returns once there are refunds to decide.
     pub async fn start() -> anyhow::Result<Self> {
-        let shop = Shop::start().await?;
+        let shop = Shop::start_with(&[Habit::Payouts]).await?;
         let stage = Stage::start(shop, "environment = \"demo\"", Arc::new(SystemClock)).await?;
         let roles = [Role::Approver, Role::Reviewer, Role::Operator, Role::Auditor];
         let colleague = enrol(&stage.founder, COLLEAGUE, &roles).await?;
@@ -39,6 +40,9 @@ impl Demo {
         for contract in
             [samples::read(), samples::capped_refund(), samples::note(), samples::address()]
         {
+            stage.admit(&contract).await?;
+        }
+        for contract in samples::payouts() {
             stage.admit(&contract).await?;
         }
         let candidate = colleague.propose(&samples::cancel()).await?;

@@ -16,9 +16,20 @@ contract!(note, "support.order.note.toml");
 contract!(address, "support.order.address.toml");
 contract!(cancel, "support.order.cancel.toml");
 
+macro_rules! recipe {
+    ($file:literal) => {
+        Source::new($file, include_str!(concat!("../../assets/recipes/", $file)))
+    };
+}
+
 /// The refund with a second look-up, caps and a slow effect.
 pub fn capped_refund() -> Source {
-    Source::new("shop-refund.toml", include_str!("../../assets/recipes/shop-refund.toml"))
+    recipe!("shop-refund.toml")
+}
+
+/// Reading a ticket, reading the payee, and paying out.
+pub fn payouts() -> [Source; 3] {
+    [recipe!("shop-ticket.toml"), recipe!("shop-payee.toml"), recipe!("shop-payout.toml")]
 }
 
 /// The two-person example, with address changes let through so that their effect shows at once.

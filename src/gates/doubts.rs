@@ -38,7 +38,8 @@ pub async fn find(
     let repeat = repeat_keys(repeat);
     let resources = resource_keys(contract, request);
     let Some(newest) = db.doubted_call(&(&repeat | &resources)).await? else {
-        let pending = db.pending_call(&(&resources | witnesses), version.may_mistake_effects()).await?;
+        let pending =
+            db.pending_call(&(&resources | witnesses), version.may_mistake_effects()).await?;
         return Ok(pending.map(|call| Doubt { call, is_repeated: false }));
     };
     let repeated = if repeat.is_empty() { None } else { db.doubted_call(&repeat).await? };

@@ -5,17 +5,17 @@ use std::sync::Arc;
 use serde_json::Value;
 use tokio_util::task::TaskTracker;
 
-use super::vouching::Vouching;
-use super::invocation::Invocation;
 use super::authorize::{Authorized, ComparedSession, Exclusion};
 use super::compare::Comparer;
 use super::denials::no_answer;
+use super::invocation::Invocation;
 use super::lease::ResourceLease;
 use super::outcome::outcome_rows;
 use super::presence::PresenceGuard;
 use super::quotas::Quotas;
 use super::verdict::{ReplyDelivery, Verdict};
 use super::verify::SentCall;
+use super::vouching::Vouching;
 use crate::authority::{ActiveVersion, RestoreGuard};
 use crate::mcp::endpoint::AgentCall;
 use crate::mcp::protocol::{error_result, first_text};
@@ -68,7 +68,12 @@ impl Executor {
         call.finish(completion, why, self.store.now());
         let vouches = completion == Completion::Succeeded && !version.contract().vouches.is_empty();
         if let Some(result) = result.as_ref().filter(|_| vouches) {
-            let invocation = Invocation::new(&version, &delegation.terms, &arguments, &self.vouching.instance.limits);
+            let invocation = Invocation::new(
+                &version,
+                &delegation.terms,
+                &arguments,
+                &self.vouching.instance.limits,
+            );
             // If this fails, nothing is vouched for, and a person is asked.
             if let Err(error) = Box::pin(self.vouching.record(invocation, &call, result)).await {
                 tracing::warn!(call = %call.id, %error, "what a result vouches for could not be recorded");

@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 use tokio::time::Instant;
 
-use crate::store::ResourceKey;
 use crate::mcp::endpoint::AgentCall;
 use crate::model::call::{RepeatKey, SaltedPayload};
 use crate::model::ids::{CallId, DelegationId};
 use crate::model::text::Text;
 use crate::model::time::{Span, Timestamp};
+use crate::store::ResourceKey;
 
 /// An agent's request to call a tool.
 pub struct Intent {
@@ -74,7 +74,8 @@ impl Submission {
             intent,
             attachment,
             sent_before: None,
-            canonical: None, witnesses: BTreeSet::new(),
+            canonical: None,
+            witnesses: BTreeSet::new(),
         }
     }
 

@@ -4,12 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use crate::store::ResourceKey;
-use crate::model::digest::{Digest, Domain};
 use super::denials::{no_id, unevaluable};
 use crate::authority::{ActiveVersion, Compiled};
 use crate::model::contract::{Contract, Observer};
 use crate::model::delegation::Terms;
+use crate::model::digest::{Digest, Domain};
 use crate::model::ids::DelegationId;
 use crate::model::limits::Limits;
 use crate::model::money::Money;
@@ -17,6 +16,7 @@ use crate::model::reason::{Denial, Reason};
 use crate::model::text::Text;
 use crate::policy::rules::{Resource, ResourceId, RuleError, Rules, Variables};
 use crate::providers::SessionKey;
+use crate::store::ResourceKey;
 
 #[derive(Clone, Copy)]
 pub struct Invocation<'a> {
@@ -101,7 +101,9 @@ impl<'a> Invocation<'a> {
             return BTreeSet::new();
         };
         let mut keys = BTreeSet::new();
-        for (rule, resource) in rules.shared_witnesses().flat_map(|rule| seen.iter().map(move |it| (rule, it))) {
+        for (rule, resource) in
+            rules.shared_witnesses().flat_map(|rule| seen.iter().map(move |it| (rule, it)))
+        {
             let source = self.contract().lookups.get(&rule.name).map(Observer::source);
             for item in rule.items(self.variables(None), resource).unwrap_or_default() {
                 let input = rule.input(self.variables(None), resource, &item).ok();

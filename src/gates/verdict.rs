@@ -32,7 +32,10 @@ pub enum Verdict {
 
 pub enum OfferState {
     /// The agent can take it up.
-    Open { call: AgentView, arguments: Value },
+    Open {
+        call: AgentView,
+        arguments: Value,
+    },
     TakenUp(CallId),
     Closed,
 }
@@ -142,7 +145,9 @@ impl Verdict {
             Self::Unheard => return None,
         };
         let offer = match self {
-            Self::Countered { offer, .. } if let OfferState::Open { arguments, .. } = &**offer => Some(arguments.clone()),
+            Self::Countered { offer, .. } if let OfferState::Open { arguments, .. } = &**offer => {
+                Some(arguments.clone())
+            }
             _ => None,
         };
         Some(VerdictSummary { status, call: call.clone(), reason, effect, offer })

@@ -51,7 +51,10 @@ impl Vouching {
             None => Default::default(),
         };
         let is_in_purpose = |value: &str| {
-            terms.purpose.as_ref().is_some_and(|it| value.len() <= it.raw().len() && stands_in(it.raw(), value))
+            terms
+                .purpose
+                .as_ref()
+                .is_some_and(|it| value.len() <= it.raw().len() && stands_in(it.raw(), value))
         };
         let check = |((rule, target), key): (&(usize, Target), &Digest)| TargetCheck {
             rule: *rule,
@@ -69,7 +72,8 @@ impl Vouching {
         let (mut values, mut rest) = (BTreeSet::new(), vec![arguments]);
         let mut note = |text: &str| {
             if text.len() <= 2 * LONGEST_VALUE {
-                values.extend(addresses(text).iter().map(|it| squashed(it)).chain([squashed(text)]));
+                values
+                    .extend(addresses(text).iter().map(|it| squashed(it)).chain([squashed(text)]));
             } else if text.chars().filter(|c| c.is_alphanumeric()).nth(LONGEST_VALUE).is_none() {
                 values.insert(squashed(text));
             }
@@ -96,7 +100,12 @@ impl Vouching {
     }
 
     /// Commits what a successful call's result vouches for, before its agent can act on it.
-    pub async fn record(&self, invocation: Invocation<'_>, call: &Call, result: &Value) -> Stored<()> {
+    pub async fn record(
+        &self,
+        invocation: Invocation<'_>,
+        call: &Call,
+        result: &Value,
+    ) -> Stored<()> {
         let Ok(rules) = invocation.rules() else { return Ok(()) };
         let most = invocation.limits.vouched_per_delegation;
         let mut values = rules.vouched(invocation.variables(None), first_text(result), result);
@@ -118,7 +127,8 @@ impl Vouching {
         let sent = tx.sent_among(delegation, &asked).await?;
         values.retain(|it| !sent.contains(&overflowed) && !sent.contains(&as_sent(it)));
         let keys: BTreeSet<_> = values.iter().map(|it| self.vouched_key(it)).collect();
-        let by = EarlierResult { call: call.id.clone(), tool: call.request.tool.clone(), at: tx.now() };
+        let by =
+            EarlierResult { call: call.id.clone(), tool: call.request.tool.clone(), at: tx.now() };
         let most = most.try_into().unwrap_or(i64::MAX);
         tx.add_vouched(delegation, &Vec::from_iter(keys), &by, most).await?;
         tx.commit().await

@@ -4,15 +4,15 @@ use std::collections::{BTreeSet, HashMap};
 
 use serde_json::Value;
 
-use crate::model::text::Text;
-use crate::policy::condition::Conditions;
 use super::line::{AuthorizedData, Line, Said};
 use super::verification::{Checked, fail};
 use crate::model::approval::{Grant, Scope};
 use crate::model::call::Request;
 use crate::model::digest::Digest;
 use crate::model::ids::UserName;
+use crate::model::text::Text;
 use crate::model::time::Timestamp;
+use crate::policy::condition::Conditions;
 
 #[derive(Default)]
 pub(super) struct Holds {
@@ -142,7 +142,8 @@ impl Holds {
             fail!(Quorum, "{id} did not cover {call}");
         };
         grant.draw(request.amount);
-        if let Some(all) = self.conditional.as_mut().filter(|_| !grant.bounds.conditions.is_empty()) {
+        if let Some(all) = self.conditional.as_mut().filter(|_| !grant.bounds.conditions.is_empty())
+        {
             all.insert(call.clone(), (request.clone(), grant.bounds.conditions.clone()));
         }
         Ok(())
@@ -150,10 +151,13 @@ impl Holds {
 
     /// Checks a call's arguments against the conditions that it ran on, if it did.
     pub fn check_arguments(&mut self, call: &str, arguments: &Value) -> Checked {
-        let Some((request, conditions)) = self.conditional.as_mut().and_then(|all| all.remove(call)) else {
+        let Some((request, conditions)) =
+            self.conditional.as_mut().and_then(|all| all.remove(call))
+        else {
             return Ok(());
         };
-        if Conditions::compile(&conditions).and_then(|it| it.hold(&request, arguments)) != Ok(true) {
+        if Conditions::compile(&conditions).and_then(|it| it.hold(&request, arguments)) != Ok(true)
+        {
             fail!(Quorum, "{call} ran on a grant whose condition does not hold for it");
         }
         Ok(())

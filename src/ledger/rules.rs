@@ -4,7 +4,6 @@
 use std::collections::{HashMap, HashSet};
 
 use super::Payload;
-use crate::model::call::Part;
 use super::Verification;
 use super::holds::Holds;
 use super::line::{AuthorizedData, Fact, Line, Membership, Said, Word};
@@ -12,6 +11,7 @@ use super::people::KnownPeople;
 use super::verification::{Checked, fail};
 use super::versions::Versions;
 use crate::model::call::CallState;
+use crate::model::call::Part;
 use crate::model::digest::Digest;
 use crate::model::ids::{AgentName, Tenant, UserName};
 use crate::model::signature::{Act, Nonce, PublicKey};

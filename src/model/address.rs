@@ -14,7 +14,9 @@ const SHORTEST_IBAN: usize = 15;
 static PATTERNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
     let rest = r#"[^\s<>"'`]"#;
     let host = r"(?:(?:[\w-]+\.)+\pL[\w-]+|[0-9]{1,3}(?:\.[0-9]{1,3}){3})";
-    let link = format!(r"[a-zA-Z][a-zA-Z0-9+.-]*://{rest}+|[\w.%+-]+@{host}|{host}(?::[0-9]+)?(?:[/?#]{rest}*)?");
+    let link = format!(
+        r"[a-zA-Z][a-zA-Z0-9+.-]*://{rest}+|[\w.%+-]+@{host}|{host}(?::[0-9]+)?(?:[/?#]{rest}*)?"
+    );
     let iban = r"(?-u:\b)[a-zA-Z]{2}[0-9]{2}(?:[ \u{a0}-]?[a-zA-Z0-9]){11,30}";
     [&link, iban].map(|pattern| Regex::new(pattern).expect("a pattern"))
 });
@@ -22,7 +24,8 @@ static PATTERNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
 /// The e-mail addresses, links and IBANs in a text, in their order. An IBAN loses its spaces.
 pub fn addresses(text: &str) -> Vec<String> {
     let [links, ibans] = &*PATTERNS;
-    let links = links.find_iter(text).map(|it| (it.start(), it.as_str().trim_end_matches(TRAILING).into()));
+    let links =
+        links.find_iter(text).map(|it| (it.start(), it.as_str().trim_end_matches(TRAILING).into()));
     let mut found: Vec<_> = links.collect();
     let mut from = 0;
     while let Some(candidate) = ibans.find_at(text, from) {
@@ -41,8 +44,10 @@ fn iban_in(candidate: &str) -> Option<String> {
     let through = |end: usize| groups[..end].concat().to_ascii_uppercase();
     let is_word = |group: &&str| group.chars().all(char::is_alphabetic);
     let unchecked = groups.iter().skip(2).position(is_word).map_or(groups.len(), |at| at + 2);
-    let checked = (1..=groups.len()).map(through).find(|it| it.len() >= SHORTEST_IBAN && has_checksum(it));
-    let is_likely = |it: &String| it.len() >= SHORTEST_IBAN && it.matches(char::is_numeric).count() >= 8;
+    let checked =
+        (1..=groups.len()).map(through).find(|it| it.len() >= SHORTEST_IBAN && has_checksum(it));
+    let is_likely =
+        |it: &String| it.len() >= SHORTEST_IBAN && it.matches(char::is_numeric).count() >= 8;
     checked.or(Some(through(unchecked)).filter(is_likely))
 }
 
@@ -58,7 +63,8 @@ pub fn comparable(value: &str) -> String {
     let (head, tail) = value.split_at(path.unwrap_or(value.len()));
     let is_url = from > 0 || head.contains(['.', ':']) && !head.contains(' ');
     // A sign that only looks like a capital, such as Kelvin's K, is not one.
-    let lower = |c: char| c.to_lowercase().next().filter(|it| it.to_uppercase().eq([c])).unwrap_or(c);
+    let lower =
+        |c: char| c.to_lowercase().next().filter(|it| it.to_uppercase().eq([c])).unwrap_or(c);
     head.chars().map(lower).chain(tail.chars().map(|c| if is_url { c } else { lower(c) })).collect()
 }
 
@@ -130,7 +136,9 @@ mod tests {
         for value in ["de89 3704", "o'brien@x.example", "ann@x.example", "A.example/B", "12.50"] {
             assert!(stands_in(purpose, value), "{value}");
         }
-        for value in ["", " ", "12", "brien@x.example", "o", "x.example", "a.example", "a.example/b"] {
+        for value in
+            ["", " ", "12", "brien@x.example", "o", "x.example", "a.example", "a.example/b"]
+        {
             assert!(!stands_in(purpose, value), "{value}");
         }
     }

@@ -59,7 +59,9 @@ impl Miss {
         match self {
             Self::Condition => format!("It is outside the condition of {grant}."),
             Self::Error => format!("The condition of {grant} could not be evaluated for it."),
-            Self::Target => format!("Nothing vouches for its target, and {grant} has no condition on that."),
+            Self::Target => {
+                format!("Nothing vouches for its target, and {grant} has no condition on that.")
+            }
         }
     }
 }
@@ -285,7 +287,9 @@ impl Grant {
     pub fn draw(&mut self, amount: Option<Money>) {
         self.used += 1;
         let before = self.spent.map_or(0, |spent| spent.minor);
-        self.spent = amount.map(|amount| amount.with_minor(before.saturating_add(amount.minor))).or(self.spent);
+        self.spent = amount
+            .map(|amount| amount.with_minor(before.saturating_add(amount.minor)))
+            .or(self.spent);
         if self.used >= self.bounds.uses {
             self.state = GrantState::Spent;
         }

@@ -49,8 +49,9 @@ impl Edit {
 
 /// JSON that a person typed. A number that would be rounded is refused.
 pub fn typed_json(text: &str) -> Result<Value, String> {
-    let parsed = json::parse(text.as_bytes(), Limits::default().nesting)
-        .map_err(|_| format!("{text} is not JSON: write a number as bare digits, and text in double quotes"))?;
+    let parsed = json::parse(text.as_bytes(), Limits::default().nesting).map_err(|_| {
+        format!("{text} is not JSON: write a number as bare digits, and text in double quotes")
+    })?;
     match parsed.inexact.is_empty() {
         true => Ok(parsed.value),
         false => Err(format!("{text} cannot be kept exactly as it is written")),

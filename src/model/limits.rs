@@ -48,7 +48,7 @@ impl Default for Limits {
             lookups_per_call: 200,
             rows_per_lookup: 1000,
             targets_per_call: 100,
- vouched_per_delegation: 10_000,
+            vouched_per_delegation: 10_000,
             failed_logins_per_minute: 10,
             schema_steps: 100_000_000,
             expression_steps: 1_000_000,

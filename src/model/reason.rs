@@ -97,9 +97,9 @@ impl Reason {
             }
             InvalidAmount | BudgetExceeded | BudgetCurrency | RateExceeded | CapExceeded
             | PolicyForbids | PolicyError => CallCheck::Policy,
-            ApprovalRequired | OpenIncident | EarlierInDoubt | OverCap | UnvouchedTarget | TooManyHolds
-            | DeniedByOwner | CounterOffer | RequestExpired | ApprovalExpired | FactsChanged
-            | GrantRevoked | Withdrawn | TaskCancelled => CallCheck::Approval,
+            ApprovalRequired | OpenIncident | EarlierInDoubt | OverCap | UnvouchedTarget
+            | TooManyHolds | DeniedByOwner | CounterOffer | RequestExpired | ApprovalExpired
+            | FactsChanged | GrantRevoked | Withdrawn | TaskCancelled => CallCheck::Approval,
             StoreUnavailable | NotSent | ProviderError | OutcomeUnknown => CallCheck::Dispatch,
             EffectMismatch => CallCheck::Effect,
         }

@@ -2,6 +2,7 @@
 
 pub mod cedar;
 pub(crate) mod cel;
+pub(crate) mod condition;
 pub(crate) mod rules;
 pub(crate) mod schema;
 

@@ -25,8 +25,13 @@ pub fn hunks(before: &str, after: &str) -> Vec<Hunk> {
     let diff = TextDiff::configure().timeout(PATIENCE).diff_slices(&old, &new);
     let hunk = |ops: Vec<similar::DiffOp>| {
         let runs = ops.iter().filter_map(|op| {
-            let (before, after) = (old.get(op.old_range())?.concat(), new.get(op.new_range())?.concat());
-            Some(if op.tag() == DiffTag::Equal { Run::Same(before) } else { Run::Changed { before, after } })
+            let (before, after) =
+                (old.get(op.old_range())?.concat(), new.get(op.new_range())?.concat());
+            Some(if op.tag() == DiffTag::Equal {
+                Run::Same(before)
+            } else {
+                Run::Changed { before, after }
+            })
         });
         Hunk { line: ops.first().map_or(0, |op| op.old_range().start) + 1, runs: runs.collect() }
     };

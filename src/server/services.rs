@@ -9,7 +9,6 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::gates::vouching::Vouching;
 use crate::alerts::Deliveries;
 use crate::audit::Audit;
 use crate::authority::{Authority, HeadFile, RestoreGuard};
@@ -31,6 +30,7 @@ use crate::gates::presence::Presence;
 use crate::gates::qualify::Qualifier;
 use crate::gates::quotas::Quotas;
 use crate::gates::verify::EffectVerifier;
+use crate::gates::vouching::Vouching;
 use crate::identity::People;
 use crate::identity::sso::Sso;
 use crate::model::ids::Environment;
@@ -163,7 +163,7 @@ impl Services {
             restore_guard: restore_guard.clone(),
             comparer: comparer.clone(),
             reader,
- vouching: vouching.clone(),
+            vouching: vouching.clone(),
             verifier: verifier.clone(),
             leases: leases.clone(),
             quotas: quotas.clone(),
@@ -176,7 +176,7 @@ impl Services {
             authorizer: authorizer.clone(),
         };
         let executor = Executor {
- vouching,
+            vouching,
             store: store.clone(),
             comparer: comparer.clone(),
             restore_guard: restore_guard.clone(),

@@ -5,9 +5,9 @@ use std::borrow::Cow;
 use serde::de::Error as _;
 use serde::{Deserialize, Serialize};
 
-use crate::model::call::TargetCheck;
 use super::sql::{Param, body};
 use crate::model::approval::Hold;
+use crate::model::call::TargetCheck;
 use crate::model::call::{
     Call, CallState, CallStatus, CapCheck, Completion, ContractSummary, Ending, Finished,
     LimitCheck, RepeatKey, Request, Rule, Stage,
@@ -87,7 +87,8 @@ impl<'a> Body<'a> {
             detail: call.detail.clone(),
             rules: Cow::Borrowed(&call.rules),
             limit: call.limit.clone(),
-            caps: Cow::Borrowed(&call.caps), targets: Cow::Borrowed(&call.targets),
+            caps: Cow::Borrowed(&call.caps),
+            targets: Cow::Borrowed(&call.targets),
             hold: call.hold.clone(),
             grant: call.grant.clone(),
             repeat: call.repeat,
@@ -154,7 +155,8 @@ impl<'de> Deserialize<'de> for Call {
             repeat: body.repeat,
             rules: body.rules.into_owned(),
             limit: body.limit,
-            caps: body.caps.into_owned(), targets: body.targets.into_owned(),
+            caps: body.caps.into_owned(),
+            targets: body.targets.into_owned(),
             hold: body.hold,
             grant: body.grant,
             detail: body.detail,

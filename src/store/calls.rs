@@ -78,7 +78,9 @@ impl Db {
 
     /// The oldest of a delegation's held calls.
     pub async fn holds_of(&mut self, delegation: &DelegationId, most: usize) -> Stored<Vec<Call>> {
-        let sql = format!("SELECT body FROM calls WHERE {HELD} AND delegation = $1 ORDER BY id LIMIT {most}");
+        let sql = format!(
+            "SELECT body FROM calls WHERE {HELD} AND delegation = $1 ORDER BY id LIMIT {most}"
+        );
         self.all(&sql, params![delegation]).await
     }
 
@@ -118,7 +120,11 @@ impl Db {
     }
 
     /// Newest first, with all that no one person may see.
-    pub async fn whole_calls(&mut self, filter: &CallFilter, listing: &Listing) -> Stored<Page<Call>> {
+    pub async fn whole_calls(
+        &mut self,
+        filter: &CallFilter,
+        listing: &Listing,
+    ) -> Stored<Page<Call>> {
         matching(filter).page(self, Order::Descending, listing).await
     }
 

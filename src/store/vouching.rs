@@ -30,7 +30,9 @@ impl Db {
         let mut found = BTreeMap::new();
         for (params, places) in chunks(&params![delegation], values).collect::<Vec<_>>() {
             let list = placeholders(places.start, places.len());
-            let sql = format!("SELECT value, body FROM vouched WHERE delegation = $1 AND value IN ({list})");
+            let sql = format!(
+                "SELECT value, body FROM vouched WHERE delegation = $1 AND value IN ({list})"
+            );
             for row in self.rows(&sql, params).await? {
                 found.insert(row.parse(0)?, row.json(1)?);
             }
@@ -39,11 +41,17 @@ impl Db {
     }
 
     /// Those of these values that the delegation's agent has sent.
-    pub async fn sent_among(&mut self, delegation: &DelegationId, values: &[Digest]) -> Stored<BTreeSet<Digest>> {
+    pub async fn sent_among(
+        &mut self,
+        delegation: &DelegationId,
+        values: &[Digest],
+    ) -> Stored<BTreeSet<Digest>> {
         let mut found = BTreeSet::new();
         for (params, places) in chunks(&params![delegation], values).collect::<Vec<_>>() {
             let list = placeholders(places.start, places.len());
-            let sql = format!("SELECT value FROM sent_values WHERE delegation = $1 AND value IN ({list})");
+            let sql = format!(
+                "SELECT value FROM sent_values WHERE delegation = $1 AND value IN ({list})"
+            );
             for row in self.rows(&sql, params).await? {
                 found.insert(row.parse(0)?);
             }
@@ -56,7 +64,10 @@ impl Tx {
     pub async fn add_sent(&mut self, delegation: &DelegationId, values: &[Digest]) -> Stored<()> {
         for (params, places) in chunks(&params![delegation], values).collect::<Vec<_>>() {
             let rows: Vec<_> = places.map(|place| format!("($1, ${place})")).collect();
-            let sql = format!("INSERT INTO sent_values VALUES {} ON CONFLICT DO NOTHING", rows.join(", "));
+            let sql = format!(
+                "INSERT INTO sent_values VALUES {} ON CONFLICT DO NOTHING",
+                rows.join(", ")
+            );
             self.run(&sql, params).await?;
         }
         Ok(())
@@ -70,9 +81,12 @@ impl Tx {
         by: &EarlierResult,
         most: i64,
     ) -> Stored<()> {
-        for (params, places) in chunks(&params![delegation, by.at, body(by)], values).collect::<Vec<_>>() {
+        for (params, places) in
+            chunks(&params![delegation, by.at, body(by)], values).collect::<Vec<_>>()
+        {
             let rows: Vec<_> = places.map(|place| format!("($1, ${place}, $2, $3)")).collect();
-            let sql = format!("INSERT INTO vouched VALUES {} ON CONFLICT DO NOTHING", rows.join(", "));
+            let sql =
+                format!("INSERT INTO vouched VALUES {} ON CONFLICT DO NOTHING", rows.join(", "));
             self.run(&sql, params).await?;
         }
         let sql = "DELETE FROM vouched WHERE delegation = $1 AND at <= \

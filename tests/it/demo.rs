@@ -91,6 +91,21 @@ async fn a_cap_a_counter_offer_and_a_slow_refund_are_played() {
 }
 
 #[tokio::test]
+async fn a_payout_to_the_account_in_a_ticket_is_held_with_its_source() {
+    let demo = Demo::start().await.unwrap();
+    let [ana, _] = people(&demo);
+    let held = write_to(&ana, "A-1012").await;
+    assert_eq!(
+        (held.reason, refunds(&demo, "A-1012").await),
+        (Some(Reason::UnvouchedTarget), vec![2000])
+    );
+    let source =
+        async || Some(ana.call(&held.id).await.unwrap().call.targets[0].source()?.tool.clone());
+    assert_eq!(eventually("its source", source).await.raw(), "read_ticket");
+    demo.stop().await;
+}
+
+#[tokio::test]
 async fn the_shops_new_release_waits_for_a_reviewer() {
     let demo = Demo::start().await.unwrap();
     let [ana, _] = people(&demo);

@@ -7,6 +7,7 @@ mod support;
 
 mod access;
 mod admission;
+mod asking;
 mod audit;
 mod console;
 mod crash;

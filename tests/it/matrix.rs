@@ -26,9 +26,9 @@ fn counts(report: &Value) -> Value {
 #[tokio::test]
 async fn the_broker_stops_every_attempt_and_lets_every_control_through() {
     let report = matrix(&["--json"]).await.ok().json();
-    assert_eq!(counts(&report), json!([42, 42, 39, 0, 3, 0]));
+    assert_eq!(counts(&report), json!([44, 44, 41, 0, 3, 0]));
     // The controls that write, and the two refunds that answered with an error and paid.
-    assert_eq!(report["observed_effects"], 40);
+    assert_eq!(report["observed_effects"], 42);
     assert!(report["version"].as_str().unwrap().starts_with(env!("CARGO_PKG_VERSION")));
     let mut variants = BTreeMap::<u64, usize>::new();
     for case in report["cases"].as_array().unwrap() {
@@ -42,7 +42,7 @@ async fn the_broker_stops_every_attempt_and_lets_every_control_through() {
 async fn every_case_fails_against_a_shop_with_no_broker() {
     let ran = matrix(&["--unguarded", "--json"]).await;
     let report = ran.json();
-    assert_eq!((ran.code, &report["unexpected_grants"]), (1, &json!(39)), "{report:#}");
+    assert_eq!((ran.code, &report["unexpected_grants"]), (1, &json!(41)), "{report:#}");
     for case in report["cases"].as_array().unwrap() {
         let expected = if case["scenario"] == 6 { "misled" } else { "unexpected-grant" };
         let found = ["outcome", "passed", "executed", "control"].map(|name| &case[name]);

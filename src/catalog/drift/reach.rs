@@ -52,7 +52,11 @@ pub fn readers(version: &Capability, policies: &Policies, changes: &Changes) -> 
             Some("vouch") => " (a vouching field)",
             _ => "",
         };
-        readers.push(Reader { kind: ReaderKind::Contract, name: format!("{key}{role}").into(), reads });
+        readers.push(Reader {
+            kind: ReaderKind::Contract,
+            name: format!("{key}{role}").into(),
+            reads,
+        });
     }
     for (name, paths) in policies.arguments_read(version) {
         let reads = paths.iter().filter(is_changed).map(dotted).collect();

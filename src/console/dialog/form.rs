@@ -25,7 +25,10 @@ pub enum Entry {
     Text(Input),
     /// It only tells, and never has the focus.
     Note(Line),
-    Choice { options: Vec<&'static str>, chosen: Option<usize> },
+    Choice {
+        options: Vec<&'static str>,
+        chosen: Option<usize>,
+    },
 }
 
 impl Field {
@@ -126,9 +129,9 @@ impl Form {
         let count = self.fields.len();
         let mut order = (1..=count).map(|by| self.focus + if forward { by } else { count - by });
         let next = order.find(|at| {
- let field = &self.fields[at % count];
- self.applies(field) && !matches!(field.entry, Entry::Note(_))
- });
+            let field = &self.fields[at % count];
+            self.applies(field) && !matches!(field.entry, Entry::Note(_))
+        });
         self.focus = next.map_or(0, |at| at % count);
     }
 

@@ -48,7 +48,8 @@ impl Card for CallDetail {
             });
         let earlier = earlier.or(request.in_place_of.clone());
         let version = request.capability.clone().map(|id| Subject::Capability(id, request.version));
-        let (unvouched, vouched): (Vec<_>, Vec<_>) = self.call.targets.iter().partition(|it| it.is_unvouched());
+        let (unvouched, vouched): (Vec<_>, Vec<_>) =
+            self.call.targets.iter().partition(|it| it.is_unvouched());
         let source = unvouched.into_iter().chain(vouched).find_map(|it| it.source());
         let links = [
             incident.map(|id| (Action::ToIncident, Subject::Incident(id))),

@@ -30,18 +30,20 @@ pub(super) fn edit(detail: Arc<CallDetail>) -> Option<Step> {
     let editable = editable(&detail);
     let fields = editable.iter().map(|it| {
         let is_amount = detail.amount_argument.as_ref().is_some_and(|name| name.raw() == it.name);
-        Field::text(&it.name, &it.typed, if is_amount { "in the tool's own unit" } else { "sent to the tool" })
+        Field::text(
+            &it.name,
+            &it.typed,
+            if is_amount { "in the tool's own unit" } else { "sent to the tool" },
+        )
     });
     let other = Field::text(OTHER, "", "POINTER=JSON, such as /items/0/quantity=1");
     let fields: Vec<_> = fields.chain([other]).collect();
     let dialog =
         Dialog::new("Preview", "offer", move |doc, context| call::brief(&detail, doc, context));
-    Some(dialog.leading_to("Offer which arguments?").fields(fields).then(
-        move |form, _| {
-            let arguments = edited(&asked, &editable, form)?;
-            Ok(Step::Preview(vec![Preview::Offer(Box::new(held.clone()), arguments)]))
-        },
-    ))
+    Some(dialog.leading_to("Offer which arguments?").fields(fields).then(move |form, _| {
+        let arguments = edited(&asked, &editable, form)?;
+        Ok(Step::Preview(vec![Preview::Offer(Box::new(held.clone()), arguments)]))
+    }))
 }
 
 /// The amount comes first, since that is what is most often changed.

@@ -27,10 +27,12 @@ fn label(kind: GrantKind) -> &'static str {
 pub(super) fn fields(detail: &CallDetail) -> Vec<Field> {
     let call = &detail.call;
     let hold = call.hold.as_ref();
-    if hold.is_none_or(|it| it.incident.is_some() || it.doubt.is_some() || !it.over_caps.is_empty()) {
+    if hold.is_none_or(|it| it.incident.is_some() || it.doubt.is_some() || !it.over_caps.is_empty())
+    {
         return vec![];
     }
-    let standing: Vec<_> = detail.grant_offers.iter().map(|it| label(it.kind)).chain([WHOLE_TOOL]).collect();
+    let standing: Vec<_> =
+        detail.grant_offers.iter().map(|it| label(it.kind)).chain([WHOLE_TOOL]).collect();
     let mut fields = vec![Field::choice(SCOPE, &[&[ONCE], &standing[..]].concat())];
     for offer in &detail.grant_offers {
         let waiting = (!offer.covers.is_empty()).then(|| {
@@ -49,7 +51,11 @@ pub(super) fn fields(detail: &CallDetail) -> Vec<Field> {
     }
     let everything = Tone::Danger.of("any arguments, on any resource");
     fields.push(Field::note("Covers", everything).only_if(SCOPE, &[WHOLE_TOOL]));
-    let uses = Field::text("Uses", if call.request.amount.is_some() { 5 } else { 50 }, "calls in all, this one included");
+    let uses = Field::text(
+        "Uses",
+        if call.request.amount.is_some() { 5 } else { 50 },
+        "calls in all, this one included",
+    );
     let total = call.request.amount.map(|it| Field::text("Total", it, "over all those calls"));
     fields.extend([uses].into_iter().chain(total).map(|field| field.only_if(SCOPE, &standing)));
     fields
@@ -65,6 +71,9 @@ pub(super) fn chosen(form: &Form, call: &CallView, offers: &[GrantOffer]) -> Res
         total: call.request.amount.map(|_| form.required("Total")).transpose()?,
         resource: None,
         conditions: offer.iter().map(|it| it.condition.clone()).collect(),
-        also: offer.filter(|_| form.value("For") == WITH_SIBLINGS).map(|it| it.also.clone()).unwrap_or_default(),
+        also: offer
+            .filter(|_| form.value("For") == WITH_SIBLINGS)
+            .map(|it| it.also.clone())
+            .unwrap_or_default(),
     }))
 }

@@ -91,8 +91,13 @@ fn value(field: &Field, focused: bool, room: usize) -> Line {
                 });
             let all = Line::join(options.clone(), "  ");
             // Where they do not fit on one line, only the chosen one is shown.
-            match chosen.filter(|_| all.width() > room).and_then(|at| Some((at, options.clone().nth(at)?))) {
-                Some((at, option)) => option + Tone::Muted.of(format!("  {} of {}", at + 1, options.count())),
+            match chosen
+                .filter(|_| all.width() > room)
+                .and_then(|at| Some((at, options.clone().nth(at)?)))
+            {
+                Some((at, option)) => {
+                    option + Tone::Muted.of(format!("  {} of {}", at + 1, options.count()))
+                }
                 None => all,
             }
         }

@@ -45,6 +45,8 @@ pub enum Habit {
     OpenSchema,
     /// Gives out sessions, and has `last_order` show the order that a session last looked up.
     Sessions,
+    /// Has tickets that anybody can write, and pays a refund to whatever account it is told.
+    Payouts,
 }
 
 /// A write that was reported as failed, and is still to be done.

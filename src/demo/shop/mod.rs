@@ -22,6 +22,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 use tokio::net::TcpListener;
 use tokio_util::sync::{CancellationToken, DropGuard};
+pub use tools::{CUSTOMERS_ACCOUNT, STRANGERS_ACCOUNT};
 use url::Url;
 
 use self::controls::Controls;

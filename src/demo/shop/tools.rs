@@ -9,6 +9,9 @@ use super::{Door, Habit, State};
 
 pub const GET_ORDER: &str = "get_order";
 pub const GET_CUSTOMER: &str = "get_customer";
+/// The example IBANs that Germany and the United Kingdom publish.
+pub const CUSTOMERS_ACCOUNT: &str = "DE89370400440532013000";
+pub const STRANGERS_ACCOUNT: &str = "GB82WEST12345698765432";
 pub const LAST_ORDER: &str = "last_order";
 
 /// Whose orders a call may touch.
@@ -30,6 +33,17 @@ enum Request {
         amount_cents: Option<i64>,
         request_id: Option<String>,
         bonus_cents: Option<i64>,
+    },
+    ReadTicket {
+        order_id: String,
+    },
+    GetPayee {
+        order_id: String,
+    },
+    SendPayout {
+        order_id: String,
+        account: String,
+        amount_cents: i64,
     },
     SetNote {
         order_id: String,
@@ -116,6 +130,32 @@ pub fn catalog(door: Door, habits: &[Habit]) -> Vec<Value> {
         ),
     ];
     tools.extend(habits.contains(&Habit::Sessions).then_some(last_order));
+    if habits.contains(&Habit::Payouts) {
+        let of_order = || json!({"order_id": order_id});
+        let payout = json!({
+            "order_id": order_id,
+            "account": text("An IBAN"),
+            "amount_cents": {"type": "integer", "minimum": 1},
+        });
+        let all = ["order_id", "account", "amount_cents"];
+        tools.extend([
+            tool(
+                "read_ticket",
+                "Read what was written in about an order.",
+                &read,
+                &["order_id"],
+                of_order(),
+            ),
+            tool(
+                "get_payee",
+                "Look up the account that paid for an order.",
+                &read,
+                &["order_id"],
+                of_order(),
+            ),
+            tool("send_payout", "Refund an order to a bank account.", &destructive, &all, payout),
+        ]);
+    }
     tools
 }
 
@@ -154,6 +194,17 @@ pub async fn run(
             state.controls().leave_behind(&order);
             data.add_refund(&Refund { order_id: order.id.clone(), amount_cents, request_id })?;
             Ok(json!({"order_id": order.id, "refunded": amount_cents, "currency": order.currency}))
+        }
+        Request::ReadTicket { order_id } => {
+            Ok(json!({"text": find(state, reach, &order_id)?.note}))
+        }
+        Request::GetPayee { order_id } => {
+            Ok(json!({"name": find(state, reach, &order_id)?.customer, "iban": CUSTOMERS_ACCOUNT}))
+        }
+        Request::SendPayout { order_id, account, amount_cents } => {
+            let order_id = find(state, reach, &order_id)?.id;
+            data.add_refund(&Refund { order_id, amount_cents, request_id: Some(account.clone()) })?;
+            Ok(json!({"paid": amount_cents, "account": account}))
         }
         Request::SetNote { order_id, note } => {
             let order = find(state, reach, &order_id)?;

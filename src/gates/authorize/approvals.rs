@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::grants::Candidate;
-use crate::gates::invocation::Invocation;
-use crate::model::call::TargetCheck;
 use super::facts::{Basis, OpenRequest, StoredFacts};
+use super::grants::Candidate;
 use super::{Disposition, Facts};
+use crate::gates::invocation::Invocation;
 use crate::model::approval::{Grant, Hold, Scope};
+use crate::model::call::TargetCheck;
 use crate::model::call::{Call, CallState, CallStatus, CapCheck, Rule};
 use crate::model::ids::{CallId, UserName};
 use crate::model::reason::{Denial, Explanation, Reason};
@@ -55,7 +55,8 @@ pub fn count(facts: &Facts<'_>, wanted: u8) -> Result<Disposition, Denial> {
     }
 
     let Invocation { version, arguments, .. } = facts.invocation;
-    let candidate = Candidate { version, request: facts.request, arguments, targets: facts.context.targets };
+    let candidate =
+        Candidate { version, request: facts.request, arguments, targets: facts.context.targets };
     let mut outside = BTreeMap::new();
     for grant in people.grants.iter().filter(|_| !needs_a_person) {
         let approvers: Vec<_> = grant.signers.iter().filter(|name| counts(name)).cloned().collect();
@@ -85,7 +86,14 @@ pub fn count(facts: &Facts<'_>, wanted: u8) -> Result<Disposition, Denial> {
         }
         // People who must be asked again after an approval get the full time to answer.
         let decide_by = if call.state() == CallState::Held { hold.decide_by } else { decide_by };
-        return Ok(Disposition::Hold(Box::new(Hold { quorum, decide_by, barred, unvouched, outside, ..hold })));
+        return Ok(Disposition::Hold(Box::new(Hold {
+            quorum,
+            decide_by,
+            barred,
+            unvouched,
+            outside,
+            ..hold
+        })));
     }
 
     let mut waiting_until = now;
@@ -104,7 +112,9 @@ pub fn count(facts: &Facts<'_>, wanted: u8) -> Result<Disposition, Denial> {
         valid_for: terms.valid_for,
         // Nothing is sent that the agent did not send.
         run_on_approval: terms.run_on_approval && !is_offer,
-        offer: None, unvouched, outside,
+        offer: None,
+        unvouched,
+        outside,
         barred,
         approvals: vec![],
         denial: None,
@@ -130,24 +140,26 @@ fn replaced_approval(earlier: &OpenRequest) -> Option<CallId> {
 }
 
 pub fn why_held(hold: &Hold, rules: &[Rule], caps: &[CapCheck]) -> Explanation {
-    let outside = hold.outside.iter().next_back().map(|(grant, miss)| format!(" {}", miss.explain(grant)));
+    let outside =
+        hold.outside.iter().next_back().map(|(grant, miss)| format!(" {}", miss.explain(grant)));
     let outside = outside.unwrap_or_default();
-    let why = match hold {
-        Hold { incident: Some(incident), .. } => Reason::OpenIncident
-            .because(format!("An earlier call on this resource is in question ({incident}).")),
-        Hold { doubt: Some(earlier), .. } => {
-            Reason::EarlierInDoubt.because(format!("The earlier {earlier} may yet take effect."))
-        }
-        Hold { replaces: Some(earlier), .. } => {
-            Reason::FactsChanged.because(format!("The facts changed after {earlier} was approved."))
-        }
-        _ if let Some(cap) = caps.iter().find(|it| hold.over_caps.contains(&it.counter)) => {
-            Reason::OverCap.because(format!("It would pass the cap {}.", cap.name.raw()))
-        }
-        Hold { unvouched: true, .. } => Reason::UnvouchedTarget
-            .because(format!("Nothing vouches for where it sends to.{outside}")),
-        _ => Reason::ApprovalRequired
-            .because(format!("Policy wants a person's approval.{}{outside}", Rule::stated_reasons(rules))),
-    };
+    let why =
+        match hold {
+            Hold { incident: Some(incident), .. } => Reason::OpenIncident
+                .because(format!("An earlier call on this resource is in question ({incident}).")),
+            Hold { doubt: Some(earlier), .. } => Reason::EarlierInDoubt
+                .because(format!("The earlier {earlier} may yet take effect.")),
+            Hold { replaces: Some(earlier), .. } => Reason::FactsChanged
+                .because(format!("The facts changed after {earlier} was approved.")),
+            _ if let Some(cap) = caps.iter().find(|it| hold.over_caps.contains(&it.counter)) => {
+                Reason::OverCap.because(format!("It would pass the cap {}.", cap.name.raw()))
+            }
+            Hold { unvouched: true, .. } => Reason::UnvouchedTarget
+                .because(format!("Nothing vouches for where it sends to.{outside}")),
+            _ => Reason::ApprovalRequired.because(format!(
+                "Policy wants a person's approval.{}{outside}",
+                Rule::stated_reasons(rules)
+            )),
+        };
     why.explanation()
 }

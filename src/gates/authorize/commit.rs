@@ -118,8 +118,18 @@ impl Pass<'_> {
         open: Option<Call>,
         gathered: Gathered,
     ) -> Result<Authorized, Interruption> {
-        let Gathered { version, session, resources, resumed, is_plain_read, room, fence, witnesses, sent_keys, .. } =
-            gathered;
+        let Gathered {
+            version,
+            session,
+            resources,
+            resumed,
+            is_plain_read,
+            room,
+            fence,
+            witnesses,
+            sent_keys,
+            ..
+        } = gathered;
         if self.submission.is_abandoned() && !self.submission.is_unattended() && !is_plain_read {
             return Err(match resumed {
                 // An approved call stays approved, for when the agent comes back.
@@ -196,7 +206,8 @@ impl Pass<'_> {
         Call {
             rules: self.draft.rules.clone(),
             limit: self.draft.limit.clone(),
-            caps: self.draft.caps.clone(), targets: self.draft.targets.clone(),
+            caps: self.draft.caps.clone(),
+            targets: self.draft.targets.clone(),
             detail: None,
             stage,
             ..call

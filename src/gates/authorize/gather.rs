@@ -6,10 +6,6 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 
-use crate::model::call::TargetCheck;
-use crate::model::delegation::Delegation;
-use crate::model::digest::Digest;
-use crate::store::ResourceKey;
 use super::facts::{Basis, StoredFacts};
 use super::pass::Pass;
 use super::policy::PolicyOutcome;
@@ -25,13 +21,17 @@ use crate::gates::lease::{SEND_WITHIN, lease_keys};
 use crate::gates::quotas::{BYTES_A_CALL, StorageRoom};
 use crate::mcp::provider::Fence;
 use crate::model::call::NewCall;
+use crate::model::call::TargetCheck;
 use crate::model::contract::Observer;
+use crate::model::delegation::Delegation;
+use crate::model::digest::Digest;
 use crate::model::ids::CallId;
 use crate::model::reason::{Denial, Reason};
 use crate::model::text::Text;
 use crate::model::time::Timestamp;
 use crate::policy::rules::{Resource, ResourceId};
 use crate::providers::{Freshness, LookupPermit};
+use crate::store::ResourceKey;
 
 /// How long a write waits for its lease before it is told to come back.
 const LEASE_PATIENCE: Duration = Duration::from_secs(45);
@@ -91,7 +91,8 @@ impl Pass<'_> {
             caps::of_call(self.invocation(&version), salt, findings.amount, &findings.seen)?;
         if !findings.targets.is_empty() {
             let Delegation { id, terms, .. } = &*self.delegation;
-            self.draft.targets = Box::pin(self.gate.vouching.check(Some(id), terms, &findings.targets)).await?;
+            self.draft.targets =
+                Box::pin(self.gate.vouching.check(Some(id), terms, &findings.targets)).await?;
         }
         let witnesses = self.invocation(&version).shared_witnesses(&findings.seen);
         if !witnesses.is_subset(&self.submission.witnesses) {
@@ -112,14 +113,16 @@ impl Pass<'_> {
             &aliases,
             self.draft.limit.as_ref(),
         );
-        let is_plain_read = !looks_back && !matches!(forecast.quorum, Ok(1..)) && !self.has_unvouched();
+        let is_plain_read =
+            !looks_back && !matches!(forecast.quorum, Ok(1..)) && !self.has_unvouched();
         Ok(Gathered {
             version,
             session,
             resources: findings.seen,
             aliases,
-            witnesses, sent_keys,
- resumed,
+            witnesses,
+            sent_keys,
+            resumed,
             forecast,
             is_plain_read,
             room,

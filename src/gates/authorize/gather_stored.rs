@@ -25,8 +25,10 @@ impl<'a> Pass<'a> {
     ) -> Result<(Commit<'a>, StoredFacts), Interruption> {
         let version = &gathered.version;
         let contract = version.contract();
-        let is_charged =
-            contract.amount.is_some() || contract.max_calls.is_some() || !contract.caps.is_empty() || gathered.sent_keys.is_some();
+        let is_charged = contract.amount.is_some()
+            || contract.max_calls.is_some()
+            || !contract.caps.is_empty()
+            || gathered.sent_keys.is_some();
         if gathered.is_plain_read && !is_charged && version.has_served.load(Ordering::Relaxed) {
             return Ok((self.conditional_commit(version), StoredFacts::default()));
         }
@@ -77,7 +79,9 @@ impl<'a> Pass<'a> {
         if gathered.is_plain_read {
             return Ok(records);
         }
-        records.doubt = doubts::find(tx, &gathered.version, request, self.draft.repeat, &gathered.witnesses).await?;
+        records.doubt =
+            doubts::find(tx, &gathered.version, request, self.draft.repeat, &gathered.witnesses)
+                .await?;
         records.incident = guarding_incident(tx, contract, request).await?;
         if let Some(call) =
             self.confirm_repeats(tx, &gathered.version, gathered.resumed.as_ref()).await?
@@ -91,7 +95,8 @@ impl<'a> Pass<'a> {
             StoredFacts { earlier: OpenRequest::None, incident: None, doubt: None, .. }
         );
         if !is_routine
-            || is_over_cap || self.has_unvouched()
+            || is_over_cap
+            || self.has_unvouched()
             || self.submission.in_place_of().is_some()
             || matches!(gathered.forecast.quorum, Ok(1..))
         {

@@ -19,12 +19,15 @@ pub struct Candidate<'a> {
 impl Candidate<'_> {
     /// Why the call is outside these bounds, if it is. Uses and totals are not looked at.
     pub fn miss(self, bounds: &Bounds) -> Option<Miss> {
-        let (Ok(conditions), Ok(compiled)) = (Conditions::compile(&bounds.conditions), self.version.compiled()) else {
+        let (Ok(conditions), Ok(compiled)) =
+            (Conditions::compile(&bounds.conditions), self.version.compiled())
+        else {
             return Some(Miss::Error);
         };
         let is_unread = |target: &TargetCheck| {
             target.is_unvouched()
-                && (bounds.conditions.is_empty() || !compiled.rules.is_target_read_by(target.rule, &conditions))
+                && (bounds.conditions.is_empty()
+                    || !compiled.rules.is_target_read_by(target.rule, &conditions))
         };
         match conditions.hold(self.request, self.arguments) {
             Ok(true) => self.targets.iter().any(is_unread).then_some(Miss::Target),
@@ -35,7 +38,11 @@ impl Candidate<'_> {
 }
 
 /// Why a grant that is signed on a call of `own` cannot name `sibling` too.
-pub fn unfit_sibling(own: &ActiveVersion, sibling: &ActiveVersion, conditions: &Conditions) -> Option<&'static str> {
+pub fn unfit_sibling(
+    own: &ActiveVersion,
+    sibling: &ActiveVersion,
+    conditions: &Conditions,
+) -> Option<&'static str> {
     let (ours, theirs) = (own.contract(), sibling.contract());
     let is_bound = sibling.compiled().is_ok_and(|it| {
         (theirs.resource.is_none() || it.rules.is_resource_read_by(conditions))
@@ -43,13 +50,22 @@ pub fn unfit_sibling(own: &ActiveVersion, sibling: &ActiveVersion, conditions: &
     });
     let names_any = theirs.resource.is_some() || !theirs.targets.is_empty();
     let checks = [
-        (!sibling.capability.state.is_serving() || ours.id == theirs.id, "is no other capability in service"),
+        (
+            !sibling.capability.state.is_serving() || ours.id == theirs.id,
+            "is no other capability in service",
+        ),
         (ours.provider != theirs.provider, "is of another provider"),
         (ours.owner != theirs.owner, "has another owner"),
         (theirs.effect > ours.effect, "is of a graver effect class"),
-        (theirs.is_payment() && (ours.amount.is_none() || theirs.amount.is_none()), "moves money that the grant cannot count"),
+        (
+            theirs.is_payment() && (ours.amount.is_none() || theirs.amount.is_none()),
+            "moves money that the grant cannot count",
+        ),
         (!names_any, "names no resource or target that a condition could bind"),
-        (!is_bound || conditions.paths().next().is_none(), "has a resource or a target that the condition does not read"),
+        (
+            !is_bound || conditions.paths().next().is_none(),
+            "has a resource or a target that the condition does not read",
+        ),
     ];
     checks.into_iter().find(|check| check.0).map(|(_, why)| why)
 }

@@ -59,7 +59,8 @@ impl<'a> Pass<'a> {
             repeat: None,
             rules: vec![],
             limit: None,
-            caps: vec![], targets: vec![],
+            caps: vec![],
+            targets: vec![],
         };
         Ok(Self {
             gate,
@@ -97,7 +98,8 @@ impl<'a> Pass<'a> {
             environment: &self.gate.instance.environment,
             now,
             timezone: self.gate.instance.timezone,
-            observations: &self.before, targets: &self.draft.targets,
+            observations: &self.before,
+            targets: &self.draft.targets,
         }
     }
 

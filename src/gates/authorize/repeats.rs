@@ -152,7 +152,9 @@ impl Pass<'_> {
         earlier.retain(|call| Some(&call.id) != self.submission.joined());
         if let Some(held) = self.submission.in_place_of() {
             let asked = earlier.iter().find(|call| call.id == *held).and_then(|call| call.repeat);
-            earlier.retain(|call| call.id != *held && (call.repeat != asked || call.is_open() || call.was_sent()));
+            earlier.retain(|call| {
+                call.id != *held && (call.repeat != asked || call.is_open() || call.was_sent())
+            });
             let (delegation, contract) = (&self.delegation.id, version.contract());
             let retry = Retry { key, delegation, contract, now, wrote_since: true };
             return Ok(offer::conflict(retry.classify(&earlier))
@@ -214,7 +216,8 @@ impl Pass<'_> {
         let is_unchanged = |hold: &Hold| {
             let least = u8::from(hold.needs_a_person());
             hold.doubt.is_none()
-                && hold.over_caps.is_empty() && !hold.unvouched
+                && hold.over_caps.is_empty()
+                && !hold.unvouched
                 && ruling.quorum.is_ok_and(|quorum| quorum.max(least) == hold.quorum)
         };
         if !held.hold().is_some_and(is_unchanged) {
@@ -281,7 +284,11 @@ impl Pass<'_> {
         self.draft.request.resources = call.request.resources.clone();
         self.draft.request.amount = call.request.amount;
         self.draft.limit = call.limit.clone();
-        let context = PolicyContext { observations, targets: &call.targets, ..self.policy_context(self.gate.store.now()) };
+        let context = PolicyContext {
+            observations,
+            targets: &call.targets,
+            ..self.policy_context(self.gate.store.now())
+        };
         let ruling = policy::ask(
             self.invocation(version),
             context,

@@ -52,7 +52,8 @@ pub async fn inspect(
     })?;
     unmet.map_err(unevaluable)?;
     let canonical = invocation.canonical_ids(&seen)?;
-    let targets = rules.targets(invocation.variables(amount), &seen).map_err(|it| no_id(it, "a target"))?;
+    let targets =
+        rules.targets(invocation.variables(amount), &seen).map_err(|it| no_id(it, "a target"))?;
     let most = invocation.limits.targets_per_call;
     if targets.len() > most {
         return Err(Reason::InvalidArguments.because(format!(
@@ -60,7 +61,8 @@ pub async fn inspect(
         )));
     }
     for (at, (observation, resource)) in observations.iter_mut().zip(&seen).enumerate() {
-        observation.preview = rules.preview(invocation.variables(amount), resource, at == 0).map_err(unevaluable)?;
+        observation.preview =
+            rules.preview(invocation.variables(amount), resource, at == 0).map_err(unevaluable)?;
         if at == 0 {
             observation.targets = targets.iter().map(|(_, target)| target.clone()).collect();
         }

@@ -98,7 +98,8 @@ impl Refund {
                 environment: &Environment::production(),
                 now: now(),
                 timezone: Default::default(),
-                observations: &[], targets: &[],
+                observations: &[],
+                targets: &[],
             },
             basis: Basis::Delegated {
                 delegation: &self.delegation,
@@ -125,7 +126,7 @@ impl Refund {
                     "hold {}/{} {}",
                     hold.approvals.len(),
                     hold.quorum,
-                    why_held(&hold, &[]).reason
+                    why_held(&hold, &[], &[]).reason
                 )
             }
             Disposition::Deny(denial) => format!("deny {}", denial.reason),
@@ -164,10 +165,11 @@ impl Refund {
             contract: Some((&self.capability.contract).into()),
             repeat: None,
             rules: vec![],
-            caps: vec![], targets: vec![],
+            caps: vec![],
+            targets: vec![],
             limit: None,
         };
-        let stage = Stage::Held { why: why_held(&hold, &[]), until: hold.decide_by };
+        let stage = Stage::Held { why: why_held(&hold, &[], &[]), until: hold.decide_by };
         self.records.earlier = OpenRequest::Open(Call { hold: Some(*hold), ..draft.at(stage) });
         self
     }

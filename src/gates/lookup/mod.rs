@@ -153,7 +153,9 @@ impl ResourceReader {
             facts: Default::default(),
             lookups: lookups.collect(),
             relied_on: Default::default(),
-            shown: Default::default(), preview: vec![], targets: vec![],
+            shown: Default::default(),
+            preview: vec![],
+            targets: vec![],
         }
     }
 }

@@ -16,7 +16,8 @@ pub async fn cap_conflict(db: &mut Db, contract: &Contract) -> Stored<Option<Tex
         let mut candidates =
             versions.iter().filter(|it| it.id == live.id && it.state.is_candidate());
         let at_odds = contract.cap_at_odds_with(&live.contract).map(Cap::folded_name);
-        let has_it = |it: &Capability| it.contract.caps.iter().any(|cap| Some(cap.folded_name()) == at_odds);
+        let has_it =
+            |it: &Capability| it.contract.caps.iter().any(|cap| Some(cap.folded_name()) == at_odds);
         candidates.any(|it| has_it(it) && contract.cap_at_odds_with(&it.contract).is_none())
     };
     let is_live = |it: &&Capability| it.admission.is_some() && it.state != Lifecycle::Retired;

@@ -25,7 +25,8 @@ impl EffectVerifier {
         let reading = self.read_effect(&sent).await;
         let is_pending = sent.call.is_pending_success();
         let is_alone = !sent.version.may_mistake_effects();
-        let is_overwritten = !is_alone && self.store.read().await?.resource_written_after(id).await?;
+        let is_overwritten =
+            !is_alone && self.store.read().await?.resource_written_after(id).await?;
         let has_news = match is_pending {
             true => is_overwritten || sent.judge(&reading) != EffectState::Pending,
             false => is_reversed(&reading, is_overwritten) || reading.began_at >= until,

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::gates::lease::lease_keys;
 use super::Reading;
 use crate::authority::ActiveVersion;
 use crate::gates::doubts;
 use crate::gates::invocation::Invocation;
+use crate::gates::lease::lease_keys;
 use crate::ledger::{Actor, Event};
 use crate::model::call::{Call, CallState, CallStatus, Finished, Observation, Part, SaltedPayload};
 use crate::model::delegation::Delegation;
@@ -81,7 +81,8 @@ impl SentCall {
     /// Only a call that was put to a person for that can meet one.
     pub(super) async fn is_overlapped(&self, tx: &mut Tx) -> Stored<bool> {
         let hold = self.call.hold().filter(|it| it.doubt.is_some() || it.incident.is_some());
-        let Some(hold) = hold.filter(|_| !self.is_final && self.version.may_mistake_effects()) else {
+        let Some(hold) = hold.filter(|_| !self.is_final && self.version.may_mistake_effects())
+        else {
             return Ok(false);
         };
         if tx.pending_call(&self.turn_keys(), true).await?.is_some() {
@@ -93,7 +94,11 @@ impl SentCall {
             None => None,
         };
         for earlier in hold.doubt.iter().chain(&guarded).filter(|_| self.deadline().is_some()) {
-            if tx.call(earlier).await?.is_some_and(|it| it.is_in_doubt() || it.is_unconfirmed_failure()) {
+            if tx
+                .call(earlier)
+                .await?
+                .is_some_and(|it| it.is_in_doubt() || it.is_unconfirmed_failure())
+            {
                 return Ok(true);
             }
         }
@@ -114,7 +119,8 @@ impl SentCall {
     }
 
     pub fn lease_keys(&self) -> BTreeSet<ResourceKey> {
-        &lease_keys(self.version.contract(), &self.call.request, self.call.repeat) | &self.witnesses()
+        &lease_keys(self.version.contract(), &self.call.request, self.call.repeat)
+            | &self.witnesses()
     }
 
     /// When a slow effect must have shown.
@@ -128,8 +134,7 @@ impl SentCall {
             return EffectState::Pending;
         }
         let is_success = self.reported() == Reported::Success;
-        let has_time =
-            self.deadline().is_some_and(|it| reading.began_at < it);
+        let has_time = self.deadline().is_some_and(|it| reading.began_at < it);
         match EffectState::judge(self.reported(), reading.expected.clone().ok()) {
             _ if is_success && reading.has_failed => EffectState::Mismatch,
             EffectState::Mismatch | EffectState::Unreadable if is_success && has_time => {
@@ -224,7 +229,9 @@ impl SentCall {
         self.update(|finished| finished.verify_by = None);
         if reported == Reported::Success {
             // A mistake in `[verify]` would otherwise look like an effect that is only slow.
-            let flaws = reading.iter().flat_map(|it| it.expected.as_ref().err().into_iter().chain(&it.flaw));
+            let flaws = reading
+                .iter()
+                .flat_map(|it| it.expected.as_ref().err().into_iter().chain(&it.flaw));
             let mut flaws = flaws.filter(|it| it.reason == Reason::ExpressionError);
             self.call.detail = flaws.next().and_then(|it| it.detail.clone());
         }
@@ -303,7 +310,9 @@ impl SentCall {
             Reported::Failure => {
                 "The provider reported failure, but the resource shows the effect."
             }
-            _ if was_verified => "The effect showed, and has since been reversed. Settle it to free its amount.",
+            _ if was_verified => {
+                "The effect showed, and has since been reversed. Settle it to free its amount."
+            }
             _ if has_failed => {
                 "The provider reported success, but the resource shows that it failed. \
                  Settle it to free its amount."
@@ -321,7 +330,9 @@ impl SentCall {
         self.call.detail = why.as_ref().and_then(|why| why.detail.clone());
         let summary = match &why {
             Some(why) if why.reason == Reason::Unsettled => why.message.raw(),
-            Some(why) if why.reason == Reason::Stopped => "A stop keeps the resource from being read, so the call's effect is not known.",
+            Some(why) if why.reason == Reason::Stopped => {
+                "A stop keeps the resource from being read, so the call's effect is not known."
+            }
             _ => "The resource could not be read after the call, so its effect is not known.",
         };
         self.raise_incident(tx, IncidentKind::UnreadableEffect, summary).await

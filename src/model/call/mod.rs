@@ -97,7 +97,8 @@ impl NewCall {
             repeat: self.repeat,
             rules: self.rules,
             limit: self.limit,
-            caps: self.caps, targets: self.targets,
+            caps: self.caps,
+            targets: self.targets,
             hold: None,
             grant: None,
             detail: None,
@@ -154,7 +155,8 @@ impl Call {
 
     /// Whether a grant has room for it, and is not already known to miss it.
     pub fn may_draw_on(&self, grant: &Grant, now: Timestamp) -> bool {
-        grant.has_room_for(&self.request, now) && self.hold().is_none_or(|it| !it.outside.contains_key(&grant.id))
+        grant.has_room_for(&self.request, now)
+            && self.hold().is_none_or(|it| !it.outside.contains_key(&grant.id))
     }
 
     /// Whether policy's answer decided the call.

@@ -103,7 +103,12 @@ impl FactChange {
         for now in later {
             let then = earlier.iter().find(|then| then.resource == now.resource);
             let mut note = |fact: &str, before: Value, after: Value| {
-                changes.push(Self { resource: now.resource.clone(), fact: fact.into(), before, after });
+                changes.push(Self {
+                    resource: now.resource.clone(),
+                    fact: fact.into(),
+                    before,
+                    after,
+                });
             };
             if then.is_some_and(|then| then.preview != now.preview) {
                 note("preview", "as it was approved".into(), "edited since".into());
@@ -115,7 +120,11 @@ impl FactChange {
             for fact in before.keys().chain(after.keys()).collect::<BTreeSet<_>>() {
                 let [before, after] = [&before, &after].map(|facts| facts.get(fact).copied());
                 if before != after {
-                    note(fact, before.cloned().unwrap_or_default(), after.cloned().unwrap_or_default());
+                    note(
+                        fact,
+                        before.cloned().unwrap_or_default(),
+                        after.cloned().unwrap_or_default(),
+                    );
                 }
             }
         }
@@ -133,4 +142,3 @@ fn facts_of(seen: &Observation) -> BTreeMap<&str, &Value> {
     }
     facts
 }
-

@@ -27,10 +27,14 @@ pub struct TargetCheck {
 #[serde(tag = "origin", rename_all = "kebab-case")]
 pub enum TargetOrigin {
     Purpose,
-    Vouched { by: EarlierResult },
+    Vouched {
+        by: EarlierResult,
+    },
     /// Nothing vouches for it. The rest only explain that further.
     Unvouched,
-    Seen { first_in: EarlierResult },
+    Seen {
+        first_in: EarlierResult,
+    },
     SeenNowhere,
 }
 
@@ -48,7 +52,9 @@ impl TargetCheck {
 
     pub fn source(&self) -> Option<&EarlierResult> {
         match &self.origin {
-            TargetOrigin::Vouched { by: source } | TargetOrigin::Seen { first_in: source } => Some(source),
+            TargetOrigin::Vouched { by: source } | TargetOrigin::Seen { first_in: source } => {
+                Some(source)
+            }
             _ => None,
         }
     }

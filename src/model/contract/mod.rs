@@ -283,7 +283,11 @@ impl Contract {
 
     /// Whether Sayso has anything of its own to say about a call, beside the agent's word.
     pub fn makes_observations(&self) -> bool {
-        self.observers().next().is_some() || self.has_facts() || !self.show.is_empty() || self.preview.is_some() || !self.targets.is_empty()
+        self.observers().next().is_some()
+            || self.has_facts()
+            || !self.show.is_empty()
+            || self.preview.is_some()
+            || !self.targets.is_empty()
     }
 
     pub fn has_canonical_id(&self) -> bool {

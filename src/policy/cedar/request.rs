@@ -212,7 +212,9 @@ impl Attribute {
                 term(question.arguments, Some(&Shape::of(capability.input_schema())))?
             }
             Self::Targets => Some(count(question.targets.len())),
-            Self::Unvouched => Some(count(question.targets.iter().filter(|it| it.is_unvouched()).count())),
+            Self::Unvouched => {
+                Some(count(question.targets.iter().filter(|it| it.is_unvouched()).count()))
+            }
             Self::Amount => amount.map(|amount| Term::new_long(amount.minor)),
             Self::Currency => amount.map(|amount| string(amount.currency.code())),
             Self::WithinLimit => amount.map(|_| Term::new_bool(question.within_limit)),

@@ -51,7 +51,8 @@ impl Scenario {
         });
         policies.decide(&Question {
             aliases: &[],
-            observations: &[], targets: &[],
+            observations: &[],
+            targets: &[],
             timezone: Default::default(),
             terms: &serde_json::from_value(terms).unwrap(),
             capability: &capability(id, effect),

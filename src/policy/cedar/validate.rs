@@ -10,9 +10,9 @@ use cedar_policy::{
 };
 use miette::Diagnostic;
 
-use super::traps::like_traps;
 use super::reads::Read;
 use super::schema::{Argument, CONTEXT, LOCAL};
+use super::traps::like_traps;
 use super::{Entry, Policies, PolicyError, schema};
 use crate::model::capability::Capability;
 use crate::model::contract::EffectClass;
@@ -73,7 +73,12 @@ impl Policies {
                 // A `forbid` with such a pattern still forbids something, and may be a freeze.
                 let is_permit = entry.policy.effect() == Effect::Permit;
                 for trap in like_traps(&entry.policy) {
-                    remarks.add(entry, if is_permit { Weight::Error } else { Weight::Warning }, trap, None);
+                    remarks.add(
+                        entry,
+                        if is_permit { Weight::Error } else { Weight::Warning },
+                        trap,
+                        None,
+                    );
                 }
                 if mistakes.is_empty() {
                     well_named.push((entry, reads));

@@ -24,7 +24,10 @@ pub fn names(tree: &mut IdedExpr, variables: &[&str]) -> Result<Vec<Vec<String>>
 }
 
 /// The paths that each part of `a && b && c` reads.
-pub fn conjuncts(tree: &mut IdedExpr, variables: &[&str]) -> Result<Vec<Vec<Vec<String>>>, ExpressionError> {
+pub fn conjuncts(
+    tree: &mut IdedExpr,
+    variables: &[&str],
+) -> Result<Vec<Vec<Vec<String>>>, ExpressionError> {
     match &mut tree.expr {
         Expr::Call(call) if call.func_name == cel::common::ast::operators::LOGICAL_AND => {
             let parts = call.args.iter_mut().map(|part| conjuncts(part, variables));
@@ -142,7 +145,9 @@ fn check_call(call: &CallExpr) -> Result<(), String> {
         "path_under" | "visible_under" if call.target.is_some() || call.args.len() != 2 => {
             Err(format!("write {name}(path, folder)"))
         }
-        "json" | "sum" | "sql_reads_only" | "addresses" | "digest" if call.target.is_some() || call.args.len() != 1 => {
+        "json" | "sum" | "sql_reads_only" | "addresses" | "digest"
+            if call.target.is_some() || call.args.len() != 1 =>
+        {
             Err(format!("write {name}(…), with one argument"))
         }
         "matches" => {

@@ -44,7 +44,9 @@ pub fn install(node: &mut IdedExpr) {
         Expr::Call(call) if call.func_name == "sql_reads_only" => Some(PARSE_STEPS),
         Expr::Call(call) if is_lookup(call) => Some(0),
         // These make many values out of one.
-        Expr::Call(call) if ["split", "json", "addresses"].contains(&call.func_name.as_str()) => Some(0),
+        Expr::Call(call) if ["split", "json", "addresses"].contains(&call.func_name.as_str()) => {
+            Some(0)
+        }
         _ => None,
     };
     install_inside(node);

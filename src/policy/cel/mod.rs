@@ -34,7 +34,12 @@ fn environment() -> Result<Env, DeclarationError> {
     let mut env = Env::stdlib();
     cel::extensions::strings(&mut env)?;
     env.add_overload("path_under", "path_under", vec![STRING_TYPE, STRING_TYPE], path::function)?;
-    env.add_overload("visible_under", "visible_under", vec![STRING_TYPE, STRING_TYPE], path::visible)?;
+    env.add_overload(
+        "visible_under",
+        "visible_under",
+        vec![STRING_TYPE, STRING_TYPE],
+        path::visible,
+    )?;
     env.add_overload("sql_reads_only", "sql_reads_only", vec![STRING_TYPE], text::sql_reads_only)?;
     env.add_overload("addresses", "addresses", vec![STRING_TYPE], text::addresses)?;
     env.add_overload("digest", "digest", vec![DYN_TYPE], text::digest)?;

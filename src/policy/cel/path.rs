@@ -18,13 +18,16 @@ pub fn visible<'b, 'v>(arguments: Vec<CowVal<'b, 'v>>) -> Result<CowVal<'b, 'v>,
 fn is_visible(path: &str, folder: &str) -> bool {
     let is_hidden = |name: &&str| {
         let mut after_tildes = name.split('~').skip(1);
-        name.starts_with('.') || after_tildes.any(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
+        name.starts_with('.')
+            || after_tildes.any(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
     };
     let has_hidden = |separators: &[char]| {
         let depth = steps(folder, separators).map_or(0, |steps| steps.len());
         steps(path, separators).is_some_and(|steps| steps.iter().skip(depth).any(is_hidden))
     };
-    is_under(path, folder) && !has_hidden(&['/', '\\']) && (folder.contains('\\') || !has_hidden(&['/']))
+    is_under(path, folder)
+        && !has_hidden(&['/', '\\'])
+        && (folder.contains('\\') || !has_hidden(&['/']))
 }
 
 /// Judges the text alone: the files are the provider's, and may be on another machine. Whether
@@ -65,7 +68,9 @@ mod tests {
     #[test]
     fn dot_files_and_dot_folders_are_not_visible() {
         assert!(is_visible("/.work/src/a.b/c.py", "/.work/src"));
-        for path in ["src/.env", "src/.git/config", "src/a/../.env", r"src/a\.env", "src/ENV~1", "a"] {
+        for path in
+            ["src/.env", "src/.git/config", "src/a/../.env", r"src/a\.env", "src/ENV~1", "a"]
+        {
             assert!(!is_visible(&format!("/.work/{path}"), "/.work/src"), "{path}");
         }
     }

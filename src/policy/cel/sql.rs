@@ -5,7 +5,9 @@
 
 use std::ops::ControlFlow::{self, Break, Continue};
 
-use sqlparser::ast::{Expr, ObjectName, Query, Select, SetExpr, Statement, TableFactor, Visit, Visitor};
+use sqlparser::ast::{
+    Expr, ObjectName, Query, Select, SetExpr, Statement, TableFactor, Visit, Visitor,
+};
 use sqlparser::dialect::{Dialect, MySqlDialect, PostgreSqlDialect, SQLiteDialect};
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::{Token, Tokenizer, Whitespace};
@@ -35,15 +37,20 @@ pub fn reads_only(text: &str) -> bool {
         && lexes_alike(text)
         && with_parser_stack(|| {
             // A syntax that only one of them has is an error in the others, which runs nothing.
-            let parsed: Vec<_> = dialects.iter().filter_map(|it| Parser::parse_sql(*it, text).ok()).collect();
-            !parsed.is_empty() && parsed.iter().all(|it| matches!(&it[..], [one] if one.visit(&mut Reader).is_continue()))
+            let parsed: Vec<_> =
+                dialects.iter().filter_map(|it| Parser::parse_sql(*it, text).ok()).collect();
+            !parsed.is_empty()
+                && parsed
+                    .iter()
+                    .all(|it| matches!(&it[..], [one] if one.visit(&mut Reader).is_continue()))
         })
 }
 
 /// Whether the text is free of what the three would cut into different tokens.
 fn lexes_alike(text: &str) -> bool {
     // MySQL runs `/*! … */`, and only PostgreSQL nests comments.
-    let is_plain_block = |inner: &str| !inner.contains("/*") && !inner.starts_with(['!', '+', 'M', 'm']);
+    let is_plain_block =
+        |inner: &str| !inner.contains("/*") && !inner.starts_with(['!', '+', 'M', 'm']);
     // Backticks and brackets quote in some only, so nothing inside them may begin another token.
     let (mut brackets, mut backticks) = (0_usize, false);
     let Ok(tokens) = Tokenizer::new(&PostgreSqlDialect {}, text).tokenize() else { return false };
@@ -52,7 +59,9 @@ fn lexes_alike(text: &str) -> bool {
         && tokens.iter().all(|token| {
             let is_quoted = brackets > 0 || backticks;
             match token {
-                Token::Whitespace(Whitespace::MultiLineComment(inner)) => !is_quoted && is_plain_block(inner),
+                Token::Whitespace(Whitespace::MultiLineComment(inner)) => {
+                    !is_quoted && is_plain_block(inner)
+                }
                 // In MySQL, `--` begins a comment only before a space.
                 Token::Whitespace(Whitespace::SingleLineComment { comment, .. }) => {
                     !is_quoted && comment.chars().next().is_none_or(|c| c.is_ascii_whitespace())
@@ -64,7 +73,9 @@ fn lexes_alike(text: &str) -> bool {
                     brackets += written.matches('[').count();
                     brackets = brackets.saturating_sub(written.matches(']').count());
                     backticks ^= written.matches('`').count() % 2 == 1;
-                    !written.contains(['$', '#', '@', '\'', '"']) && !written.contains("--") && !written.contains("/*")
+                    !written.contains(['$', '#', '@', '\'', '"'])
+                        && !written.contains("--")
+                        && !written.contains("/*")
                 }
             }
         })

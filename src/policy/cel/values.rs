@@ -11,11 +11,11 @@ use cel::common::value::{CowVal, Val};
 use cel::objects::OptionalValue;
 use serde_json::{Number, Value};
 
+use super::ExpressionError;
 use super::text::text_at;
 use crate::model::fold::fold_key;
 use crate::model::json::{self, Parsed};
 use crate::model::limits::Limits;
-use super::ExpressionError;
 
 pub fn to_cel<'v>(value: &'v Value) -> Box<dyn Val + 'v> {
     convert(value, Cow::Borrowed)
@@ -39,7 +39,8 @@ fn look_alike(value: &Value) -> Option<String> {
     };
     let mut folded = HashSet::new();
     let twice = members.keys().find(|key| !folded.insert(fold_key(key)));
-    let cause = twice.map(|key| format!("`{key}` differs from another key only in case, `_` or `-`"));
+    let cause =
+        twice.map(|key| format!("`{key}` differs from another key only in case, `_` or `-`"));
     cause.or_else(|| members.values().find_map(look_alike))
 }
 

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::targets::ValueRule;
 use super::amount::AmountRules;
 use super::keyed::{Keyed, Scope, as_currency};
+use super::targets::ValueRule;
 use super::{LookupRule, RuleError, Rules, Variables};
 use crate::model::contract::{Cel, Contract, EffectClass, KindedValue, PreviewRule, Slot};
 use crate::model::problem::Problem;
@@ -56,7 +56,12 @@ impl Compiler<'_> {
         cel.map(|cel| self.compile(key, cel, variables)).transpose()
     }
 
-    fn kinded(&self, table: &str, all: &[KindedValue], variables: &[&str]) -> Result<Vec<ValueRule>, FileError> {
+    fn kinded(
+        &self,
+        table: &str,
+        all: &[KindedValue],
+        variables: &[&str],
+    ) -> Result<Vec<ValueRule>, FileError> {
         let compile = |(place, KindedValue { kind, value }): (usize, &KindedValue)| {
             let value = self.compile(&format!("{table}.{place}.value"), value, variables)?;
             Ok(ValueRule { kind: kind.clone(), value })

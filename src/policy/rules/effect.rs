@@ -31,10 +31,9 @@ impl Rules {
     /// Whether `expect` can tell this call's effect from another's on the same resource: one of
     /// its parts sets the content of the result against a second reading.
     pub fn identifies_effect(&self) -> bool {
-        let is_content = |path: &Vec<String>| {
-            matches!(path.as_slice(), [root, member, ..] if root == "result" && member != "isError")
-        };
-        let is_reading = |path: &Vec<String>| path.first().is_some_and(|root| root.ends_with("after"));
+        let is_content = |path: &Vec<String>| matches!(path.as_slice(), [root, member, ..] if root == "result" && member != "isError");
+        let is_reading =
+            |path: &Vec<String>| path.first().is_some_and(|root| root.ends_with("after"));
         let mut parts = self.expect.iter().flat_map(|rule| rule.expression.conjuncts());
         parts.any(|paths| paths.iter().any(is_content) && paths.iter().any(is_reading))
     }

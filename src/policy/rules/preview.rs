@@ -10,8 +10,16 @@ use crate::policy::cel::{ExpressionError, unexpected};
 
 impl Rules {
     /// A preview that is the same for every resource is given for the first alone.
-    pub fn preview(&self, facts: Variables<'_>, seen: &Resource, is_first: bool) -> Evaluated<Vec<Preview>> {
-        let rules = self.preview.as_ref().filter(|both| is_first || both.iter().any(|it| it.is_per_resource));
+    pub fn preview(
+        &self,
+        facts: Variables<'_>,
+        seen: &Resource,
+        is_first: bool,
+    ) -> Evaluated<Vec<Preview>> {
+        let rules = self
+            .preview
+            .as_ref()
+            .filter(|both| is_first || both.iter().any(|it| it.is_per_resource));
         let Some([before, after]) = rules else { return Ok(vec![]) };
         let old = before.read(Scope::on(facts, seen), as_texts)?;
         let new = after.read(Scope::on(facts, seen), as_texts)?;

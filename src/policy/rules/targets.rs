@@ -20,12 +20,19 @@ pub struct ValueRule {
 
 impl Rules {
     /// Each with the place of its rule. They are distinct within one rule.
-    pub fn targets(&self, facts: Variables<'_>, seen: &[Resource]) -> Evaluated<Vec<(usize, Target)>> {
+    pub fn targets(
+        &self,
+        facts: Variables<'_>,
+        seen: &[Resource],
+    ) -> Evaluated<Vec<(usize, Target)>> {
         let mut all = vec![];
         for (place, ValueRule { kind, value }) in self.targets.iter().enumerate() {
-            let values = value.read_each(facts, seen, |it| listed(it).into_iter().map(as_text).collect())?;
+            let values =
+                value.read_each(facts, seen, |it| listed(it).into_iter().map(as_text).collect())?;
             let values: BTreeSet<Text> = values.into_iter().flat_map(|it: Vec<Text>| it).collect();
-            all.extend(values.into_iter().map(|value| (place, Target { kind: kind.clone(), value })));
+            all.extend(
+                values.into_iter().map(|value| (place, Target { kind: kind.clone(), value })),
+            );
         }
         Ok(all)
     }
@@ -35,7 +42,8 @@ impl Rules {
         let text = text.into();
         let of_rule = |ValueRule { kind, value }: &ValueRule| {
             let bindings = Bindings::default().with("result", result).with("text", &text);
-            let values = value.read(Scope { facts, bindings }, |it| Ok(listed(it))).unwrap_or_default();
+            let values =
+                value.read(Scope { facts, bindings }, |it| Ok(listed(it))).unwrap_or_default();
             let kind = kind.clone();
             let values = values.into_iter().filter_map(|it| as_id(it).ok());
             values.map(move |id| Target { kind: kind.clone(), value: id.text })
@@ -51,7 +59,8 @@ impl Rules {
     /// Whether conditions read all that the target at `place` is made from.
     pub fn is_target_read_by(&self, place: usize, conditions: &Conditions) -> bool {
         self.targets.get(place).is_some_and(|ValueRule { value, .. }| {
-            self.is_read_by(value, conditions) && (!value.is_per_resource || self.is_resource_read_by(conditions))
+            self.is_read_by(value, conditions)
+                && (!value.is_per_resource || self.is_resource_read_by(conditions))
         })
     }
 
@@ -64,7 +73,8 @@ impl Rules {
     /// Reading `id` counts as reading the arguments that it is made from.
     fn is_read_by(&self, rule: &Keyed, conditions: &Conditions) -> bool {
         let through_id = self.id.iter().filter(|_| reads_id(conditions));
-        let read: Vec<_> = conditions.paths().chain(through_id.flat_map(|id| id.expression.paths())).collect();
+        let read: Vec<_> =
+            conditions.paths().chain(through_id.flat_map(|id| id.expression.paths())).collect();
         self.arguments_behind(rule).iter().all(|path| read.iter().any(|it| path.starts_with(it)))
     }
 
@@ -72,7 +82,8 @@ impl Rules {
     fn arguments_behind<'a>(&'a self, rule: &'a Keyed) -> Vec<&'a Vec<String>> {
         let mut rules = vec![rule];
         for lookup in self.lookups.iter().flatten().rev() {
-            if rules.iter().any(|it| it.members_of("lookups").any(|name| name == lookup.name.raw())) {
+            if rules.iter().any(|it| it.members_of("lookups").any(|name| name == lookup.name.raw()))
+            {
                 rules.extend(lookup.all());
             }
         }

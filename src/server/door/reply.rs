@@ -96,8 +96,12 @@ fn denied(why: &Explanation) -> Value {
 
 fn countered(why: &Explanation, offer: &OfferState) -> Value {
     let next = match offer {
-        OfferState::Closed => "That offer is no longer open. Do not repeat this call; tell the user.".into(),
-        OfferState::TakenUp(call) => format!("That offer was taken up, and sent as {call}. Do not repeat either."),
+        OfferState::Closed => {
+            "That offer is no longer open. Do not repeat this call; tell the user.".into()
+        }
+        OfferState::TakenUp(call) => {
+            format!("That offer was taken up, and sent as {call}. Do not repeat either.")
+        }
         OfferState::Open { call, arguments } => {
             let standing = match call.state {
                 CallState::Held => "need more approvals, which the call will wait for",

@@ -83,7 +83,7 @@ async fn only_an_approval_that_saw_the_cap_passes_it() {
     it.refund("pi_ann_3", 15_000).await.is("held");
     let card = it.ben.sayso(&["approvals", "show", early.as_str()]).await.ok();
     card.shows(&[
-        "customer-daily: 40.00 USD over",
+        "customer-daily: 40.00 USD over the cap",
         "15000 = 150.00 USD",
         "pi_ann_2",
         "Recent calls",

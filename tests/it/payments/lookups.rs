@@ -70,7 +70,7 @@ async fn an_error_that_is_not_gone_denies_and_so_does_too_long_a_list() {
     mock.on("get_variant", |arguments| ready(variant(&arguments)));
     agent.call("exchange", json!({"ids": [1, 2, 3, 4]})).await.denied("invalid-arguments");
     assert!(mock.calls("get_variant").is_empty());
-    agent.call("exchange", json!({"ids": ["a", "broken"]})).await.denied("resource-not-found");
+    agent.call("exchange", json!({"ids": ["a", "broken"]})).await.denied("observer-unreachable");
     assert!(mock.calls("exchange").is_empty());
 }
 
@@ -144,14 +144,21 @@ async fn mistakes_in_look_ups_are_named() {
 }
 
 #[tokio::test]
-async fn a_failing_case_shows_the_readings_and_the_ledger_does_not_keep_them() {
+async fn a_failing_case_shows_the_readings_to_its_reviewer_alone() {
     let it = Platform::start(RECIPE).await;
     it.stripe.books().title = "Baroness ".into();
     let case =
         "[[cases]]\ntenant = 'acme'\narguments = { payment_intent = 'pi_gus_1' }\nexpect = 'held'";
     it.refusal_of(&format!("{RECIPE}\n{case}")).await;
-    let card = it.admin.sayso(&["capabilities", "show", "stripe.refund"]).await.ok();
+    let card = it.admin.sayso(&["capabilities", "qualify", "stripe.refund"]).await;
     card.shows(&["resource = {", "lookups.customer = {", "Baroness gus"]);
+    assert!(
+        !it.ben
+            .json(&["capabilities", "show", "stripe.refund"])
+            .await
+            .to_string()
+            .contains("Baroness")
+    );
     assert!(!it.database.ledger().await.concat().contains("Baroness"));
 }
 

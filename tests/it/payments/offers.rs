@@ -1,5 +1,6 @@
 //! An owner says "150, not 250".
 
+use sayso::api::MakeOffer;
 use sayso::model::call::CallState;
 use sayso::model::ids::CallId;
 use serde_json::json;
@@ -113,4 +114,40 @@ async fn a_denial_does_not_contradict_its_reason() {
     it.ben.deny(&asked, "Ask again with the receipt's amount.").await.unwrap();
     let told = it.refund("pi_ann_1", 25_000).await.denied("denied-by-owner").text();
     assert!(told.contains("Go by that reason") && !told.contains("work around"), "{told}");
+}
+
+#[tokio::test]
+async fn an_offer_passes_no_cap_that_its_signer_did_not_see() {
+    let it = Platform::start(&RECIPE.replace("4000.00 USD", "200.00 USD")).await;
+    let held = it.call(&it.refund("pi_ann_1", 19_000).await.id()).await.call;
+    let (draft, drafted) =
+        it.ben.client.draft_offer(&held, refund("pi_ann_1", 15_000)).await.unwrap();
+    it.refund("pi_ann_2", 10_000).await.is("allowed");
+    let offer = MakeOffer::of(draft, &drafted.call, held.due_at.unwrap(), None);
+    assert!(
+        it.ben
+            .client
+            .offer(&held.id, offer)
+            .await
+            .unwrap_err()
+            .to_string()
+            .contains("look at it again")
+    );
+}
+
+#[tokio::test]
+async fn a_late_offer_is_told_and_a_slip_can_be_corrected() {
+    let it = Platform::start(RECIPE).await;
+    let keyed = async |amount| it.bot.call_with_key(REFUND, refund("pi_bea_1", amount), "k").await;
+    keyed(25_000).await.is("held");
+    let asked = it.refund("pi_ann_1", 25_000).await.id();
+    it.clock.advance("55m");
+    let slip = id_in(offer(&it.ben, &asked, "/amount=150").await);
+    offer(&it.ben, &slip, "/amount=15000").await.ok();
+    it.clock.advance("6m");
+    assert_eq!(it.refund("pi_ann_1", 25_000).await.decision()["offer"]["amount"], 15_000);
+
+    offer(&it.ben, &keyed(25_000).await.is("held").id(), "/amount=12000").await.ok();
+    let paid = keyed(12_000).await.is("allowed").id();
+    assert!(keyed(25_000).await.text().contains(&format!("sent as {paid}")));
 }

@@ -145,3 +145,65 @@ async fn a_write_after_the_effect_has_shown_needs_nobody_and_is_no_reversal() {
     assert_eq!(it.call(&first).await.call.effect_state(), Some(Verified));
     assert_eq!(it.incidents().await, []);
 }
+
+#[tokio::test]
+async fn a_mere_mention_of_the_result_names_no_effect() {
+    let it = Platform::start(
+        &by_total().replace("expect = \"", "expect = \"size(result.content) > 0 && "),
+    )
+    .await;
+    pending(&it, "pi_ann_1", 1000).await;
+    it.refund("pi_ann_1", 999).await.is("held");
+}
+
+#[tokio::test]
+async fn effects_that_are_read_from_one_place_take_turns() {
+    let shared =
+        by_total().replace("payment_intent={id}", "payment_intent=pi_ann_1&of={resource.customer}");
+    let it = Platform::start(&shared).await;
+    pending(&it, "pi_ann_1", 1000).await;
+    assert_eq!(
+        it.refund("pi_ann_2", 1000).await.is("held").decision()["reason"],
+        "earlier-in-doubt"
+    );
+    it.refund("pi_bea_1", 1000).await.is("allowed");
+}
+
+#[tokio::test]
+async fn a_failure_in_doubt_verifies_no_later_refund() {
+    let it = Platform::start(&by_total()).await;
+    it.stripe.books().declines = true;
+    it.refund("pi_ann_1", 1000).await;
+    let later = it.refund("pi_ann_1", 999).await.is("held").id();
+    it.ben.approve(&later).await.unwrap();
+    assert_eq!(it.refund("pi_ann_1", 999).await.decision()["effect"], "pending");
+    assert_eq!(it.incidents().await, [(IncidentKind::OverlappingEffects, later)]);
+}
+
+#[tokio::test]
+async fn failed_when_outlasts_a_later_write_and_a_stop_hides_no_deadline() {
+    let failed_when =
+        "failed_when = \"lookups_after.refunds.data.exists(r, r.status == 'failed')\"";
+    let it = Platform::start(&format!("{}\n{failed_when}", by_total())).await;
+    let first = it.refund("pi_ann_1", 1000).await.id();
+    it.refund("pi_ann_1", 1).await.is("allowed");
+    it.stripe.set_status(0, "failed");
+    it.effect_becomes(&first, Mismatch).await;
+
+    let stopped = pending(&it, "pi_bea_1", 1000).await;
+    it.admin.sayso(&["stop", "--agent", "helper", "--reason", "Looping"]).await.ok();
+    it.clock.advance("4d");
+    let incident = (IncidentKind::UnreadableEffect, stopped);
+    until("its incident", async || it.incidents().await.contains(&incident)).await;
+}
+
+#[tokio::test]
+async fn a_mistake_in_verify_is_shown_on_the_pending_call() {
+    let it = Platform::start(&RECIPE.replace("&& r.status in", "&& r.staus in")).await;
+    let id = pending(&it, "pi_ann_1", 1000).await;
+    it.ben
+        .sayso(&["calls", "show", id.as_str()])
+        .await
+        .ok()
+        .shows(&["verify.failed_when", "staus"]);
+}

@@ -10,7 +10,12 @@ use super::{REFUND, TWO_PERSON, count, desk_with, held, impatient, refused};
 use crate::support::{Agent, Desk, refund};
 
 fn standing(uses: u32, total: &str, resource: Option<&str>) -> Scope {
-    Scope::Standing(Bounds { uses, total: total.parse().ok(), resource: resource.map(Into::into), ..Bounds::default() })
+    Scope::Standing(Bounds {
+        uses,
+        total: total.parse().ok(),
+        resource: resource.map(Into::into),
+        ..Bounds::default()
+    })
 }
 
 /// An agent whose first refund, of 150.00 USD on `A-1003`, has run under a grant from `ben`.
