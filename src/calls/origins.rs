@@ -32,9 +32,8 @@ pub async fn explain_targets(
         .sent_page(&filter, &Listing { limit: Some(CALLS_SEARCHED), cursor, ..Listing::default() })
         .await?;
     let (mut is_whole, mut room) = (page.next.is_none(), BYTES_SEARCHED);
-    let mut earlier = db.payloads_of(page.items).await?;
-    earlier.sort_by(|a, b| b.call.id.cmp(&a.call.id));
-    for stored in earlier {
+    let oldest_first = db.payloads_of(page.items.into_iter().rev().collect()).await?;
+    for stored in oldest_first.into_iter().rev() {
         let size =
             stored.sizes.iter().find(|(part, _)| *part == Part::Result).map(|(_, size)| *size);
         let Some(left) = size.and_then(|size| room.checked_sub(size)) else {

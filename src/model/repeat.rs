@@ -57,7 +57,7 @@ impl Retry<'_> {
         }
         let is_superseded = |call: &Call| {
             let is_twin = |other: &Call| is_answered(other) && other.repeat == call.repeat;
-            !call.is_open() && !call.was_sent() && earlier.iter().any(is_twin)
+            !call.is_live(self.now) && !call.was_sent() && earlier.iter().any(is_twin)
         };
         if find(&|call| !is_same(call) && !is_superseded(call)).is_some() {
             return Repeat::KeyReused;

@@ -19,15 +19,14 @@ pub struct Candidate<'a> {
 impl Candidate<'_> {
     /// Why the call is outside these bounds, if it is. Uses and totals are not looked at.
     pub fn miss(self, bounds: &Bounds) -> Option<Miss> {
-        let (Ok(conditions), Ok(compiled)) =
-            (Conditions::compile(&bounds.conditions), self.version.compiled())
-        else {
+        let Ok(conditions) = Conditions::compile(&bounds.conditions) else {
             return Some(Miss::Error);
         };
+        let is_read = |rule| {
+            self.version.compiled().is_ok_and(|it| it.rules.is_target_read_by(rule, &conditions))
+        };
         let is_unread = |target: &TargetCheck| {
-            target.is_unvouched()
-                && (bounds.conditions.is_empty()
-                    || !compiled.rules.is_target_read_by(target.rule, &conditions))
+            target.is_unvouched() && (bounds.conditions.is_empty() || !is_read(target.rule))
         };
         match conditions.hold(self.request, self.arguments) {
             Ok(true) => self.targets.iter().any(is_unread).then_some(Miss::Target),

@@ -153,7 +153,7 @@ impl Pass<'_> {
         if let Some(held) = self.submission.in_place_of() {
             let asked = earlier.iter().find(|call| call.id == *held).and_then(|call| call.repeat);
             earlier.retain(|call| {
-                call.id != *held && (call.repeat != asked || call.is_open() || call.was_sent())
+                call.id != *held && (call.repeat != asked || call.is_live(now) || call.was_sent())
             });
             let (delegation, contract) = (&self.delegation.id, version.contract());
             let retry = Retry { key, delegation, contract, now, wrote_since: true };

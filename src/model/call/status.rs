@@ -85,6 +85,11 @@ pub trait CallStatus {
         !shown && !self.is_in_flight() && self.settlement().is_none()
     }
 
+    /// Whether the call is open, and its time is not up.
+    fn is_live(&self, now: Timestamp) -> bool {
+        self.is_open() && self.expiry(now).is_none()
+    }
+
     /// Why an open call can no longer run, if its time is up.
     fn expiry(&self, now: Timestamp) -> Option<Denial> {
         self.due_at().filter(|due| *due <= now)?;
