@@ -66,7 +66,9 @@ impl Capabilities {
             let mut listing = Listing { limit: Some(RECENT_CALLS), ..Listing::default() };
             loop {
                 let page = self.store.read().await?.whole_calls(&filter, &listing).await?;
-                for call in page.items.into_iter().filter(Call::reached_policy) {
+                let is_asked =
+                    |call: &Call| call.reached_policy() && Some(call.created_at) >= filter.since;
+                for call in page.items.into_iter().filter(is_asked) {
                     if let Some(then) =
                         call.request.version.and_then(|digest| snapshot.version(digest))
                     {

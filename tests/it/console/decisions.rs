@@ -22,10 +22,11 @@ async fn a_standing_grant_is_signed_used_and_revoked() {
         .confirm()
         .await
         .shows("not a length of time");
-    seat.press("ctrl-u").await.write("2 hours").await.press("tab right").await.confirm().await;
+    seat.press("ctrl-u").await.write("2 hours").await.press("tab left").await;
+    seat.shows("any arguments, on any resource").confirm().await;
     assert!(office.runs("a").await && office.runs("b").await);
 
-    seat.command("grants").await.shows("2 of 5").press("X").await.shows("1 grant will be voided");
+    seat.command("grants").await.shows("2 of 50").press("X").await.shows("1 grant will be voided");
     seat.write("enough").await.confirm().await.shows("You revoked grant-");
     let all = Listing { all: true, ..Listing::default() };
     let grants = office.site.admin.client.grants(&all).await.unwrap().items;
