@@ -48,8 +48,8 @@ async fn githubs_tools_take_five_commands() {
     served.sort_by_key(|tool| text(&tool["name"]).to_owned());
     assert_eq!(listed.result()["tools"], json!(served));
     agent.call("get_me", json!({})).await.is("allowed");
-    let merge = json!({"owner": "acme", "repo": "app", "pullNumber": 7});
-    agent.call("merge_pull_request", merge).await.is("held");
+    let branch = json!({"owner": "acme", "repo": "app", "branch": "fix"});
+    agent.call("create_branch", branch).await.is("held");
     assert_eq!(mock.received().len(), 1);
 }
 

@@ -130,7 +130,9 @@ async fn one_action_accepts_all_that_a_new_release_only_respelled() {
         let plan = site.admin.json(&[command, &["--dry-run"]].concat()).await;
         site.admin.json(&[command, &["--digest", plan["digest"].as_str().unwrap()]].concat()).await
     };
-    confirmed(&["capabilities", "adopt", "mock"]).await;
+    // The profile's look-ups would make a tool drift with another.
+    site.admin.write("plain.toml", "owner = 'owners'");
+    confirmed(&["capabilities", "adopt", "mock", "--template", "plain.toml"]).await;
     let agent = site.agent(json!({})).await;
     let served = agent.tools().await.len() - (drifted - same);
 
