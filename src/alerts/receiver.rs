@@ -27,7 +27,7 @@ pub struct NotifyTable {
     name: Option<ReceiverName>,
     format: Option<PageFormat>,
     #[serde(default)]
-    groups: BTreeSet<GroupName>,
+    pub groups: BTreeSet<GroupName>,
     topics: Option<BTreeSet<Topic>>,
     #[serde(default)]
     after: Span,

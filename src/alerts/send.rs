@@ -13,7 +13,7 @@ use super::receiver::{Dialect, Receiver};
 use crate::api::About;
 use crate::model::alert::Delivery;
 use crate::model::instance::Instance;
-use crate::model::server_key::ServerKey;
+use crate::model::keyring::Keyring;
 use crate::model::time::{Clock, SystemClock};
 
 pub const TIMEOUT: Duration = Duration::from_secs(15);
@@ -85,9 +85,9 @@ fn request(
     Ok(request.header(CONTENT_TYPE, "application/json").body(body))
 }
 
-fn signature(signed: &str, secret: Option<&[u8]>, key: &ServerKey) -> anyhow::Result<String> {
+fn signature(signed: &str, secret: Option<&[u8]>, key: &Keyring) -> anyhow::Result<String> {
     let Some(secret) = secret else {
-        return Ok(format!("v1a,{}", BASE64_STANDARD.encode(key.sign_webhook(signed)?)));
+        return Ok(format!("v1a,{}", BASE64_STANDARD.encode(key.signing()?.sign_webhook(signed)?)));
     };
     let mac = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, secret), signed.as_bytes());
     Ok(format!("v1,{}", BASE64_STANDARD.encode(mac)))

@@ -10,6 +10,7 @@ use crate::model::digest::Digest;
 use crate::model::ids::{RegistryId, UserName};
 use crate::model::secret::Secret;
 use crate::model::signature::{Act, PublicKey, Signature, Statement};
+use crate::model::succession::Succession;
 use crate::model::text::Text;
 use crate::model::time::Timestamp;
 use crate::model::user::User;
@@ -29,6 +30,9 @@ pub struct Welcome {
     /// The server's clock, by which signatures are dated.
     #[serde(default)]
     pub now: Timestamp,
+    /// How the registry's first key led to `key`, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub successions: Vec<Succession>,
 }
 
 /// Where to send a person, and what to poll with meanwhile (RFC 8628).
@@ -106,5 +110,19 @@ pub struct Reset {
 impl Reset {
     pub fn statement(registry: &RegistryId, user: &UserName) -> Statement {
         Statement::new(registry, Act::ResetUser, user.as_str(), Digest::ZERO)
+    }
+}
+
+/// A request to replace the registry's key, if it is still this one.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ReplaceRegistryKey {
+    pub replaces: PublicKey,
+}
+
+impl ReplaceRegistryKey {
+    pub fn statement(&self, registry: &RegistryId) -> Statement {
+        let digest = Succession::digest_of(&self.replaces);
+        Statement::new(registry, Act::ReplaceRegistryKey, registry.as_str(), digest)
     }
 }

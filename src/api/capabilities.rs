@@ -123,6 +123,9 @@ pub struct CapabilityDetail {
     pub capability: Capability,
     /// For a candidate: the version that admitting it would retire.
     pub replaces: Option<CapabilitySummary>,
+    /// How it differs from that version, the gravest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub changes: Vec<crate::model::review::Change>,
     pub evidence_gaps: Vec<EvidenceGap>,
     /// What the scan finds in the definition. A high one needs a waiver before admission.
     #[serde(default)]

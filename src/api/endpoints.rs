@@ -26,6 +26,7 @@ use crate::model::policy::PolicyText;
 use crate::model::skill::Skill;
 use crate::model::source::Source;
 use crate::model::stop::Stop;
+use crate::model::succession::Succession;
 use crate::model::user::Role::{Admin, Approver, Auditor, Issuer, Operator, Reviewer};
 use crate::model::user::{Role, User};
 
@@ -151,6 +152,12 @@ table! {
     /// Admits all of a plan, on a reviewer's signature over its digest.
     ADOPT: SignedPost<(), AdoptPlan, Adoption> =
         signed("/v1/adoptions", REVIEWER, |by, _, plan| plan.statement(by.registry));
+    /// Works out what a folder of contracts and policy would change, and changes nothing. Only a
+    /// reviewer's plan makes look-ups.
+    PLAN: Post<(), PlanRequest, Plan> = post("/v1/plans", Person);
+    /// Applies all of a plan or none of it, on one signature. Each change takes its usual role.
+    APPLY_PLAN: SignedPost<(), ApplyPlan, Plan> =
+        signed("/v1/plans/apply", Roles(&[Reviewer, Operator, Admin]), |by, _, it| it.statement(by.registry));
 
     // Drift
 
@@ -275,7 +282,7 @@ table! {
     SETTLE: SignedPost<CallId, Settle, CallDetail> =
         signed("/v1/calls/{id}/settle", APPROVER, |by, id, it| it.statement(by.registry, id));
     /// Lists effects, reported beside observed.
-    EFFECTS: List<EffectSummary> = get("/v1/effects", Person);
+    EFFECTS: List<EffectSummary, CallFilter> = get("/v1/effects", Person);
     /// Lists incidents.
     INCIDENTS: List<Incident> = get("/v1/incidents", STAFF);
     /// One incident.
@@ -288,6 +295,11 @@ table! {
 
     // The ledger and alerts
 
+    /// Sums up the calls of a period, and how people decided them.
+    REPORT: Get<(), ReportFilter, Report> = get("/v1/report", STAFF);
+    /// Replaces the registry's key. The old one signs for the new.
+    REPLACE_REGISTRY_KEY: SignedPost<(), ReplaceRegistryKey, Succession> =
+        signed("/v1/registry/key", ADMIN, |by, _, it| it.statement(by.registry));
     /// Lists ledger records.
     LEDGER: List<LedgerEntry, LedgerFilter> = get("/v1/ledger", STAFF);
     /// A signed checkpoint of the ledger as it stands.

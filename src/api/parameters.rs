@@ -3,7 +3,7 @@
 use utoipa::IntoParams;
 use utoipa::openapi::path::{Parameter, ParameterIn};
 
-use super::{CapabilityFilter, Earlier, WhichVersion};
+use super::{CapabilityFilter, Earlier, ReportFilter, WhichVersion};
 use crate::ledger::LedgerFilter;
 use crate::model::ids::{
     CallId, CapabilityId, DelegationId, DeliveryId, DriftId, GrantId, IncidentId, SkillName,
@@ -108,4 +108,4 @@ macro_rules! queries {
     )*};
 }
 
-queries!(CallFilter, CapabilityFilter, Earlier, LedgerFilter, Listing, WhichVersion);
+queries!(CallFilter, CapabilityFilter, Earlier, LedgerFilter, Listing, ReportFilter, WhichVersion);

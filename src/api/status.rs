@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::model::ids::{CallId, Environment, RegistryId};
+use crate::model::ids::{CallId, Environment, GroupName, RegistryId};
 use crate::model::instance::Instance;
 use crate::model::signature::PublicKey;
 use crate::model::stop::Stop;
@@ -44,6 +44,16 @@ pub struct Overview {
     pub newest_hold: Option<CallId>,
     /// The stops in force.
     pub stops: Vec<Stop>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unreachable: Vec<Unreachable>,
+}
+
+/// An owner group with no approver, or a group of `[[notify]]` that owns nothing.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Unreachable {
+    pub group: GroupName,
+    pub summary: Text,
+    pub mend: Text,
 }
 
 /// What waits for the person asking.

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{Audit, unsigned};
 use crate::api::Export;
-use crate::ledger::{Bundle, Payload, RecordKind};
+use crate::ledger::{Bundle, Payload, PlanTerms, RecordKind};
 use crate::model::call::{Call, Part};
 use crate::model::ids::CallId;
 use crate::model::problem::{Outcome, Problem};
@@ -39,7 +39,9 @@ impl Audit {
             self.store.now(),
             records.0.into_values().collect(),
         );
-        Bundle { payloads, ..bundle }.sign(self.instance.key.private()).map_err(unsigned)
+        Bundle { payloads, ..bundle }
+            .sign(self.key_in_force(&mut db).await?.private())
+            .map_err(unsigned)
     }
 }
 
@@ -92,6 +94,14 @@ impl Records {
         }
         for incident in db.incidents_of(&call.id).await? {
             self.add(db.records_of(incident.id.as_str(), "incident.").await?);
+        }
+
+        for subject in PlanTerms::SUBJECTS {
+            let mut plans = db.records_of(subject, "plan.").await?;
+            plans.retain(|plan| {
+                self.0.values().any(|it| it["data"]["signed"] == plan["data"]["signed"])
+            });
+            self.add(plans);
         }
 
         let last = self.0.keys().next_back().copied().unwrap_or(0);

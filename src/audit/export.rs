@@ -12,12 +12,16 @@ use crate::model::call::Part;
 use crate::model::digest::Digest;
 use crate::model::ids::CallId;
 use crate::model::problem::Outcome;
+use crate::model::server_key::ServerKey;
 use crate::model::time::Timestamp;
 use crate::model::user::User;
+use crate::refuse;
 
 /// It holds no connection between pages, so a slow reader costs the store nothing.
 struct Exporter {
     audit: Arc<Audit>,
+    /// The key in force at `head`.
+    key: Arc<ServerKey>,
     /// The ledger's end when the export began. Later records are left out.
     head: Mark,
     at: Timestamp,
@@ -46,9 +50,14 @@ impl Audit {
             tx.record(me, "ledger", Event::LedgerExported { payloads });
             tx.commit().await?;
         }
-        let (head, at) = (self.store.read().await?.head().await?.mark(), self.store.now());
+        let mut db = self.store.read().await?;
+        let key = self.key_in_force(&mut db).await?;
+        let (head, at) = (db.head().await?.mark(), self.store.now());
+        if db.identity().await?.key != key.public() {
+            refuse!(Unavailable, "the registry's key is being replaced; try again");
+        }
         let next = Next::Records { after: 0 };
-        let exporter = Exporter { audit: self.clone(), head, at, payloads, last: head, next };
+        let exporter = Exporter { audit: self.clone(), key, head, at, payloads, last: head, next };
         let pages = stream::try_unfold(exporter, |mut exporter| async move {
             Ok(exporter.page().await?.map(|page| (page, exporter)))
         });
@@ -94,11 +103,14 @@ impl Exporter {
                 }
                 Next::Checkpoint => {
                     self.next = Next::Nothing;
-                    let checkpoint = self.audit.sign_checkpoint(Checkpoint {
-                        is_final: true,
-                        payloads: self.last.seq.abs_diff(self.head.seq),
-                        ..Checkpoint::of(&self.audit.instance.registry, self.last, self.at)
-                    })?;
+                    let checkpoint = super::sign(
+                        Checkpoint {
+                            is_final: true,
+                            payloads: self.last.seq.abs_diff(self.head.seq),
+                            ..Checkpoint::of(&self.audit.instance.registry, self.last, self.at)
+                        },
+                        &self.key,
+                    )?;
                     return Ok(Some(checkpoint.record().line() + "\n"));
                 }
                 Next::Nothing => return Ok(None),

@@ -3,15 +3,18 @@
 mod bundle;
 mod export;
 mod prune;
+mod report;
 
 use std::sync::Arc;
 
+pub use self::report::Reports;
 use crate::api::{Earlier, LedgerHead};
 use crate::ledger::{Actor, Checkpoint, Event, LedgerEntry, LedgerFilter};
 use crate::model::instance::Instance;
 use crate::model::listing::{Listing, Page};
 use crate::model::problem::{Outcome, Problem, ProblemCode};
-use crate::store::Store;
+use crate::model::server_key::ServerKey;
+use crate::store::{Db, Store};
 
 pub struct Audit {
     pub store: Arc<Store>,
@@ -37,7 +40,10 @@ impl Audit {
             Some(seq) => db.line_digest(seq).await?,
             None => None,
         };
-        Ok(LedgerHead { checkpoint: self.sign_checkpoint(checkpoint)?, earlier })
+        Ok(LedgerHead {
+            checkpoint: sign(checkpoint, &*self.key_in_force(&mut db).await?)?,
+            earlier,
+        })
     }
 
     /// Appends a checkpoint, unless nothing has been recorded since the last one.
@@ -46,16 +52,21 @@ impl Audit {
             return Ok(());
         }
         let mut tx = self.store.begin_unhurried().await?;
-        let checkpoint =
-            self.sign_checkpoint(Checkpoint::of(&self.instance.registry, tx.mark(), tx.now()))?;
+        let key = self.key_in_force(&mut tx).await?;
+        let checkpoint = sign(Checkpoint::of(&self.instance.registry, tx.mark(), tx.now()), &key)?;
         tx.record(Actor::Sayso, &self.instance.registry, Event::Checkpoint { checkpoint });
         tx.mark_routine();
         Ok(tx.commit().await?)
     }
 
-    fn sign_checkpoint(&self, checkpoint: Checkpoint) -> Outcome<Checkpoint> {
-        checkpoint.sign(self.instance.key.private()).map_err(unsigned)
+    /// As the store has it, since another replica may just have replaced it.
+    async fn key_in_force(&self, db: &mut Db) -> Outcome<Arc<ServerKey>> {
+        self.instance.key.signing_as(&db.identity().await?.key)
     }
+}
+
+fn sign(checkpoint: Checkpoint, key: &ServerKey) -> Outcome<Checkpoint> {
+    checkpoint.sign(key.private()).map_err(unsigned)
 }
 
 fn unsigned(error: ssh_key::Error) -> Problem {

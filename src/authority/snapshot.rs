@@ -132,6 +132,42 @@ impl ActiveVersion {
 }
 
 impl Snapshot {
+    fn of(
+        epoch: Epoch,
+        (policies, policy_digest): (Arc<Policies>, Digest),
+        stops: Vec<Stop>,
+        versions: Vec<Capability>,
+        older: Option<&Self>,
+    ) -> Self {
+        let (mut by_name, mut by_digest) =
+            (BTreeMap::<String, Arc<ActiveVersion>>::new(), HashMap::new());
+        for version in versions.into_iter().filter(|version| version.admission.is_some()) {
+            let active = Arc::new(match older.and_then(|older| older.version(version.digest)) {
+                Some(known) => ActiveVersion::with(version, known.fixed.clone()),
+                None => ActiveVersion::new(version),
+            });
+            let name = active.capability.name.raw();
+            if by_name.get(name).is_none_or(|other| other.capability.state == Lifecycle::Retired) {
+                by_name.insert(name.to_owned(), active.clone());
+            }
+            by_digest.insert(active.capability.digest, active);
+        }
+        let delegations = Mutex::default();
+        let vouching = by_digest.values().filter(|it| !it.contract().vouches.is_empty());
+        let vouching = vouching.map(|it| it.capability.clone()).collect();
+        Self { epoch, policies, policy_digest, stops, by_name, by_digest, vouching, delegations }
+    }
+
+    /// Authority as it would be with this policy and these versions. No call is decided on it.
+    pub fn supposing(
+        &self,
+        policies: Arc<Policies>,
+        digest: Digest,
+        versions: Vec<Capability>,
+    ) -> Self {
+        Self::of(self.epoch, (policies, digest), self.stops.clone(), versions, Some(self))
+    }
+
     pub fn named(&self, name: &str) -> Option<&Arc<ActiveVersion>> {
         self.by_name.get(name)
     }
@@ -208,32 +244,7 @@ impl Authority {
             Some(older) => older.policies.clone(),
             None => Arc::new(Policies::parse(&Source::new("policy", policy.text.raw()))?),
         };
-        let (mut by_name, mut by_digest) =
-            (BTreeMap::<String, Arc<ActiveVersion>>::new(), HashMap::new());
-        for version in versions.into_iter().filter(|version| version.admission.is_some()) {
-            let active = Arc::new(match older.and_then(|older| older.version(version.digest)) {
-                Some(known) => ActiveVersion::with(version, known.fixed.clone()),
-                None => ActiveVersion::new(version),
-            });
-            let name = active.capability.name.raw();
-            if by_name.get(name).is_none_or(|other| other.capability.state == Lifecycle::Retired) {
-                by_name.insert(name.to_owned(), active.clone());
-            }
-            by_digest.insert(active.capability.digest, active);
-        }
-        let (policy_digest, delegations) = (policy.digest, Mutex::default());
-        let vouching = by_digest.values().filter(|it| !it.contract().vouches.is_empty());
-        let vouching = vouching.map(|it| it.capability.clone()).collect();
-        Ok(Snapshot {
-            epoch,
-            policies,
-            policy_digest,
-            stops,
-            by_name,
-            by_digest,
-            vouching,
-            delegations,
-        })
+        Ok(Snapshot::of(epoch, (policies, policy.digest), stops, versions, older))
     }
 
     /// The delegation of an agent's token or JWT, alive or not.

@@ -64,6 +64,9 @@ impl Decisions {
         }
         sign(&mut tx, me, &mut call, terms, signed).await?;
         tx.commit().await?;
+        if call.state() == CallState::Approved {
+            self.broker.meters.count_decision(now.since(call.created_at));
+        }
         self.broker.run_on_approval(&call);
         Ok(())
     }
@@ -95,7 +98,9 @@ impl Decisions {
         call.hold = Some(hold);
         call.end(Ending::Denied, Reason::DeniedByOwner.because(message), now);
         tx.put_call(&call);
-        Ok(tx.commit().await?)
+        tx.commit().await?;
+        self.broker.meters.count_decision(now.since(call.created_at));
+        Ok(())
     }
 
     /// Says whether a doubtful call happened. Its incident stays open until it is resolved.

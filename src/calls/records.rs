@@ -46,8 +46,14 @@ impl CallRecords {
         describe(&mut db, &snapshot, me, &call, self.store.now()).await
     }
 
-    pub async fn effects(&self, me: &User, listing: &Listing) -> Outcome<Page<EffectSummary>> {
-        let Page { items, next } = self.store.read().await?.effect_page(me, listing).await?;
+    pub async fn effects(
+        &self,
+        me: &User,
+        listing: &Listing,
+        filter: &CallFilter,
+    ) -> Outcome<Page<EffectSummary>> {
+        let Page { items, next } =
+            self.store.read().await?.effect_page(me, filter, listing).await?;
         Ok(Page { items: items.into_iter().filter_map(EffectSummary::of).collect(), next })
     }
 }

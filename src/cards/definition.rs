@@ -8,7 +8,7 @@ use super::{Doc, Line, Tone};
 const WIDEST_NAME: usize = 24;
 
 pub fn write(tool: &Value, doc: &mut Doc) {
-    doc.heading("What the model is told", "the provider's word");
+    doc.heading("What the model is told", "written by the provider");
     let mut rest = tool.as_object().cloned().unwrap_or_default();
     if let Some(Value::String(description)) = take_if(&mut rest, "description", Value::is_string) {
         doc.quote(&description, Tone::Claim);

@@ -115,7 +115,15 @@ pub fn status(drift: &Drift) -> Line {
     }
 }
 
-fn class(class: ChangeClass) -> Line {
+/// For a table, above which a change of identity is said once.
+pub fn own_status(drift: &Drift) -> Line {
+    match drift.identity.as_ref().filter(|_| drift.state == DriftState::Open) {
+        Some(_) => class(drift.own_change().0),
+        None => status(drift),
+    }
+}
+
+pub fn class(class: ChangeClass) -> Line {
     let (mark, tone) = match class {
         ChangeClass::Equivalent => ('=', Tone::Muted),
         ChangeClass::Wording => ('~', Tone::Warning),

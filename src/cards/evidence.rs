@@ -73,7 +73,7 @@ pub fn evidence(detail: &CallDetail, doc: &mut Doc, reader: &Reader) {
     let claims = |doc: &mut Doc| {
         match detail.call.request.in_place_of {
             Some(_) => doc.heading("The offer", "what the agent may then ask"),
-            None => doc.heading("The agent asks", "its own word"),
+            None => doc.heading("The agent asks", "not checked"),
         }
         match &arguments {
             Some(arguments) => doc.value_with_note(arguments, Tone::Claim, as_money(detail)),

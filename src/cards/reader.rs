@@ -21,6 +21,8 @@ pub struct Reader<'a> {
 pub struct Preferences {
     pub exact_times: bool,
     pub raw: bool,
+    /// Whether a capability shows its schema and its TOML.
+    pub sources: bool,
     pub unified: bool,
 }
 

@@ -2,7 +2,7 @@
 
 use super::reader::Reader;
 use super::text::{counted, joined, sparkline};
-use super::{Doc, Line, Tone, call, definition, findings};
+use super::{Doc, Line, Tone, call, definition, drift, findings, meaning};
 use crate::api::{CapabilityDetail, CapabilitySummary};
 use crate::model::capability::{Capability, Identity, Lifecycle, Receipt};
 use crate::model::contract::Slot;
@@ -10,7 +10,7 @@ use crate::model::contract::Slot;
 pub fn status(state: Lifecycle) -> Line {
     match state {
         Lifecycle::Proposed => Tone::Plain.of("○ proposed"),
-        Lifecycle::Inspected => Tone::Danger.of("✗ inspected"),
+        Lifecycle::Inspected => Tone::Danger.of("✗ failed checks"),
         Lifecycle::Qualified => Tone::Warning.of("● qualified"),
         Lifecycle::Admitted | Lifecycle::Monitored => Tone::Good.of(format!("✓ {state}")),
         Lifecycle::Suspended => Tone::Danger.of("! suspended"),
@@ -24,7 +24,16 @@ pub fn write(detail: &CapabilityDetail, doc: &mut Doc, reader: &Reader) {
     texts(&detail.capability, doc, reader);
 }
 
-/// Where a version stands, and what qualifying it found.
+/// A version with the tool's description, and without its schema and its TOML.
+pub fn brief(detail: &CapabilityDetail, doc: &mut Doc, reader: &Reader) {
+    summary(detail, doc, reader);
+    if let Some(description) = detail.capability.pin.definition["description"].as_str() {
+        doc.heading("What the model is told", "written by the provider");
+        doc.quote(description, Tone::Claim);
+    }
+}
+
+/// Where a version stands, what its contract means, and what qualifying it found.
 pub fn summary(detail: &CapabilityDetail, doc: &mut Doc, reader: &Reader) {
     let (version, contract) = (&detail.capability, &detail.capability.contract);
     let title =
@@ -33,16 +42,25 @@ pub fn summary(detail: &CapabilityDetail, doc: &mut Doc, reader: &Reader) {
     progress(detail, doc);
     doc.gap();
     doc.field("Halted", version.halt.as_ref().map(|it| reader.remark(it).toned(Tone::Danger)));
-    usage(detail, doc, reader);
-    let alias =
-        (version.name != contract.tool).then(|| format!(", which agents see as {}", version.name));
-    doc.field("Tool", Line::from(&contract.tool) + format!(" on {}", contract.provider) + alias);
-    doc.field("Owner", contract.owner.as_str());
     let replaces = detail.replaces.as_ref();
     doc.field(
         "Replaces",
         replaces.map(|it| format!("version {}, which admitting retires", it.number)),
     );
+    for change in &detail.changes {
+        doc.hanging(
+            Line::blank(2) + drift::class(change.class).fitted(14),
+            Tone::Strong.of(change.summary.raw()),
+        );
+    }
+    doc.gap();
+    let alias =
+        (version.name != contract.tool).then(|| format!(", which agents see as {}", version.name));
+    doc.field("Tool", Line::from(&contract.tool) + format!(" on {}", contract.provider) + alias);
+    meaning::of(contract).into_iter().for_each(|(label, text)| doc.field(label, text));
+    doc.field("Owner", Some(contract.owner.as_str()).filter(|_| contract.is_read()));
+    doc.gap();
+    usage(detail, doc, reader);
     for (at, gap) in detail.evidence_gaps.iter().enumerate() {
         doc.field(if at == 0 { "Gaps" } else { "" }, Tone::Warning.of("! ") + gap.explain());
     }
@@ -69,7 +87,7 @@ pub fn summary(detail: &CapabilityDetail, doc: &mut Doc, reader: &Reader) {
     }
 }
 
-fn texts(version: &Capability, doc: &mut Doc, reader: &Reader) {
+pub fn texts(version: &Capability, doc: &mut Doc, reader: &Reader) {
     definition::write(&version.pin.definition, doc);
     doc.heading("Contract", "");
     doc.quote(version.contract_text.raw(), Tone::Plain);

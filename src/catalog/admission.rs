@@ -210,7 +210,24 @@ pub(super) async fn admit_in(
     if let Some(why) = cap_conflict(tx, &version.contract).await? {
         refuse!(Conflict, "{id} cannot be admitted: {}", why.raw());
     }
-    let (epoch, at) = (tx.raise_epoch(), tx.now());
+    if version.state.is_candidate()
+        && let Some(other) = tx.bearer_of_name(&version.name, &id).await?
+    {
+        let name = &version.name;
+        refuse!(Conflict, "agents already see {other} as {name}; set `expose_as` or `prefix`");
+    }
+    put_in_service(tx, me, version, signed, carry_over).await
+}
+
+/// Admits a version that is known to fit beside the others.
+pub(super) async fn put_in_service(
+    tx: &mut Tx,
+    me: &User,
+    version: &mut Capability,
+    signed: Signed,
+    carry_over: bool,
+) -> Outcome<()> {
+    let (id, epoch, at) = (version.id.clone(), tx.raise_epoch(), tx.now());
     let mut admission = Admission {
         by: me.id.clone(),
         at,
@@ -225,13 +242,6 @@ pub(super) async fn admit_in(
         }
         _ => {
             version.move_to(Lifecycle::Admitted)?;
-            if let Some(other) = tx.bearer_of_name(&version.name, &id).await? {
-                let name = &version.name;
-                refuse!(
-                    Conflict,
-                    "agents already see {other} as {name}; set `expose_as` or `prefix`"
-                );
-            }
             for mut before in tx.versions_of(&id).await? {
                 let Some(earlier) = before.admission.clone() else { continue };
                 admission.known_since = admission.known_since.min(earlier.known_since);

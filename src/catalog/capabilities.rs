@@ -9,7 +9,7 @@ use crate::model::ids::CapabilityId;
 use crate::model::listing::{Listing, Page};
 use crate::model::problem::{Outcome, Problem};
 use crate::model::time::Span;
-use crate::review::scan_definition;
+use crate::review::{diff_versions, scan_definition};
 
 impl Capabilities {
     pub async fn capabilities(
@@ -59,8 +59,9 @@ impl Capabilities {
     pub(super) async fn describe(&self, capability: Capability) -> Outcome<CapabilityDetail> {
         let (snapshot, now) = (self.authority.snapshot().await?, self.store.now());
         let replaces = (snapshot.live().map(|active| &*active.capability))
-            .find(|live| live.id == capability.id && capability.state.is_candidate())
-            .map(|live| CapabilitySummary::of(live, now));
+            .find(|live| live.id == capability.id && capability.state.is_candidate());
+        let changes = replaces.map(|live| diff_versions(live, &capability)).unwrap_or_default();
+        let replaces = replaces.map(|live| CapabilitySummary::of(live, now));
         let mut db = self.store.read().await?;
         let (mut activity, mut delegations) = (vec![0; 24], 0);
         if capability.admission.is_some() {
@@ -75,6 +76,7 @@ impl Capabilities {
         }
         Ok(CapabilityDetail {
             replaces,
+            changes,
             evidence_gaps: self.qualifier.evidence_gaps(&ActiveVersion::new(capability.clone())),
             findings: scan_definition(&capability.pin.definition),
             delegations,

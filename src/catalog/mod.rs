@@ -6,6 +6,7 @@ mod capabilities;
 mod drafting;
 mod drift;
 mod known;
+mod plan;
 mod policy_test;
 mod profiles;
 mod proposal;
@@ -14,6 +15,7 @@ mod tools;
 
 use std::sync::Arc;
 
+pub use self::plan::Planner;
 pub use self::skills::Skills;
 use crate::authority::Authority;
 use crate::gates::compare::Comparer;

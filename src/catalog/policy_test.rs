@@ -9,11 +9,14 @@ use crate::gates::authorize::{Decision, Disposition, Facts, PolicyContext, decid
 use crate::gates::invocation::Invocation;
 use crate::model::call::Observation;
 use crate::model::call::{Call, Part};
+use crate::model::capability::Capability;
 use crate::model::contract::Expectation;
 use crate::model::digest::Digest;
+use crate::model::ids::CapabilityId;
 use crate::model::listing::{CallFilter, Listing};
 use crate::model::problem::{Outcome, ProblemCode};
 use crate::model::source::Source;
+use crate::model::time::Timestamp;
 use crate::model::user::User;
 use crate::policy::cedar::{Policies, Validation};
 
@@ -23,15 +26,43 @@ const MOST_CHANGES: usize = 1000;
 const NO_RULE: &str = "(no rule permits it)";
 const AN_ERROR: &str = "(an error)";
 
+/// A policy to try, and the registry that it is tried in.
+pub(super) struct Trial<'a> {
+    pub source: Source,
+    pub now: &'a Snapshot,
+    /// It has the policy of `source`.
+    pub then: &'a Snapshot,
+    /// Capabilities that the policy may name, though the registry does not know them.
+    pub also_known: &'a [CapabilityId],
+    pub runs_cases_of: &'a (dyn Fn(&Capability) -> bool + Sync),
+    pub replay: Replay,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Replay {
+    Nothing,
+    Recent,
+    Since(Timestamp),
+}
+
 impl Capabilities {
     pub async fn test_policy(&self, me: &User, trial: PolicyTrial) -> Outcome<PolicyReport> {
         let PolicyTrial { policy: source, since } = trial;
-        let policies = &Arc::new(Policies::parse(&source)?);
+        let policies = Arc::new(Policies::parse(&source)?);
         self.store.catch_up().await?;
-        let (snapshot, digest) =
-            (self.authority.snapshot().await?, Digest::of_bytes(source.text.as_bytes()));
+        let now = &self.authority.snapshot().await?;
+        let digest = Digest::of_bytes(source.text.as_bytes());
+        let then = &now.supposing(policies, digest, now.versions().cloned().collect());
+        let replay = since.map_or(Replay::Recent, Replay::Since);
+        let trial = Trial { source, now, then, also_known: &[], runs_cases_of: &|_| true, replay };
+        self.try_policy(me, trial).await
+    }
+
+    pub(super) async fn try_policy(&self, me: &User, trial: Trial<'_>) -> Outcome<PolicyReport> {
+        let Trial { source, now: snapshot, then, also_known, runs_cases_of, replay } = trial;
+        let (policies, digest) = (&then.policies, then.policy_digest);
         let Validation { errors, warnings } =
-            self.validate_policy(&snapshot, source, policies.clone()).await?;
+            self.validate_policy(then, source, also_known).await?;
         let mut report = PolicyReport {
             digest,
             passed: false,
@@ -45,22 +76,24 @@ impl Capabilities {
             changed: 0,
             changes: vec![],
         };
-        for active in snapshot.live() {
+        for active in then.live() {
             let version = &active.capability;
-            if !version.contract.cases.is_empty() {
-                let results = self.qualifier.try_cases(policies, me, version).await?.into_iter();
+            let count = self.qualifier.cases_of(&version.contract).count();
+            if count > 0 && runs_cases_of(version) {
+                let receipt = self.qualifier.examine_in(then, me, version).await?;
                 let case = |result| PolicyCase { capability: version.id.clone(), result };
                 // The generated cases that follow are all decided before policy is asked.
-                report.cases.extend(results.take(version.contract.cases.len()).map(case));
+                report.cases.extend(receipt.cases.into_iter().take(count).map(case));
             }
         }
         let each = snapshot.live().map(|it| CallFilter {
             capability: Some(it.capability.id.clone()),
             ..CallFilter::default()
         });
-        let filters = match since {
-            Some(_) => vec![CallFilter { since, ..CallFilter::default() }],
-            None => each.collect(),
+        let filters = match replay {
+            Replay::Nothing => vec![],
+            Replay::Recent => each.collect(),
+            Replay::Since(at) => vec![CallFilter { since: Some(at), ..CallFilter::default() }],
         };
         for filter in filters {
             let mut listing = Listing { limit: Some(RECENT_CALLS), ..Listing::default() };
@@ -70,10 +103,10 @@ impl Capabilities {
                     if let Some(then) =
                         call.request.version.and_then(|digest| snapshot.version(digest))
                     {
-                        self.replay(me, &snapshot, policies, then, call, &mut report).await?;
+                        self.replay(me, snapshot, policies, then, call, &mut report).await?;
                     }
                 }
-                listing.cursor = page.next.filter(|_| since.is_some());
+                listing.cursor = page.next.filter(|_| filter.since.is_some());
                 if listing.cursor.is_none() {
                     break;
                 }
@@ -88,11 +121,16 @@ impl Capabilities {
         &self,
         snapshot: &Snapshot,
         source: Source,
-        policies: Arc<Policies>,
+        also_known: &[CapabilityId],
     ) -> Outcome<Validation> {
+        let policies = snapshot.policies.clone();
         let admitted: Vec<_> = snapshot.live().map(|active| (*active.capability).clone()).collect();
         let versions = self.store.read().await?.versions().await?;
-        let known: Vec<_> = versions.into_iter().map(|version| version.id).collect();
+        let known: Vec<_> = versions
+            .into_iter()
+            .map(|version| version.id)
+            .chain(also_known.iter().cloned())
+            .collect();
         let validate = move || policies.validate(&source, &admitted, &known);
         let trouble = |cause: String| {
             ProblemCode::Unavailable.because(format!("the policy could not be checked: {cause}"))
@@ -111,6 +149,9 @@ impl Capabilities {
         call: Call,
         report: &mut PolicyReport,
     ) -> Outcome<()> {
+        if !me.sees_issue_of(&call.issuer) {
+            return Ok(());
+        }
         let capability = &active.capability;
         let both = [policies, &snapshot.policies];
         let needed = [

@@ -25,7 +25,7 @@ impl Capabilities {
         self.describe(version).await
     }
 
-    async fn pin_contract(&self, me: &User, source: &Source) -> Outcome<Capability> {
+    pub(super) async fn pin_contract(&self, me: &User, source: &Source) -> Outcome<Capability> {
         let contract = Contract::parse(source)?;
         Rules::compile(&contract, source)?;
         let (upstream, active) = self

@@ -4,14 +4,17 @@ use chrono::{Local, NaiveDate, NaiveTime};
 
 use super::cards;
 use super::context::Context;
+use super::csv::cell;
 use super::exit::CommandResult;
 use super::layout::{Table, brief, joined, relative, row};
 use super::listing::ListFlags;
 use crate::api::{CallDetail, Settle};
 use crate::cards::checks::CheckOutcome;
+use crate::client;
 use crate::model::call::{CallState, CallStatus, CallView};
 use crate::model::ids::{AgentName, CallId, CapabilityId, DelegationId, Tenant};
-use crate::model::listing::CallFilter;
+use crate::model::listing::{CallFilter, Listing, Page};
+use crate::model::money::Money;
 use crate::model::text::Text;
 use crate::model::time::{Clock, Span, SystemClock, Timestamp};
 
@@ -21,8 +24,6 @@ pub enum Command {
     List {
         #[command(flatten)]
         filter: Box<Filter>,
-        #[command(flatten)]
-        flags: ListFlags,
     },
     /// Show a call, from its request to its effect, and what each gate made of it
     Show { id: CallId },
@@ -43,10 +44,22 @@ pub enum Command {
 }
 
 #[derive(clap::Args)]
-pub struct Filter {
+pub struct Period {
+    /// How far back (2h), a local date (2027-01-31) or a time (2027-01-31T09:00:00Z)
+    #[arg(long, value_name = "WHEN", value_parser = past)]
+    pub since: Option<Timestamp>,
+    /// Only what came before this. A date means its start
+    #[arg(long, value_name = "WHEN", value_parser = past)]
+    pub until: Option<Timestamp>,
     /// Only this agent's
     #[arg(long, value_name = "A")]
-    agent: Option<AgentName>,
+    pub agent: Option<AgentName>,
+}
+
+#[derive(clap::Args)]
+pub struct Filter {
+    #[command(flatten)]
+    period: Period,
     /// Only this tenant's
     #[arg(long, value_name = "T")]
     tenant: Option<Tenant>,
@@ -59,9 +72,47 @@ pub struct Filter {
     /// denied, held, approved, running, succeeded, failed, unknown, expired, withdrawn or voided
     #[arg(long)]
     state: Option<CallState>,
-    /// How far back (2h), a local date (2027-01-31) or a time (2027-01-31T09:00:00Z)
-    #[arg(long, value_name = "WHEN", value_parser = past)]
-    since: Option<Timestamp>,
+    /// Only those that this rule put to a person
+    #[arg(long, value_name = "ID")]
+    rule: Option<Text>,
+    /// Print all of them as CSV
+    #[arg(long, conflicts_with = "json")]
+    pub csv: bool,
+    #[command(flatten)]
+    flags: ListFlags,
+}
+
+impl Filter {
+    pub async fn fetch<T>(
+        self,
+        context: &Context,
+        page: impl AsyncFn(&Listing, &CallFilter) -> client::Result<Page<T>>,
+    ) -> client::Result<Vec<T>> {
+        let Self {
+            period: Period { since, until, agent },
+            tenant,
+            capability,
+            delegation,
+            state,
+            rule,
+            ..
+        } = self;
+        let filter = CallFilter {
+            agent,
+            tenant,
+            capability,
+            delegation,
+            state,
+            since,
+            until,
+            held: false,
+            rule,
+        };
+        self.flags
+            .history(context, self.csv)
+            .fetch(async |listing| page(listing, &filter).await)
+            .await
+    }
 }
 
 #[derive(serde::Serialize)]
@@ -75,11 +126,12 @@ impl Command {
     pub async fn run(self, context: &Context) -> CommandResult {
         let client = context.client()?;
         match self {
-            Self::List { filter, flags } => {
-                let Filter { agent, tenant, capability, delegation, state, since } = *filter;
-                let filter = CallFilter { agent, tenant, capability, delegation, state, since };
-                let page = async |page: &_| client.calls(page, &filter).await;
-                table(context, &flags.history(context).fetch(page).await?)
+            Self::List { filter } => {
+                let print = if filter.csv { csv } else { table };
+                print(
+                    context,
+                    &filter.fetch(context, async |page, it| client.calls(page, it).await).await?,
+                )
             }
             Self::Show { id } => {
                 let detail = client.call(&id).await?;
@@ -114,7 +166,8 @@ pub fn past(text: &str) -> Result<Timestamp, &'static str> {
 }
 
 fn table(context: &Context, calls: &[CallView]) -> CommandResult {
-    let headings = ["ID", "WHEN", "STATE", "AGENT", "CAPABILITY", "AMOUNT", "EFFECT", "REASON"];
+    let headings =
+        ["ID", "WHEN", "STATE", "AGENT", "CAPABILITY", "RESOURCE", "AMOUNT", "EFFECT", "REASON"];
     context.table(calls, "No calls match.", headings, |call| {
         row![
             call.id,
@@ -122,9 +175,48 @@ fn table(context: &Context, calls: &[CallView]) -> CommandResult {
             call.state,
             call.request.agent,
             subject(call),
+            resources(&call.request.resources),
             joined(call.request.amount),
             joined(call.effect_state()),
             joined(call.reason),
+        ]
+    })
+}
+
+fn csv(context: &Context, calls: &[CallView]) -> CommandResult {
+    let headings = [
+        "id",
+        "at",
+        "state",
+        "agent",
+        "user",
+        "tenant",
+        "capability",
+        "tool",
+        "resource",
+        "amount",
+        "currency",
+        "approvers",
+        "effect",
+        "reason",
+    ];
+    context.csv(calls, headings, |call| {
+        let (it, approvals) = (&call.request, call.hold.iter().flat_map(|hold| &hold.approvals));
+        row![
+            call.id,
+            call.created_at,
+            call.state,
+            it.agent,
+            it.user,
+            cell(&it.tenant),
+            cell(&it.capability),
+            it.tool,
+            cell(&it.resources),
+            cell(it.amount.map(Money::major)),
+            cell(it.amount.map(|it| it.currency)),
+            cell(approvals.map(|it| &it.by)),
+            cell(call.effect_state()),
+            cell(call.reason),
         ]
     })
 }

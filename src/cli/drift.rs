@@ -1,5 +1,8 @@
 //! `sayso drift`
 
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
 use super::cards;
 use super::changes::DiffStyle;
 use super::confirm::Reviewed;
@@ -10,7 +13,7 @@ use super::listing::ListFlags;
 use super::review::count;
 use crate::api::{DriftBatch, DriftSelection};
 use crate::client::Client;
-use crate::model::drift::ChangeClass;
+use crate::model::drift::{ChangeClass, Drift};
 use crate::model::ids::{DriftId, ProviderName};
 use crate::model::text::Text;
 use crate::refuse;
@@ -68,12 +71,28 @@ impl Command {
         let client = context.client()?;
         match self {
             Self::List(flags) => {
-                let items = flags.fetch(async |page| client.drift_items(page).await).await?;
-                let headings = ["ID", "CAPABILITY", "STATE", "CAUSE", "CLASS", "SEEN", "CHANGE"];
-                context.table(&items, "No drift awaits a decision.", headings, |it| {
-                    let (seen, change) = (relative(it.seen_at), brief(&it.summary));
-                    row![it.id, it.capability, it.state, it.cause, it.class, seen, change]
-                })
+                let mut items = flags.fetch(async |page| client.drift_items(page).await).await?;
+                if items.is_empty() {
+                    return context.answer(&items, "No drift awaits a decision.");
+                }
+                items.sort_by_key(|it| (it.state, Reverse(it.own_change().0)));
+                let rows = items.iter().map(|it| {
+                    let (class, change) = it.own_change();
+                    row![
+                        it.capability,
+                        class,
+                        brief(&change),
+                        it.state,
+                        it.cause,
+                        relative(it.seen_at),
+                        it.id
+                    ]
+                });
+                let table = Table::new(
+                    ["CAPABILITY", "CLASS", "CHANGE", "STATE", "CAUSE", "SEEN", "ID"],
+                    rows,
+                );
+                context.answer(&items, format!("{}{table}", identity_notes(&items)))
             }
             Self::Show { id, style } => {
                 let detail = client.drift(&id).await?;
@@ -155,11 +174,18 @@ impl Accept {
     }
 }
 
+fn identity_notes(items: &[Drift]) -> String {
+    let notes: BTreeSet<_> = items.iter().filter_map(Drift::identity_note).collect();
+    notes.iter().map(|note| format!("{note}\n\n")).collect()
+}
+
 /// What would be accepted, then what is left out. Each table ends with a blank line.
 fn batch_table(DriftBatch { items, left_out, .. }: &DriftBatch) -> String {
-    let mut shown = String::new();
+    let mut shown = identity_notes(items);
     if !items.is_empty() {
-        let rows = items.iter().map(|it| row![it.capability, it.class, brief(&it.summary)]);
+        let mut rows: Vec<_> = items.iter().map(|it| (it.own_change(), &it.capability)).collect();
+        rows.sort_by_key(|it| Reverse(it.0.0));
+        let rows = rows.into_iter().map(|((class, change), id)| row![id, class, change]);
         shown += &format!("{}\n", Table::new(["ACCEPT", "CLASS", "CHANGE"], rows));
     }
     if !left_out.is_empty() {

@@ -16,6 +16,8 @@ pub enum Exit {
     Done,
     /// The answer is no: a failed check, differences, findings or a broken ledger.
     Negative,
+    /// What was to be checked has mistakes, so there is no answer.
+    Broken,
 }
 
 impl Exit {
@@ -31,6 +33,7 @@ pub fn conclude(finished: CommandResult, json: bool) -> ExitCode {
     let error = match finished {
         Ok(Exit::Done) => return ExitCode::SUCCESS,
         Ok(Exit::Negative) => return REFUSED.into(),
+        Ok(Exit::Broken) => return TROUBLE.into(),
         Err(error) => error,
     };
     let request = error.downcast_ref::<client::Error>();

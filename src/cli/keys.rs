@@ -20,6 +20,8 @@ pub enum Command {
     Show,
     /// Sign with another key from now on. What you have signed still verifies
     Replace(KeyChoice),
+    /// Replace the registry's own key. The old one signs for the new, and logins follow
+    RotateRegistry,
 }
 
 #[derive(clap::Args, Default)]
@@ -106,6 +108,7 @@ impl Command {
         let logins = context.logins()?;
         let login = logins.current()?;
         let (title, file) = match self {
+            Self::RotateRegistry => return rotate_registry(context).await,
             Self::Show => ("signs with", login.signing_key.clone()),
             Self::Replace(choice) => {
                 ("now signs with", replace(context, &logins.current, login, choice).await?)
@@ -143,4 +146,18 @@ async fn replace(
     }
     Logins::update(home, name, |login| login.signing_key = file.clone())?;
     Ok(file)
+}
+
+async fn rotate_registry(context: &Context) -> CommandResult {
+    let succession = context.client()?.replace_registry_key().await?;
+    let mut card =
+        Summary::new(format!("The registry's key is now {}.", succession.key.fingerprint()));
+    card.field("public key", &succession.key)
+        .field("replaces", &succession.replaces)
+        .field(
+            "replicas",
+            "one that lacks it fails /readyz until it is given the server's new server.key",
+        )
+        .field("backups", "back up the new server.key");
+    context.answer(&succession, card)
 }

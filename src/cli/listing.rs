@@ -28,9 +28,9 @@ pub struct ListFlags {
 }
 
 impl ListFlags {
-    /// For a list that only ever grows. A table stops after a screenful; JSON never stops unasked.
-    pub fn history(self, context: &Context) -> Self {
-        let screenful = SCREENFUL.filter(|_| !self.all && !context.json);
+    /// For a list that only ever grows. A table stops after a screenful; JSON and CSV never stop unasked.
+    pub fn history(self, context: &Context, is_csv: bool) -> Self {
+        let screenful = SCREENFUL.filter(|_| !self.all && !context.json && !is_csv);
         Self { all: true, limit: self.limit.or(screenful), ..self }
     }
 

@@ -52,6 +52,8 @@ pub enum Saved {
     Use { name: String },
     /// Get a new token for the current login, and end all your others
     ReplaceToken,
+    /// Print the current login's token, for a CI job that plans. It cannot sign
+    Token,
 }
 
 /// A saved login without its token.
@@ -79,6 +81,12 @@ impl Login {
         let own = before.as_ref().filter(|it| it.local).map(|it| it.trust(home));
         let door = Door::new(&url, &own.unwrap_or_else(|| ca.clone().into()))?;
         let welcome = door.welcome().await?;
+        logins.follow(&welcome);
+        let before = logins
+            .registries
+            .values()
+            .find(|it| before.as_ref().is_some_and(|old| old.token == it.token))
+            .cloned();
         let about = welcome.about;
         let is_pinned =
             |it: &SavedLogin| (&it.about.registry, &it.about.key) == (&about.registry, &about.key);
@@ -175,6 +183,10 @@ impl Saved {
                 logins.save(&context.home)?;
                 let login = LoginSummary::current(context, &logins)?;
                 context.answer(&login, format!("You are now {} at {}.", login.user, login.url))
+            }
+            Self::Token => {
+                let token = logins.current()?.token.expose();
+                context.answer(&serde_json::json!({"token": token}), token)
             }
             Self::ReplaceToken => {
                 let login = LoginSummary::current(context, &logins)?;

@@ -13,6 +13,7 @@ mod confirm;
 mod connect;
 mod console;
 mod context;
+mod csv;
 mod delegations;
 mod deliveries;
 mod demo;
@@ -29,11 +30,14 @@ mod layout;
 mod listing;
 mod login;
 mod manual;
+mod markdown;
 mod matrix;
 mod open;
+mod plan;
 mod policy;
 mod progress;
 mod providers;
+mod report;
 mod review;
 mod serve;
 mod signals;
@@ -107,7 +111,7 @@ enum Command {
     /// The registries that this home has joined
     #[command(subcommand)]
     Logins(login::Saved),
-    /// The key that you sign with
+    /// The key that you sign with, and the registry's own
     #[command(subcommand)]
     Keys(keys::Command),
     /// Who you are, and what waits for you
@@ -126,6 +130,8 @@ enum Command {
     /// What Sayso could not settle by itself
     #[command(subcommand)]
     Incidents(incidents::Command),
+    /// Sum up a period: calls, decisions, money and incidents
+    Report(report::Report),
     /// The ledger: list, export, verify and prune it
     #[command(subcommand)]
     Audit(audit::Command),
@@ -141,6 +147,12 @@ enum Command {
     /// Tools under contract: propose, admit, suspend and revoke them
     #[command(subcommand)]
     Capabilities(capabilities::Command),
+    /// Show what a folder of contracts and policy would change. Exits 1 if anything would
+    Plan(plan::Plan),
+    /// Apply all of a folder's plan, on one signature
+    Apply(plan::Apply),
+    /// Write the admitted contracts and the policy as such a folder
+    Pull(plan::Pull),
     /// Folders of instructions for agents, pinned file by file
     #[command(subcommand)]
     Skills(skills::Command),
@@ -225,6 +237,10 @@ impl Command {
             Self::Providers(command) => Box::pin(command.run(context)),
             Self::Tools(command) => Box::pin(command.run(context)),
             Self::Capabilities(command) => Box::pin(command.run(context)),
+            Self::Plan(command) => Box::pin(command.run(context)),
+            Self::Apply(command) => Box::pin(command.run(context)),
+            Self::Pull(command) => Box::pin(command.run(context)),
+            Self::Report(command) => Box::pin(command.run(context)),
             Self::Skills(command) => Box::pin(command.run(context)),
             Self::Drift(command) => Box::pin(command.run(context)),
             Self::Diff(command) => Box::pin(ready(command.run(context))),

@@ -25,6 +25,7 @@ pub async fn run(context: &Context) -> CommandResult {
         .field("groups", joined(&me.groups))
         .list("lapses", me.sign_on.as_ref().map(|it| moment(it.until)))
         .field("waiting", joined(waiting))
-        .list("stopped", stops);
+        .list("stopped", stops)
+        .list("unreachable", overview.unreachable.iter().map(|it| &it.summary));
     context.answer(&overview, card)
 }

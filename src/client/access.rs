@@ -10,6 +10,7 @@ use crate::api::*;
 use crate::model::ids::{DelegationId, RegistryId, UserName};
 use crate::model::problem::ProblemCode;
 use crate::model::signature::PublicKey;
+use crate::model::succession::Succession;
 use crate::model::user::User;
 use crate::net::Trust;
 
@@ -79,6 +80,14 @@ impl Client {
     /// Signs, with the key in force, that `key` is to follow it.
     pub async fn replace_key(&self, me: &UserName, key: PublicKey) -> Result<User> {
         self.post_signed(&endpoints::REPLACE_KEY, me, &NewKey { key }).await
+    }
+
+    pub async fn replace_registry_key(&self) -> Result<Succession> {
+        let request = ReplaceRegistryKey { replaces: self.registry_key().await? };
+        let succession = self.post_signed(&endpoints::REPLACE_REGISTRY_KEY, &(), &request).await?;
+        // The next command follows it too, if this one cannot.
+        let _ = self.registry_key().await;
+        Ok(succession)
     }
 
     /// A further token. Once it is saved, use it for [`Self::end_other_tokens`].

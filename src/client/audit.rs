@@ -37,7 +37,7 @@ impl Client {
 
     /// Reads and checks the whole ledger. `progress` is told how many records are done, of how many.
     pub async fn verify_ledger(&self, progress: impl FnMut(u64, u64)) -> Result<Verification> {
-        let key = self.about().key.clone();
+        let key = self.registry_key().await?;
         self.download_ledger(Export::default(), key).await?.verify(progress).await
     }
 

@@ -9,6 +9,7 @@ use crate::api::{
     DriftDetail, DriftSelection, Empty, NewSkill, ProviderSummary, SkillDetail, Waive,
     WhichVersion, Withdrawal,
 };
+use crate::api::{ApplyPlan, Plan, PlanRequest};
 use crate::model::capability::Lifecycle;
 use crate::model::digest::Digest;
 use crate::model::drift::Drift;
@@ -17,6 +18,7 @@ use crate::model::listing::{Listing, Page};
 use crate::model::skill::Skill;
 use crate::model::source::Source;
 use crate::model::text::Text;
+use crate::review::diff_versions;
 
 impl Client {
     pub async fn providers(&self, listing: &Listing) -> Result<Page<ProviderSummary>> {
@@ -49,15 +51,15 @@ impl Client {
         id: &CapabilityId,
         version: Option<Digest>,
     ) -> Result<CapabilityDetail> {
-        checked(self.get(&CAPABILITY, id, WhichVersion { version }).await?)
+        self.checked(self.get(&CAPABILITY, id, WhichVersion { version }).await?).await
     }
 
     pub async fn propose(&self, contract: &Source) -> Result<CapabilityDetail> {
-        checked(self.post(&PROPOSE, &(), contract).await?)
+        self.checked(self.post(&PROPOSE, &(), contract).await?).await
     }
 
     pub async fn qualify(&self, id: &CapabilityId) -> Result<CapabilityDetail> {
-        checked(self.post(&QUALIFY, id, &Empty {}).await?)
+        self.checked(self.post(&QUALIFY, id, &Empty {}).await?).await
     }
 
     /// Lets the version with this digest be admitted in spite of its high findings.
@@ -126,6 +128,26 @@ impl Client {
     /// Admits the plan that has this digest, all of it or nothing.
     pub async fn adopt(&self, adopt: &Adopt, digest: Digest) -> Result<Adoption> {
         self.post_signed(&ADOPT, &(), &AdoptPlan { adopt: adopt.clone(), digest }).await
+    }
+
+    pub async fn plan(&self, folder: &PlanRequest) -> Result<Plan> {
+        shown::plan(self.post(&PLAN, &(), folder).await?, folder)
+    }
+
+    pub async fn apply(&self, plan: &ApplyPlan) -> Result<Plan> {
+        self.post_signed(&APPLY_PLAN, &(), plan).await
+    }
+
+    /// What a candidate changes is worked out again here, from two versions that have their digests.
+    async fn checked(&self, mut detail: CapabilityDetail) -> Result<CapabilityDetail> {
+        shown::capability(&detail.capability)?;
+        if let Some(old) = &detail.replaces {
+            let old =
+                self.get(&CAPABILITY, &old.id, WhichVersion { version: Some(old.digest) }).await?;
+            shown::capability(&old.capability)?;
+            detail.changes = diff_versions(&old.capability, &detail.capability);
+        }
+        Ok(detail)
     }
 
     pub async fn drift_items(&self, listing: &Listing) -> Result<Page<Drift>> {
@@ -210,8 +232,4 @@ impl Client {
     pub async fn revoke_skill(&self, id: &SkillName, seen: impl Into<AsSeen>) -> Result<Skill> {
         self.post(&REVOKE_SKILL, id, &seen.into()).await
     }
-}
-
-fn checked(detail: CapabilityDetail) -> Result<CapabilityDetail> {
-    shown::capability(&detail.capability).map(|()| detail)
 }

@@ -8,11 +8,12 @@ use anyhow::{Context, anyhow};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::transport::{Address, SavedToken};
-use crate::api::{About, Session};
+use super::transport::{Address, SaveKey, SavedToken};
+use crate::api::{About, Session, Welcome};
 use crate::model::ids::UserName;
 use crate::model::secret::Secret;
 use crate::model::source::Source;
+use crate::model::succession::Succession;
 use crate::net::{Certificates, Trust, write_private};
 
 const FILE: &str = "logins.toml";
@@ -72,11 +73,23 @@ impl SavedLogin {
             == (&other.about.registry, &other.about.key, &other.user)
     }
 
+    /// A home that cannot be written to follows the succession again each time.
+    pub(super) fn key_saver(home: &Path) -> SaveKey {
+        let home = home.to_owned();
+        Box::new(move |welcome| {
+            let _ = Logins::load(&home).and_then(|mut logins| {
+                logins.follow(welcome);
+                logins.save(&home)
+            });
+        })
+    }
+
     pub(super) fn saved_token(&self, home: &Path) -> SavedToken {
         let (home, this) = (home.to_owned(), self.clone());
         Box::new(move || {
             let mut saved = Logins::load(&home).ok()?.registries.into_values();
-            saved.find(|it| it.is_of(&this) && it.url == this.url).map(|it| it.token)
+            let own = (&this.about.registry, &this.user, &this.url);
+            saved.find(|it| (&it.about.registry, &it.user, &it.url) == own).map(|it| it.token)
         })
     }
 
@@ -124,6 +137,13 @@ impl Logins {
                  or `sayso init` to make one"
             )
         })
+    }
+
+    /// Pins the key of a server in each login whose pinned key has signed for it.
+    pub fn follow(&mut self, Welcome { about, successions, .. }: &Welcome) {
+        for login in self.registries.values_mut().filter(|it| it.about.registry == about.registry) {
+            login.about.key = Succession::follow(&about.registry, &login.about.key, successions);
+        }
     }
 
     /// Makes a saved login the current one.

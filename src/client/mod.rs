@@ -31,7 +31,8 @@ use self::transport::{Address, Transport};
 use crate::api::{About, Enrolment, Session};
 use crate::model::listing::{Listing, Page};
 use crate::model::secret::Secret;
-use crate::model::signature::{Stamp, StampedSignature, Statement};
+use crate::model::signature::{PublicKey, Stamp, StampedSignature, Statement};
+use crate::model::succession::Succession;
 use crate::net::Trust;
 
 /// One person's connection to one registry. Clones share it.
@@ -58,6 +59,19 @@ impl Client {
         })))
     }
 
+    /// A client with a token alone, which can look and cannot sign.
+    pub async fn bearing(url: Url, trust: &Trust, token: Secret) -> Result<Self> {
+        let transport = Transport::new(Address::Fixed(url), trust)?;
+        let about = transport.welcome().await?.about;
+        let signer = Err(Error::not_sent("a token alone cannot sign".into()));
+        Ok(Self(Arc::new(Shared {
+            transport: transport.bearing(token),
+            about,
+            signer,
+            witness: Witness::default(),
+        })))
+    }
+
     /// The client of a home's current login.
     pub fn open(home: &Path) -> anyhow::Result<Self> {
         Self::resume(home, Logins::load(home)?.current()?)
@@ -71,7 +85,7 @@ impl Client {
         let about = login.about.clone();
         let transport = Transport::new(login.address(home), &login.trust(home))?
             .bearing(login.token.clone())
-            .of_login(about.clone(), login.saved_token(home));
+            .of_login(about.clone(), login.saved_token(home), SavedLogin::key_saver(home));
         let witness = Witness::of(home, &about.registry);
         Ok(Self(Arc::new(Shared { transport, about, signer, witness })))
     }
@@ -89,6 +103,17 @@ impl Client {
     /// The registry as it described itself at login.
     pub fn about(&self) -> &About {
         &self.0.about
+    }
+
+    /// The newest key of the registry that this client has followed.
+    pub fn known_key(&self) -> PublicKey {
+        self.0.transport.pinned_key().unwrap_or_else(|| self.about().key.clone())
+    }
+
+    /// The key in force, as far as the known one has signed for it.
+    pub async fn registry_key(&self) -> Result<PublicKey> {
+        let successions = self.0.transport.welcome().await?.successions;
+        Ok(Succession::follow(&self.about().registry, &self.known_key(), &successions))
     }
 
     pub fn signer(&self) -> Result<&Signer> {

@@ -11,7 +11,7 @@ use crate::api::{
     Empty, Impact, Invitation, NamedTerms, NewDelegation, NewStop, NewUser, Overview, PolicyReport,
     Settle, Target, UserEdit, Withdrawal,
 };
-use crate::api::{DraftOffer, MakeOffer};
+use crate::api::{DraftOffer, MakeOffer, Report, ReportFilter};
 use crate::ledger::{LedgerEntry, LedgerFilter};
 use crate::model::alert::Delivery;
 use crate::model::approval::Grant;
@@ -187,8 +187,16 @@ impl Client {
         self.post_signed(&SETTLE, id, settle).await
     }
 
-    pub async fn effects(&self, listing: &Listing) -> Result<Page<EffectSummary>> {
-        self.list(&EFFECTS, listing).await
+    pub async fn effects(
+        &self,
+        listing: &Listing,
+        filter: &CallFilter,
+    ) -> Result<Page<EffectSummary>> {
+        self.get(&EFFECTS, &(), (listing.clone(), filter.clone())).await
+    }
+
+    pub async fn report(&self, filter: ReportFilter) -> Result<Report> {
+        self.get(&REPORT, &(), filter).await
     }
 
     pub async fn incidents(&self, listing: &Listing) -> Result<Page<Incident>> {

@@ -7,6 +7,7 @@ use crate::api::DraftOffer;
 use crate::api::{
     Adopted, Adoption, Amendment, CallDetail, DraftTerms, DriftBatch, DriftDetail, NewDelegation,
 };
+use crate::api::{Plan, PlanRequest};
 use crate::model::call::{CallView, Request};
 use crate::model::call::{Observation, SaltedPayload};
 use crate::model::capability::{Capability, version_digest};
@@ -16,11 +17,12 @@ use crate::model::delegation::Terms;
 use crate::model::digest::{Digest, Domain};
 use crate::model::drift::Drift;
 use crate::model::ids::Environment;
+use crate::model::review::Change;
 use crate::model::skill::Skill;
 use crate::model::source::Source;
 use crate::model::text::Text;
 use crate::model::time::Span;
-use crate::review::Changes;
+use crate::review::{Changes, diff_versions};
 
 /// Between working out a draft's expiry and dating the draft.
 const DRAFTING_TIME: Span = Span::minutes(1);
@@ -120,6 +122,32 @@ pub fn adoption(plan: &Adoption) -> Result<()> {
     let is_whole = plan.capabilities.iter().all(is_whole)
         && Digest::of(Domain::Batch, &versions) == plan.digest;
     require(is_whole, "list of tools does not have the digest that it names")
+}
+
+/// A plan must admit just the versions that it shows, and each must be a contract of the folder.
+pub fn plan(mut plan: Plan, folder: &PlanRequest) -> Result<Plan> {
+    let mut admitted = BTreeSet::new();
+    for change in &mut plan.changes {
+        change.before.as_deref().map(capability).transpose()?;
+        let Some(version) = &change.version else { continue };
+        capability(version)?;
+        let is_asked = folder.contracts.iter().any(|it| it.text == version.contract_text.raw());
+        require(
+            is_asked && change.id.raw() == version.id.as_str(),
+            "plan has a contract that is not the folder's",
+        )?;
+        admitted.insert(version.digest);
+        if let Some(before) = &change.before {
+            change.changes = diff_versions(before, version);
+            change.class = Change::gravest(&change.changes);
+        }
+    }
+    let policy = folder.policy.as_ref().map(|it| Digest::of_bytes(it.text.as_bytes()));
+    let shows_policy = plan.changes.iter().any(|it| it.policy_before.is_some());
+    let is_whole = plan.terms.digest() == plan.digest
+        && admitted == plan.terms.admit.iter().copied().collect()
+        && plan.terms.policy == policy.filter(|_| shows_policy);
+    require(is_whole, "plan does not have the digest that it names").map(|()| plan)
 }
 
 fn drift_item(item: &Drift) -> Result<()> {

@@ -16,9 +16,12 @@ use super::{Error, Result};
 use crate::api::parameters::PathId;
 use crate::api::route::{Post, Route, Verb};
 use crate::api::{About, Welcome, endpoints};
+use crate::model::ids::RegistryId;
 use crate::model::json;
 use crate::model::problem::{Problem, ProblemCode};
 use crate::model::secret::Secret;
+use crate::model::signature::PublicKey;
+use crate::model::succession::Succession;
 use crate::net::{Trust, http_client_trusting, root_cause};
 
 pub(super) const READ_TIMEOUT: Duration = Duration::from_secs(20);
@@ -49,12 +52,21 @@ impl Address {
 /// Reads a login's token from where it is saved.
 pub(super) type SavedToken = Box<dyn Fn() -> Option<Secret> + Send + Sync>;
 
+/// Saves the key that a registry's earlier one has signed for.
+pub(super) type SaveKey = Box<dyn Fn(&Welcome) + Send + Sync>;
+
+struct Pinned {
+    registry: RegistryId,
+    key: watch::Sender<PublicKey>,
+    save: SaveKey,
+}
+
 pub(super) struct Transport {
     http: reqwest::Client,
     address: Address,
     token: watch::Sender<Option<Secret>>,
     saved: Option<SavedToken>,
-    pinned: Option<About>,
+    pinned: Option<Pinned>,
     /// The URL at which the pinned registry last answered.
     recognised: Mutex<Option<Url>>,
 }
@@ -70,7 +82,12 @@ impl Transport {
         Self { token: watch::Sender::new(Some(token)), ..self }
     }
 
-    pub fn of_login(self, pinned: About, saved: SavedToken) -> Self {
+    pub fn pinned_key(&self) -> Option<PublicKey> {
+        self.pinned.as_ref().map(|it| it.key.borrow().clone())
+    }
+
+    pub fn of_login(self, about: About, saved: SavedToken, save: SaveKey) -> Self {
+        let pinned = Pinned { registry: about.registry, key: watch::Sender::new(about.key), save };
         Self { pinned: Some(pinned), saved: Some(saved), ..self }
     }
 
@@ -169,18 +186,26 @@ impl Transport {
             _ => Error::not_sent(format!("{base} does not answer as a Sayso server: {error}")),
         })?;
         let about = &welcome.about;
-        match &self.pinned {
-            Some(pinned) if pinned.registry != about.registry => Err(Error::not_sent(format!(
+        let Some(pinned) = &self.pinned else { return Ok(welcome) };
+        if pinned.registry != about.registry {
+            return Err(Error::not_sent(format!(
                 "{base} is the registry {}, but this login is for {}",
                 about.registry, pinned.registry
-            ))),
-            Some(pinned) if pinned.key != about.key => Err(Error::not_sent(format!(
-                "{base} has the key {}, but {} was pinned at login",
-                about.key.fingerprint(),
-                pinned.key.fingerprint()
-            ))),
-            _ => Ok(welcome),
+            )));
         }
+        let known = pinned.key.borrow().clone();
+        if known != about.key {
+            if Succession::follow(&about.registry, &known, &welcome.successions) != about.key {
+                return Err(Error::not_sent(format!(
+                    "{base} has the key {}, but {} was pinned at login",
+                    about.key.fingerprint(),
+                    known.fingerprint()
+                )));
+            }
+            pinned.key.send_replace(about.key.clone());
+            (pinned.save)(&welcome);
+        }
+        Ok(welcome)
     }
 }
 

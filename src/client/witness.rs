@@ -156,10 +156,9 @@ impl Client {
         let head: LedgerHead =
             self.get(&endpoints::LEDGER_CHECKPOINT, &(), Earlier { earlier }).await?;
         let (checkpoint, about) = (&head.checkpoint, self.about());
-        if !checkpoint.is_signed_by(&about.key)
-            || checkpoint.registry != about.registry
-            || checkpoint.is_final
-        {
+        let is_signed = checkpoint.is_signed_by(&self.known_key())
+            || checkpoint.is_signed_by(&self.registry_key().await?);
+        if !is_signed || checkpoint.registry != about.registry || checkpoint.is_final {
             let cause = "the server's checkpoint is not signed by the pinned key";
             self.0.witness.update(|memory| memory.raise(cause.into()))?;
             return Err(Error::not_sent(cause.into()));

@@ -54,6 +54,7 @@ bindings! {
         Admit "admit" "a" "Admit a version or a skill",
         Accept "accept" "a" "Accept a change, which admits a new version",
         AcceptMany "accept-many" "A" "Accept every change up to a class",
+        Adopt "adopt" "A" "Draft and admit all of a provider's tools",
         Reject "reject" "d" "Reject a candidate, a skill or a change",
         Resume "resume" "r" "Resume a suspended capability",
     }
@@ -67,9 +68,10 @@ bindings! {
         Extend "extend" "e" "Extend a delegation to more capabilities",
         Recheck "recheck" "r" "Reload the providers and compare them with their pins",
         Retry "retry" "r" "Send a failing page again",
+        Verify "verify" "V" "Verify the whole ledger",
     }
     Follow {
-        Open "open" "enter" "Open the selected item on the whole screen",
+        Open "open" "enter" "Open the selected item, or a report row's calls",
         Back "back" "esc" "Go back, or clear the marks or the filter",
         ToCall "call" "o" "Open the call",
         ToSource "source" "F" "Open the call whose result a target came from",
@@ -95,6 +97,7 @@ bindings! {
         Effects "effects" "4" "Effects and incidents",
         Capabilities "capabilities" "5" "Capabilities, delegations, grants and stops",
         Audit "audit" "6" "Audit: the ledger, calls and pages",
+        Report "report" "7" "Report: a week's calls and decisions",
         NextList "next-list" "tab right" "Next list",
         PreviousList "previous-list" "backtab left" "Previous list",
     }
@@ -102,7 +105,7 @@ bindings! {
         Filter "filter" "/" "Filter the list",
         Mark "mark" "space" "Mark the item for a batch",
         MarkAll "mark-all" "*" "Mark all that this page shows",
-        Sort "sort" "S" "Sort this page by the next column",
+        Sort "sort" "S" "Sort the list by the next column",
         Reverse "reverse" "R" "Turn the order around",
         All "all" "." "Show or hide what is finished",
     }
@@ -111,6 +114,7 @@ bindings! {
         Copy "copy" "y" "Copy the id",
         CopyJson "copy-json" "Y" "Copy the item as JSON",
         Raw "json" "v" "Show the item as JSON",
+        Sources "contract" "C" "Show a capability's schema and TOML",
         Unified "unified" "u" "Show diffs unified or side by side",
         Times "times" "t" "Show exact or relative times",
         Switch "switch" "@" "Switch to the next login",
@@ -141,7 +145,7 @@ impl Action {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Keymap(Vec<(KeyCombination, Action)>);
 
 impl Default for Keymap {

@@ -69,6 +69,7 @@ pub enum Preview {
     Delegate(Box<NewDelegation>),
     Amend(DelegationId, Amendment),
     Drift(DriftSelection),
+    Adopt(api::Adopt),
     /// Other arguments for a held call.
     Offer(Box<CallView>, Value),
 }
@@ -122,6 +123,7 @@ pub enum Act {
     Propose(CapabilityId, Source),
     Qualify(CapabilityId),
     Admit { id: CapabilityId, digest: Digest, carry_over: bool, waive: Option<Text> },
+    Adopt { adopt: api::Adopt, digest: Digest, first: (CapabilityId, Digest) },
     TurnDown(CapabilityId, Digest, Text),
     AdmitSkill(SkillName, Digest, Option<Text>),
     RejectSkill(SkillName, Digest, Text),
@@ -151,6 +153,7 @@ impl Act {
             Self::Propose(id, _) => format!("proposed {id}"),
             Self::Qualify(id) => format!("ran the checks of {id}"),
             Self::Admit { id, .. } => format!("admitted {id}"),
+            Self::Adopt { adopt, .. } => format!("adopted {}", adopt.provider),
             Self::Withdraw(what, _) => format!("{} {}", what.done(), what.name()),
             Self::TurnDown(id, ..) => format!("rejected {id}"),
             Self::AdmitSkill(id, ..) => format!("admitted {id}"),

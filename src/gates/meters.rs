@@ -18,6 +18,7 @@ pub struct Meters {
     pub denials: Family<[Label; 1], Counter>,
     pub effects: Family<[Label; 1], Counter>,
     pub gate_seconds: Histogram,
+    pub decide_seconds: Histogram,
 }
 
 impl Default for Meters {
@@ -36,11 +37,18 @@ impl Default for Meters {
             denials: zeros("reason", [Reason::StoreUnavailable.as_str()].into_iter()),
             effects: zeros("state", EffectState::ALL.iter().map(|state| state.as_str())),
             gate_seconds: latencies(),
+            decide_seconds: Histogram::new([
+                2.0, 5.0, 15.0, 30.0, 60.0, 120.0, 300.0, 900.0, 1800.0, 3600.0, 14_400.0,
+            ]),
         }
     }
 }
 
 impl Meters {
+    pub fn count_decision(&self, took: crate::model::time::Span) {
+        self.decide_seconds.observe(took.duration().as_secs_f64());
+    }
+
     pub fn count_effect(&self, state: EffectState) {
         self.effects.get_or_create(&[("state", state.as_str())]).inc();
     }

@@ -3,6 +3,7 @@
 //! Format version 1 recorded them unsigned. A signature with a nonce shows that a later release
 //! writes the ledger, so from the first of those on, each such act must be signed.
 
+use super::PlanTerms;
 use super::line::{Line, Membership, Placement, Reasoned, Said, Word};
 use super::rules::Rules;
 use super::verification::{Checked, fail};
@@ -27,7 +28,17 @@ impl Rules {
         digest: Digest,
         signed: Option<Word>,
     ) -> Checked {
+        let is_planned = |word: &Word| {
+            word.said.as_ref().is_some_and(|it| PlanTerms::SUBJECTS.contains(&it.subject.as_str()))
+        };
         match signed {
+            Some(word) if is_planned(&word) => {
+                let plan = self.hear(line, word)?.digest;
+                if !self.take_planned(plan, digest) {
+                    fail!(Signature, "this policy is not that of the plan that was signed");
+                }
+                Ok(())
+            }
             Some(word) => {
                 self.expect(line, word, Act::ApplyPolicy.as_str(), Some(digest)).map(drop)
             }

@@ -13,6 +13,7 @@ use super::{Check, FORMAT, LedgerEntry, Mark, Payload, Verification};
 use crate::model::ids::{CallId, RegistryId};
 use crate::model::json;
 use crate::model::signature::{PublicKey, Signature};
+use crate::model::succession::Succession;
 use crate::model::text::Text;
 use crate::model::time::Timestamp;
 
@@ -86,8 +87,13 @@ fn check(text: &str, rules: &mut Rules) -> Checked {
         return Err(unreadable(cause));
     }
     let bundle = Bundle::deserialize(&parsed.value).map_err(|it| unreadable(it.to_string()))?;
+    let successions = bundle
+        .records
+        .iter()
+        .filter_map(|it| Succession::deserialize(&it["data"]["succession"]).ok());
+    let signer = Succession::follow(&bundle.registry, &rules.key, &successions.collect::<Vec<_>>());
     if bundle.act != Attestation::Bundle
-        || !rules.key.verifies(&signed_part(parsed.value), &bundle.signature)
+        || !signer.verifies(&signed_part(parsed.value), &bundle.signature)
     {
         let key = rules.key.fingerprint();
         fail!(Checkpoint, "the bundle was changed, or was not signed by the key {key}");
@@ -110,6 +116,7 @@ fn check(text: &str, rules: &mut Rules) -> Checked {
         }
         rules.accept_payload(bundle.call.as_str(), payload)?;
     }
+    rules.check_anchor()?;
     rules.verdict.signed_at = Some(bundle.at);
     Ok(())
 }

@@ -125,6 +125,7 @@ impl Chain {
         if self.last.seq == 0 {
             fail!(End, "it is missing: the file is empty");
         }
+        self.rules.check_anchor()?;
         if signed_at.is_none() {
             fail!(End, "it is missing: the export is cut off before its final checkpoint");
         }

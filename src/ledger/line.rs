@@ -12,13 +12,14 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::versions::Proposal;
-use super::{Checkpoint, FORMAT, Payload};
+use super::{Checkpoint, FORMAT, Payload, PlanTerms};
 use crate::model::approval::{Grant, Scope};
 use crate::model::call::{Part, Request};
 use crate::model::delegation::Terms;
 use crate::model::digest::{Digest, Domain};
 use crate::model::ids::{RegistryId, UserName};
 use crate::model::signature::{Nonce, PublicKey, Signed};
+use crate::model::succession::Succession;
 use crate::model::time::Timestamp;
 
 pub(super) struct Line {
@@ -62,6 +63,8 @@ macro_rules! facts {
 
 facts! {
     Founded = "registry.created" => { registry: RegistryId, key: Box<PublicKey> },
+    Succeeded = "registry.rekeyed" => { succession: Box<Succession>, signed: Box<Word> },
+    Planned = "plan.applied" => { terms: Box<PlanTerms>, signed: Box<Word> },
     Invited = "user.invited" => (Box<Placement>),
     Placed = "user.edited" => (Box<Placement>),
     Enrolled = "user.enrolled" => { key: Box<PublicKey> },

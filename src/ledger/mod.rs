@@ -8,20 +8,20 @@ mod entry;
 mod holds;
 mod line;
 mod people;
+mod plan;
 mod rules;
 mod summary;
 mod verification;
 mod verifier;
 mod versions;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub use bundle::Bundle;
 pub use chain::Trust;
 pub use checkpoint::{Checkpoint, Mark};
 pub use entry::{LedgerEntry, LedgerFilter};
-use std::collections::BTreeMap;
-
+pub use plan::PlanTerms;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 pub use verification::{Check, Fault, Verification};
@@ -42,6 +42,7 @@ use crate::model::json;
 use crate::model::reason::Reason;
 use crate::model::signature::{PublicKey, Signed};
 use crate::model::stop::StopScope;
+use crate::model::succession::Succession;
 use crate::model::text::{Text, terminal_safe_json};
 use crate::model::time::Timestamp;
 use crate::model::user::{Role, User};
@@ -197,6 +198,8 @@ events! {
         /// The newest record that the server knew of, which the copy lacks.
         lost: Option<Mark>,
     },
+    /// From here on, the registry signs with the succession's `key`.
+    RegistryRekeyed = "registry.rekeyed" { succession: Succession, signed: Signed },
     UserInvited = "user.invited" {
         roles: BTreeSet<Role>,
         groups: BTreeSet<GroupName>,
@@ -225,6 +228,8 @@ events! {
         #[serde(skip_serializing_if = "Option::is_none")]
         signed: Option<Signed>,
     },
+    /// The records of its policy and its admissions follow, each with the same signature.
+    PlanApplied = "plan.applied" { terms: PlanTerms, signed: Signed },
     CapabilityProposed = "capability.proposed" {
         version: Digest,
         number: u32,

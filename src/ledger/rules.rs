@@ -8,6 +8,7 @@ use super::Verification;
 use super::holds::Holds;
 use super::line::{AuthorizedData, Fact, Line, Membership, Said, Word};
 use super::people::KnownPeople;
+use super::plan::OpenPlan;
 use super::verification::{Checked, fail};
 use super::versions::Versions;
 use crate::model::call::CallState;
@@ -15,11 +16,16 @@ use crate::model::call::Part;
 use crate::model::digest::Digest;
 use crate::model::ids::{AgentName, Tenant, UserName};
 use crate::model::signature::{Act, Nonce, PublicKey};
+use crate::model::succession::Succession;
 use crate::model::time::Timestamp;
 
 /// It keeps what is in force and forgets each call at its end, so calls cost it no memory.
 pub(super) struct Rules {
+    /// The key in force at this point of the ledger.
     pub key: PublicKey,
+    /// The trusted key, until the ledger shows that it is or was the registry's.
+    awaited: Option<PublicKey>,
+    pub plan: Option<OpenPlan>,
     pub verdict: Verification,
     /// Only some of the records are there, and so only some of a batch.
     pub is_excerpt: bool,
@@ -44,7 +50,9 @@ struct Lent {
 impl Rules {
     pub fn trusting(key: PublicKey) -> Self {
         Self {
+            awaited: Some(key.clone()),
             key,
+            plan: None,
             verdict: Verification::default(),
             is_excerpt: false,
             people: KnownPeople::default(),
@@ -64,13 +72,27 @@ impl Rules {
             fail!(Order, "a ledger has one registry.created record, and starts with it");
         }
         match fact {
-            Fact::Founded { key, .. } if *key != self.key => fail!(
-                Checkpoint,
-                "this is the ledger of the key {}, and the trusted key is {}",
-                key.fingerprint(),
-                self.key.fingerprint()
-            ),
-            Fact::Founded { registry, .. } => self.verdict.registry = Some(registry),
+            Fact::Founded { registry, key } => {
+                self.verdict.registry = Some(registry);
+                self.put_in_force(*key);
+            }
+            Fact::Succeeded { succession, signed } => {
+                if self
+                    .verdict
+                    .registry
+                    .as_ref()
+                    .is_none_or(|it| !succession.follows(it, &self.key))
+                {
+                    fail!(
+                        Checkpoint,
+                        "the old key and the new one did not both sign for this change"
+                    );
+                }
+                let replaced = Succession::digest_of(&self.key);
+                self.expect(&line, *signed, Act::ReplaceRegistryKey.as_str(), Some(replaced))?;
+                self.put_in_force(succession.key);
+            }
+            Fact::Planned { terms, signed } => self.open_plan(&line, *terms, *signed)?,
             Fact::Invited(placement) => {
                 let membership = self.check_placement(&line, *placement)?;
                 self.dismiss(&line, membership);
@@ -154,6 +176,23 @@ impl Rules {
         Ok(())
     }
 
+    fn put_in_force(&mut self, key: PublicKey) {
+        self.awaited.take_if(|awaited| *awaited == key);
+        self.key = key;
+    }
+
+    /// Each key of a succession signs for the other, so trust in any of them is trust in all.
+    pub fn check_anchor(&self) -> Checked {
+        let Some(trusted) = &self.awaited else { return Ok(()) };
+        let cause = format!(
+            "this is the ledger of the key {}, and the trusted key is {}. If the registry's key was \
+             replaced since, give the one that it had then with --key",
+            self.key.fingerprint(),
+            trusted.fingerprint()
+        );
+        Err(super::Check::Checkpoint.because(cause).at(1))
+    }
+
     /// Payloads will follow the records.
     pub fn await_payloads(&mut self) {
         self.holds.conditional = Some(HashMap::new());
@@ -208,7 +247,11 @@ impl Rules {
         let by = word.by.clone();
         let said = self.hear(line, word)?;
         let admits = [Act::Admit, Act::CarryOver].iter().any(|act| act.as_str() == said.act);
-        if admits && (said.digest == member || self.is_excerpt && said.subject != line.subject) {
+        if admits
+            && (said.digest == member
+                || self.take_planned(said.digest, member)
+                || self.is_excerpt && said.subject != line.subject)
+        {
             return Ok(());
         }
         if !admits || self.is_excerpt {

@@ -26,6 +26,8 @@ impl LedgerEntry {
         };
         let sentence = match self.kind {
             Kind::RegistryCreated => format!("The registry {it} was made"),
+            Kind::RegistryRekeyed => format!("{who} replaced the registry's key"),
+            Kind::PlanApplied => format!("{who} applied a folder of contracts and policy"),
             Kind::UserInvited => {
                 format!("{who} invited {it} as {}{}", field("/roles"), after(" in ", "/groups"))
             }

@@ -185,6 +185,12 @@ impl Capability {
     pub fn check_serving(&self) -> Result<(), Denial> {
         let (reason, state) = match self.state {
             state if state.is_serving() => return Ok(()),
+            // Sayso itself suspends only for drift.
+            Lifecycle::Suspended if self.halt.as_ref().is_some_and(|it| it.by.is_none()) => (
+                Reason::CapabilitySuspended,
+                "suspended, since its provider has changed. A reviewer must look at `sayso drift list` \
+                 and accept the change with --carry-over",
+            ),
             Lifecycle::Suspended => {
                 (Reason::CapabilitySuspended, "suspended until a reviewer resumes it")
             }

@@ -57,8 +57,11 @@ pub struct Drift {
     pub provider: ProviderName,
     pub cause: DriftCause,
     pub class: ChangeClass,
-    /// The gravest change, in words.
+    /// The gravest change to the tool or its observers, in words, or else that to the provider.
     pub summary: Text,
+    /// Present if the provider's identity has changed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub identity: Option<IdentityChange>,
     pub suspends: bool,
     /// The holds and grants that its suspension voided.
     pub voided_holds: Vec<CallId>,
@@ -73,7 +76,34 @@ pub struct Drift {
     pub decision: Option<Remark>,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct IdentityChange {
+    pub summary: Text,
+    /// The class of what changed besides, if anything did.
+    pub besides: Option<ChangeClass>,
+}
+
 impl Drift {
+    /// What a table says of it, below the change of identity that its provider's items share.
+    pub fn own_change(&self) -> (ChangeClass, Text) {
+        match self.identity.as_ref().map(|it| it.besides) {
+            Some(None) => (ChangeClass::Equivalent, "the tool itself is unchanged".into()),
+            besides => (besides.flatten().unwrap_or(self.class), self.summary.clone()),
+        }
+    }
+
+    /// The line above such a table.
+    pub fn identity_note(&self) -> Option<Text> {
+        let change = self.identity.as_ref()?.summary.raw();
+        Some(
+            format!(
+                "{} has another identity, which widens each of its tools: {change}",
+                self.provider
+            )
+            .into(),
+        )
+    }
+
     pub fn digest_of(version: Digest, seen: &Pin, observers: &ObserverPins<Pin>) -> Digest {
         let parts = serde_json::json!({"version": version, "tool": seen.digests()});
         Digest::of_json(Domain::Drift, &observers.digests().added_to(parts))

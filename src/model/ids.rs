@@ -104,6 +104,13 @@ impl CallId {
     }
 }
 
+impl IncidentId {
+    /// Sorts before the id of every incident opened at or after `at`.
+    pub fn floor(at: Timestamp) -> Self {
+        Self(format!("inc-{}", base32(tick(at), 10)))
+    }
+}
+
 fn slug(text: &str) -> Option<&'static str> {
     let plain = |c: char| c.is_ascii_alphanumeric() || "_.-".contains(c);
     let fits = text.chars().all(plain) && text.chars().any(|c| c != '.');

@@ -8,6 +8,7 @@ use utoipa::{IntoParams, PartialSchema, ToSchema};
 
 use super::call::CallState;
 use super::ids::{AgentName, CapabilityId, DelegationId, Tenant};
+use super::text::Text;
 use super::time::Timestamp;
 
 /// One page of a list.
@@ -58,6 +59,10 @@ pub struct Listing {
 }
 
 impl Listing {
+    pub fn largest() -> Self {
+        Self { limit: Some(usize::MAX), ..Self::default() }
+    }
+
     pub fn size(&self) -> usize {
         self.limit.unwrap_or(100).clamp(1, 1000)
     }
@@ -72,6 +77,13 @@ pub struct CallFilter {
     pub delegation: Option<DelegationId>,
     pub state: Option<CallState>,
     pub since: Option<Timestamp>,
+    /// Only those made before this.
+    pub until: Option<Timestamp>,
+    /// Only those that were put to a person.
+    #[serde(default)]
+    pub held: bool,
+    /// Only those that this rule put to a person.
+    pub rule: Option<Text>,
 }
 
 impl<T> Page<T> {

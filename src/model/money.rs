@@ -71,6 +71,10 @@ impl Money {
             && self.minor.checked_add(already).is_some_and(|sum| sum <= ceiling.minor)
     }
 
+    pub fn major(self) -> Decimal {
+        Decimal::new(self.minor, self.currency.decimals)
+    }
+
     pub fn with_minor(self, minor: i64) -> Self {
         Self { minor, ..self }
     }
@@ -78,7 +82,7 @@ impl Money {
 
 impl fmt::Display for Money {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{} {}", Decimal::new(self.minor, self.currency.decimals), self.currency))
+        f.pad(&format!("{} {}", self.major(), self.currency))
     }
 }
 

@@ -1,9 +1,11 @@
 //! The registry's own key, which signs checkpoints and the tokens that providers check.
 
+use std::sync::OnceLock;
+
 use anyhow::Context;
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
-use jsonwebtoken::jwk::{Jwk, JwkSet, PublicKeyUse, ThumbprintHash};
+use jsonwebtoken::jwk::{Jwk, ThumbprintHash};
 use jsonwebtoken::{Algorithm, EncodingKey, Header};
 use serde::{Deserialize, Serialize};
 use ssh_key::{LineEnding, PrivateKey};
@@ -18,7 +20,7 @@ use super::text::Text;
 const PKCS8_PREFIX: &[u8] = b"\x30\x2e\x02\x01\x00\x30\x05\x06\x03\x2b\x65\x70\x04\x22\x04\x20";
 
 #[derive(Clone)]
-pub struct ServerKey(PrivateKey);
+pub struct ServerKey(PrivateKey, OnceLock<Option<(EncodingKey, Header)>>);
 
 /// What a per-call token lets its bearer do.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -50,11 +52,14 @@ pub struct ActingParty {
 
 impl ServerKey {
     pub fn generate() -> Self {
-        Self(generate_key())
+        Self(generate_key(), OnceLock::new())
     }
 
     pub fn from_openssh(pem: impl AsRef<[u8]>) -> anyhow::Result<Self> {
-        let key = Self(PrivateKey::from_openssh(pem).context("not an OpenSSH private key")?);
+        let key = Self(
+            PrivateKey::from_openssh(pem).context("not an OpenSSH private key")?,
+            OnceLock::new(),
+        );
         key.for_tokens()?;
         Ok(key)
     }
@@ -71,32 +76,36 @@ impl ServerKey {
         &self.0
     }
 
-    pub fn jwks(&self) -> JwkSet {
-        JwkSet { keys: self.for_tokens().map(|(_, public)| public).into_iter().collect() }
-    }
-
     pub fn mint(&self, claims: &TokenClaims) -> anyhow::Result<Secret> {
-        let (private, public) = self.for_tokens()?;
-        let mut header = Header::new(Algorithm::EdDSA);
-        header.kid = public.common.key_id;
-        Ok(Secret::new(jsonwebtoken::encode(&header, claims, &private)?))
+        let (private, header) = self.for_tokens()?;
+        Ok(Secret::new(jsonwebtoken::encode(header, claims, private)?))
     }
 
     /// An Ed25519 signature over `ID.TIME.JSON`, which no token or checkpoint can look like.
     pub fn sign_webhook(&self, message: &str) -> anyhow::Result<Vec<u8>> {
         let (private, _) = self.for_tokens()?;
-        let signature = jsonwebtoken::crypto::sign(message.as_bytes(), &private, Algorithm::EdDSA)?;
+        let signature = jsonwebtoken::crypto::sign(message.as_bytes(), private, Algorithm::EdDSA)?;
         Ok(BASE64_URL_SAFE_NO_PAD.decode(signature)?)
     }
 
-    fn for_tokens(&self) -> anyhow::Result<(EncodingKey, Jwk)> {
-        let pair = self.0.key_data().ed25519().context("not an unencrypted Ed25519 key")?;
-        let private = EncodingKey::from_ed_der(&[PKCS8_PREFIX, &pair.private.to_bytes()].concat());
-        let mut public = Jwk::from_encoding_key(&private, Algorithm::EdDSA)?;
-        public.common.key_id = Some(public.thumbprint(ThumbprintHash::SHA256)?);
-        public.common.public_key_use = Some(PublicKeyUse::Signature);
-        Ok((private, public))
+    fn for_tokens(&self) -> anyhow::Result<&(EncodingKey, Header)> {
+        let derive = || {
+            let seed = self.0.key_data().ed25519()?.private.to_bytes();
+            let mut header = Header::new(Algorithm::EdDSA);
+            header.kid = public_jwk(&self.public())?.common.key_id;
+            Some((EncodingKey::from_ed_der(&[PKCS8_PREFIX, &seed].concat()), header))
+        };
+        self.1.get_or_init(derive).as_ref().context("not an unencrypted Ed25519 key")
     }
+}
+
+pub fn public_jwk(key: &PublicKey) -> Option<Jwk> {
+    let x = BASE64_URL_SAFE_NO_PAD.encode(key.ed25519()?);
+    let members =
+        serde_json::json!({"kty": "OKP", "crv": "Ed25519", "alg": "EdDSA", "use": "sig", "x": x});
+    let mut jwk: Jwk = serde_json::from_value(members).ok()?;
+    jwk.common.key_id = jwk.thumbprint(ThumbprintHash::SHA256).ok();
+    Some(jwk)
 }
 
 #[cfg(test)]
@@ -119,7 +128,10 @@ mod tests {
             let key = DecodingKey::from_jwk(jwk).unwrap();
             jsonwebtoken::decode::<Value>(token.expose(), &key, &validation)
         };
-        let (ours, other) = (key.jwks(), ServerKey::generate().jwks());
+        let jwks = |key: &ServerKey| {
+            crate::model::keyring::Keyring::new(key.public(), None, vec![]).jwks()
+        };
+        let (ours, other) = (jwks(&key), jwks(&ServerKey::generate()));
         let checked = check(&ours.keys[0]).unwrap();
         assert!(ours.find(&checked.header.kid.unwrap()).is_some());
         assert_eq!(

@@ -38,6 +38,10 @@ impl PublicKey {
         )
     }
 
+    pub fn ed25519(&self) -> Option<[u8; 32]> {
+        self.0.key_data().ed25519().map(|key| key.0)
+    }
+
     pub fn fingerprint(&self) -> String {
         self.0.fingerprint(HashAlg::Sha256).to_string()
     }
@@ -115,6 +119,7 @@ keywords! {
         Delegate = "delegate",
         SignOn = "sign-on",
         ReplaceKey = "replace-key",
+        ReplaceRegistryKey = "replace-registry-key",
         ReplaceToken = "replace-token",
         ApplyPolicy = "apply-policy",
         AddUser = "add-user",

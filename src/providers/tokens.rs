@@ -49,7 +49,7 @@ impl Minter {
         resources: &[Text],
         arguments: &Value,
     ) -> Result<Secret, Unreachable> {
-        let token = self.instance.key.mint(&TokenClaims {
+        let token = self.mint(&TokenClaims {
             sub: Some(subject.user.clone()),
             act: Some(ActingParty { sub: subject.agent.clone() }),
             tenant: subject.tenant.clone(),
@@ -59,6 +59,10 @@ impl Minter {
             ..self.claims()
         });
         token.map_err(|error| Unreachable(format!("its token could not be signed: {error}")))
+    }
+
+    fn mint(&self, claims: &TokenClaims) -> anyhow::Result<Secret> {
+        self.instance.key.signing()?.mint(claims)
     }
 
     /// Claims that allow no tool. Their times are the wall clock's, which is what a provider has.
@@ -82,8 +86,6 @@ impl Minter {
 
 impl BearerSource for Minter {
     fn bearer(&self) -> BoxFuture<'_, Result<Secret, String>> {
-        Box::pin(async {
-            self.instance.key.mint(&self.claims()).map_err(|error| error.to_string())
-        })
+        Box::pin(async { self.mint(&self.claims()).map_err(|error| error.to_string()) })
     }
 }

@@ -1,7 +1,8 @@
-//! The diff of tool definitions and the scan of their text. Nothing here does I/O.
+//! The diff of tool definitions and of contracts, and the scan of text. Nothing here does I/O.
 
 mod catalog;
 mod changes;
+mod contract;
 mod diff;
 mod lines;
 mod scan;
@@ -9,6 +10,7 @@ mod words;
 
 pub use catalog::{Catalog, CatalogFile};
 pub use changes::Changes;
+pub use contract::{diff_contracts, diff_versions};
 pub use diff::{diff_catalogs, diff_identity, diff_tool};
 pub use lines::{Run, hunks};
 pub use scan::{scan_definition, scan_text};

@@ -25,6 +25,8 @@ use crate::store::{Location, RegistryIdentity, Store};
 pub const CONFIG_FILE: &str = "sayso.toml";
 pub const DATABASE_FILE: &str = "sayso.db";
 pub const KEY_FILE: &str = "server.key";
+/// The key that is to replace it.
+pub const NEXT_KEY_FILE: &str = "server.key.next";
 pub const URL_FILE: &str = "server.url";
 pub const CERTIFICATE_FILE: &str = "server.crt";
 pub const HEAD_FILE: &str = "server.head";
@@ -87,6 +89,7 @@ async fn found(
         registry: registry.clone(),
         key: key.clone(),
         salt: Secret::generate("salt"),
+        successions: vec![],
     };
     tx.put_registry_identity(&identity).await?;
     tx.record(
@@ -107,9 +110,12 @@ async fn found(
 }
 
 pub fn read_key(home: &Path) -> anyhow::Result<ServerKey> {
-    let file = home.join(KEY_FILE);
+    read_key_in(&home.join(KEY_FILE))
+}
+
+pub fn read_key_in(file: &Path) -> anyhow::Result<ServerKey> {
     let failed = || format!("cannot read the server's key {}", file.display());
-    ServerKey::from_openssh(std::fs::read(&file).with_context(failed)?).with_context(failed)
+    ServerKey::from_openssh(std::fs::read(file).with_context(failed)?).with_context(failed)
 }
 
 pub async fn open_store(location: &Location, clock: Arc<dyn Clock>) -> anyhow::Result<Store> {

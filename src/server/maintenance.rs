@@ -92,6 +92,12 @@ impl Maintenance {
             {
                 tracing::debug!(%problem, "the ledger's head will be checked again");
             }
+            if self.services.store.is_shared()
+                && let Err(problem) = self.services.keeper.catch_up().await
+                && tick.is_multiple_of(TICKS_BETWEEN_CHECKPOINTS)
+            {
+                tracing::error!("{problem}");
+            }
             if (tick + 1).is_multiple_of(TICKS_BETWEEN_CHECKPOINTS)
                 && let Err(problem) = self.services.audit.store_checkpoint().await
             {

@@ -6,8 +6,10 @@ pub mod config;
 mod connections;
 mod door;
 pub mod home;
+mod keeper;
 mod listener;
 mod maintenance;
+mod reach;
 pub(crate) mod relocate;
 mod services;
 mod stall;
@@ -108,7 +110,7 @@ async fn open(home: &Path, clock: Arc<dyn Clock>, restored: bool) -> anyhow::Res
     let providers = config.providers()?;
     let receivers = config.receivers()?;
     let credentials = config.tls()?;
-    let key = home::read_key(&home)?;
+    let key = home::read_key(&home)?.public();
     let lock = Lock::take(&home, &config.database)?;
     let limiter = ConnectionLimiter::new(config.limits.connections)
         .context("cannot raise the limit of open files")?;
@@ -131,6 +133,7 @@ async fn open(home: &Path, clock: Arc<dyn Clock>, restored: bool) -> anyhow::Res
         head_file,
         store,
         key,
+        home: home.clone(),
         environment: config.environment.clone(),
         timezone: config.timezone,
         limits: config.limits,

@@ -1,5 +1,6 @@
 //! Putting a server's services together. Each is handed just what it uses.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,8 +10,9 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::keeper::{KeyKeeper, key_in_force};
 use crate::alerts::Deliveries;
-use crate::audit::Audit;
+use crate::audit::{Audit, Reports};
 use crate::authority::{Authority, HeadFile, RestoreGuard};
 use crate::calls::broker::Broker;
 use crate::calls::decisions::Decisions;
@@ -35,8 +37,9 @@ use crate::identity::People;
 use crate::identity::sso::Sso;
 use crate::model::ids::Environment;
 use crate::model::instance::Instance;
+use crate::model::keyring::Keyring;
 use crate::model::limits::Limits;
-use crate::model::server_key::ServerKey;
+use crate::model::signature::PublicKey;
 use crate::model::text::Text;
 use crate::model::time::Zone;
 use crate::providers::Providers;
@@ -47,7 +50,9 @@ const DRAIN: Duration = Duration::from_secs(60);
 
 pub struct Setup {
     pub store: Store,
-    pub key: ServerKey,
+    /// The public half of the key in the home.
+    pub key: PublicKey,
+    pub home: PathBuf,
     pub head_file: HeadFile,
     pub environment: Environment,
     pub timezone: Zone,
@@ -74,6 +79,8 @@ pub struct Services {
     pub records: CallRecords,
     pub incidents: Incidents,
     pub audit: Arc<Audit>,
+    pub reports: Reports,
+    pub keeper: KeyKeeper,
     pub deliveries: Deliveries,
     /// Cancelled when calls are to stop waiting for people.
     pub stopping: CancellationToken,
@@ -83,25 +90,28 @@ pub struct Services {
 
 impl Services {
     pub async fn open(setup: Setup) -> anyhow::Result<Arc<Self>> {
-        let Setup { store, key, head_file, environment, timezone, limits, replica, sso } = setup;
+        let Setup { store, key, home, head_file, environment, timezone, limits, replica, sso } =
+            setup;
         let identity = store.read().await?.registry_identity().await?;
         let identity = identity.context("the database holds no registry; run `sayso init`")?;
+        let private = key_in_force(&home, &identity);
+        // A replica with a replaced key starts, and is not ready until it is given the new one.
         ensure!(
-            identity.key == key.public(),
+            private.is_some() || identity.has_had(&key),
             "this home's key is {}, but the database belongs to the key {}",
-            key.public().fingerprint(),
+            key.fingerprint(),
             identity.key.fingerprint()
         );
         let instance = Instance {
             registry: identity.registry,
-            key,
+            key: Keyring::new(identity.key, private, identity.successions),
             salt: identity.salt,
             environment,
             timezone,
             limits,
             replica,
         };
-        let services = Self::assemble(Arc::new(store), Arc::new(instance), head_file, sso);
+        let services = Self::assemble(Arc::new(store), Arc::new(instance), home, head_file, sso);
         services.authority.snapshot().await?;
         Ok(Arc::new(services))
     }
@@ -109,6 +119,7 @@ impl Services {
     fn assemble(
         store: Arc<Store>,
         instance: Arc<Instance>,
+        home: PathBuf,
         head_file: HeadFile,
         sso: Option<Sso>,
     ) -> Self {
@@ -220,6 +231,8 @@ impl Services {
             records: CallRecords { store: store.clone(), authority: authority.clone() },
             incidents: Incidents { store: store.clone() },
             audit: Arc::new(Audit { store: store.clone(), instance: instance.clone() }),
+            reports: Reports { store: store.clone(), turn: Default::default() },
+            keeper: KeyKeeper::new(store.clone(), instance.clone(), home),
             deliveries: Deliveries { store: store.clone() },
             store,
             instance,

@@ -5,11 +5,12 @@ use std::collections::BTreeSet;
 use super::services::Services;
 use crate::api::{CapabilitySummary, Counts, Overview, ProviderState, Pulse};
 use crate::model::capability::Lifecycle;
+use crate::model::ids::GroupName;
 use crate::model::problem::Outcome;
 use crate::model::user::{Role, User};
 
 impl Services {
-    pub async fn overview(&self, me: &User) -> Outcome<Overview> {
+    pub async fn overview(&self, me: &User, paged: &BTreeSet<GroupName>) -> Outcome<Overview> {
         let (snapshot, now) = (self.authority.snapshot().await?, self.store.now());
         let mut db = self.store.read().await?;
         let groups = if me.has(Role::Approver) { &me.groups } else { &BTreeSet::new() };
@@ -32,7 +33,13 @@ impl Services {
             .into_iter()
             .filter(|it| it.summary().state == ProviderState::Down);
         counts.providers_down = down.count() as u64;
+        let owners = snapshot.live().map(|it| &it.contract().owner).collect();
+        let unreachable = match me.confined_to() {
+            None => super::reach::unreachable(&owners, paged, &db.all_users().await?),
+            Some(_) => vec![],
+        };
         Ok(Overview {
+            unreachable,
             registry: self.instance.registry.clone(),
             environment: self.instance.environment.clone(),
             now,

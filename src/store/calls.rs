@@ -13,6 +13,7 @@ use crate::model::digest::Digest;
 use crate::model::ids::{CallId, CapabilityId, DelegationId, GroupName};
 use crate::model::listing::{CallFilter, Listing, Page};
 use crate::model::reason::Denial;
+use crate::model::text::Text;
 use crate::model::time::Timestamp;
 use crate::model::user::User;
 
@@ -107,7 +108,7 @@ impl Db {
         } else {
             (HELD, Order::Ascending)
         };
-        self.page_for(me, Select::from("calls").when(true, which), order, listing).await
+        self.page_for(me, Select::from("calls").when(true, which), None, order, listing).await
     }
 
     pub async fn call_page(
@@ -116,7 +117,7 @@ impl Db {
         filter: &CallFilter,
         listing: &Listing,
     ) -> Stored<Page<CallView>> {
-        self.page_for(me, matching(filter), Order::Descending, listing).await
+        self.page_for(me, matching(filter), filter.rule.as_ref(), Order::Descending, listing).await
     }
 
     /// Newest first, with all that no one person may see.
@@ -141,6 +142,7 @@ impl Db {
         &mut self,
         me: &User,
         select: Select,
+        rule: Option<&Text>,
         order: Order,
         listing: &Listing,
     ) -> Stored<Page<CallView>> {
@@ -150,8 +152,9 @@ impl Db {
         let mut rest = listing.clone();
         loop {
             let page: Page<Call> = select.clone().page(self, order, &rest).await?;
-            let views = page.items.iter().filter_map(|call| call.view_for(me));
-            if listing.search.is_none() {
+            let is_wanted = |call: &&Call| rule.is_none_or(|it| call.held_by().contains(it));
+            let views = page.items.iter().filter(is_wanted).filter_map(|call| call.view_for(me));
+            if listing.search.is_none() && rule.is_none() {
                 return Ok(Page { items: views.collect(), next: page.next });
             }
             items.extend(views.filter(|view| has_words(view, listing)));
@@ -177,9 +180,14 @@ impl Db {
             .await
     }
 
-    pub async fn effect_page(&mut self, me: &User, listing: &Listing) -> Stored<Page<CallView>> {
-        let select = Select::from("calls").when(true, "effect IS NOT NULL");
-        self.page_for(me, select, Order::Descending, listing).await
+    pub async fn effect_page(
+        &mut self,
+        me: &User,
+        filter: &CallFilter,
+        listing: &Listing,
+    ) -> Stored<Page<CallView>> {
+        let select = matching(filter).when(true, "effect IS NOT NULL");
+        self.page_for(me, select, filter.rule.as_ref(), Order::Descending, listing).await
     }
 
     pub async fn count_calls(
@@ -218,7 +226,7 @@ impl Db {
     }
 }
 
-fn matching(filter: &CallFilter) -> Select {
+pub(super) fn matching(filter: &CallFilter) -> Select {
     Select::from("calls")
         .given("agent = ?", filter.agent.as_ref())
         .given("tenant = ?", filter.tenant.as_ref())
@@ -226,6 +234,8 @@ fn matching(filter: &CallFilter) -> Select {
         .given("delegation = ?", filter.delegation.as_ref())
         .given("state = ?", filter.state.as_ref())
         .given("id >= ?", filter.since.map(CallId::floor).as_ref())
+        .given("id < ?", filter.until.map(CallId::floor).as_ref())
+        .when(filter.held || filter.rule.is_some(), "quorum IS NOT NULL")
 }
 
 impl Tx {

@@ -40,6 +40,11 @@ impl Head {
     }
 }
 
+#[derive(serde::Deserialize)]
+struct Dated {
+    at: Timestamp,
+}
+
 impl Db {
     pub async fn head(&mut self) -> Stored<Head> {
         Head::in_first(&self.rows(HEAD, vec![]).await?)
@@ -47,10 +52,6 @@ impl Db {
 
     /// The start of 1970 if there is no record, or if it cannot be read.
     pub(super) async fn last_record_time(&mut self) -> Stored<Timestamp> {
-        #[derive(serde::Deserialize)]
-        struct Dated {
-            at: Timestamp,
-        }
         let rows = self.rows("SELECT line FROM ledger ORDER BY seq DESC LIMIT 1", vec![]).await?;
         let last = rows.first().and_then(|row| row.json::<Dated>(0).ok());
         Ok(last.map(|last| last.at).unwrap_or_default())
@@ -68,17 +69,46 @@ impl Db {
     ) -> Stored<Page<LedgerEntry>> {
         let family = filter.family.as_ref().map(|word| format!("{}.%", literal(word.raw())));
         // The envelope spells its fields in one order, and quotes inside a value are escaped.
-        let actor = filter
-            .actor
-            .as_ref()
-            .map(|actor| format!("%,\"actor\":{},\"subject\":%", literal(&json::to_string(actor))));
+        let by = |actor: &Actor| {
+            format!("%,\"actor\":{},\"subject\":%", literal(&json::to_string(actor)))
+        };
+        let actor = filter.actor.as_ref().map(by);
+        let agent = filter.agent.as_ref().map(|name| {
+            let terms = format!("%\"agent\":{}%", literal(&json::to_string(name)));
+            params![by(&Actor::Agent(name.clone())), name, name, terms]
+        });
+        let of_agent = "(line LIKE ? ESCAPE '!' \
+            OR EXISTS (SELECT 1 FROM calls WHERE id = subject AND agent = ?) \
+            OR EXISTS (SELECT 1 FROM incidents JOIN calls ON calls.id = call_id WHERE incidents.id = subject AND agent = ?) \
+            OR EXISTS (SELECT 1 FROM delegations WHERE id = subject AND body LIKE ? ESCAPE '!'))";
+        let (first, beyond) =
+            (self.first_since(filter.since).await?, self.first_since(filter.until).await?);
         Select::from("ledger")
+            .given("seq >= ?", first)
+            .given("seq < ?", beyond)
+            .given("seq > ?", filter.after)
+            .given("seq <= ?", filter.through)
+            .given_each(of_agent, agent)
             .given("kind LIKE ? ESCAPE '!'", family)
             .given("line LIKE ? ESCAPE '!'", actor)
             .given("subject = ?", filter.subject.as_ref())
             .given("kind = ?", filter.kind.as_ref())
             .page(self, Order::Descending, listing)
             .await
+    }
+
+    /// The number of the first record of that time or later. Times never fall along the ledger.
+    async fn first_since(&mut self, at: Option<Timestamp>) -> Stored<Option<i64>> {
+        let Some(at) = at else { return Ok(None) };
+        let (mut low, mut high) = (1, self.head().await?.seq + 1);
+        while low < high {
+            let middle = low.midpoint(high);
+            let record = self
+                .one::<Dated>("SELECT line FROM ledger WHERE seq = $1", params![middle])
+                .await?;
+            if record.is_some_and(|it| it.at < at) { low = middle + 1 } else { high = middle }
+        }
+        Ok(Some(low))
     }
 
     /// The records about one thing, oldest first.

@@ -10,16 +10,26 @@ use crate::model::listing::{Listing, Page};
 use crate::model::policy::PolicyText;
 use crate::model::secret::Secret;
 use crate::model::signature::PublicKey;
+use crate::model::succession::Succession;
 use crate::model::time::Timestamp;
 use crate::model::user::User;
 
-/// What is fixed when a registry is made.
+/// What a registry is known by.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RegistryIdentity {
     pub registry: RegistryId,
     pub key: PublicKey,
     /// Keeps the secrets in a provider's identity from being guessed by their digests.
     pub salt: Secret,
+    /// How its first key led to `key`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub successions: Vec<Succession>,
+}
+
+impl RegistryIdentity {
+    pub fn has_had(&self, key: &PublicKey) -> bool {
+        self.key == *key || self.successions.iter().any(|it| it.replaces == *key)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,6 +50,13 @@ impl CredentialKind {
 impl Db {
     pub async fn registry_identity(&mut self) -> Stored<Option<RegistryIdentity>> {
         self.one("SELECT body FROM settings WHERE id = 'founding'", vec![]).await
+    }
+
+    /// For a store that is known to hold a registry.
+    pub async fn identity(&mut self) -> Stored<RegistryIdentity> {
+        self.registry_identity()
+            .await?
+            .ok_or_else(|| super::StoreError("it holds no registry".into()))
     }
 
     pub async fn policy(&mut self) -> Stored<Option<PolicyText>> {
@@ -79,8 +96,9 @@ impl Tx {
         &mut self,
         registry_identity: &RegistryIdentity,
     ) -> Stored<()> {
-        self.run("INSERT INTO settings VALUES ('founding', $1)", vec![body(registry_identity)])
-            .await
+        let sql =
+            "INSERT INTO settings VALUES ('founding', $1) ON CONFLICT (id) DO UPDATE SET body = $1";
+        self.run(sql, vec![body(registry_identity)]).await
     }
 
     pub async fn put_policy(&mut self, policy: &PolicyText) -> Stored<()> {

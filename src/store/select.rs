@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Stored;
-use super::sql::{Db, Param};
+use super::sql::{Db, Param, Row};
 use crate::model::json;
 use crate::model::listing::{Listing, Page};
 
@@ -41,6 +41,27 @@ impl Select {
             self.conditions.push(condition.replace('?', &format!("${}", self.params.len())));
         }
         self
+    }
+
+    /// Adds a condition with a `?` for each of the values, if there are any.
+    pub fn given_each(mut self, condition: &str, values: Option<Vec<Param>>) -> Self {
+        let Some(values) = values else { return self };
+        let mut condition = condition.to_owned();
+        for value in values {
+            self.params.push(value);
+            condition = condition.replacen('?', &format!("${}", self.params.len()), 1);
+        }
+        self.conditions.push(condition);
+        self
+    }
+
+    pub async fn rows(self, db: &mut Db, columns: &str, tail: &str) -> Stored<Vec<Row>> {
+        let conditions = self.conditions.join(" AND ");
+        db.rows(
+            &format!("SELECT {columns} FROM {} WHERE {conditions} {tail}", self.table),
+            self.params,
+        )
+        .await
     }
 
     pub async fn page<T: DeserializeOwned>(

@@ -28,3 +28,10 @@ pub fn sparkline(values: &[u64]) -> Line {
     };
     Line::join(values.iter().map(bar), "")
 }
+
+/// `part` of `whole`. Anything above zero shows.
+pub fn bar(part: u64, whole: u64, tone: Tone) -> Line {
+    const WIDTH: u128 = 28;
+    let filled = (u128::from(part) * WIDTH).div_ceil(u128::from(whole.max(1))).min(WIDTH) as usize;
+    tone.of("█".repeat(filled)) + Tone::Border.of("·".repeat(WIDTH as usize - filled))
+}

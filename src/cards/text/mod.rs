@@ -6,7 +6,7 @@ mod doc;
 mod line;
 mod values;
 
-pub use charts::{gauge, sparkline};
+pub use charts::{bar, gauge, sparkline};
 pub use diff::{Diff, Unchanged};
 pub use doc::{Doc, Medium};
 pub use line::Line;

@@ -19,7 +19,7 @@ use crate::model::text::terminal_safe_json;
 /// A broken ledger is written whole all the same: it is evidence.
 pub async fn ledger(context: &Context, path: &Path, export: Export) -> CommandResult {
     let (client, mut out) = (context.client()?, Out::open(path)?);
-    let mut download = client.download_ledger(export, client.about().key.clone()).await?;
+    let mut download = client.download_ledger(export, client.registry_key().await?).await?;
     let bar = progress::bar(RECORDS_BAR)?;
     while let Some(chunk) = download.chunk().await? {
         out.write(&chunk)?;
@@ -34,7 +34,7 @@ pub async fn bundle(context: &Context, id: &CallId, path: &Path, export: Export)
     let (client, mut out) = (context.client()?, Out::open(path)?);
     let text = terminal_safe_json(&format!("{:#}\n", client.bundle(id, export).await?));
     out.write(text.as_bytes())?;
-    out.close(context, &Bundle::verify(&text, client.about().key.clone()))
+    out.close(context, &Bundle::verify(&text, client.registry_key().await?))
 }
 
 /// A file takes its name only once it is whole, so a failed export spoils no earlier one.

@@ -2,6 +2,7 @@
 
 pub mod alarm;
 mod export;
+mod list;
 mod verify;
 
 use std::path::PathBuf;
@@ -11,13 +12,10 @@ use serde_json::json;
 use super::calls::past;
 use super::context::Context;
 use super::exit::{CommandResult, Exit};
-use super::layout::{Summary, joined, moment, row};
-use super::listing::ListFlags;
+use super::layout::{Summary, joined, moment};
 use super::progress;
 use crate::api::{Erasure, Export, Pruned};
-use crate::ledger::{Actor, LedgerFilter, RecordKind};
 use crate::model::ids::CallId;
-use crate::model::text::Text;
 use crate::model::time::Timestamp;
 
 const RECORDS_BAR: &str = "{wide_bar} {human_pos} of {human_len} records, {eta} left";
@@ -25,22 +23,7 @@ const RECORDS_BAR: &str = "{wide_bar} {human_pos} of {human_len} records, {eta} 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// List the ledger's records, newest first
-    List {
-        /// Only those about this call, capability, person or other thing
-        #[arg(long, value_name = "ID")]
-        subject: Option<Text>,
-        /// Only this kind, such as call.denied
-        #[arg(long)]
-        kind: Option<RecordKind>,
-        /// Only kinds that start with this word, such as call or user
-        #[arg(long, value_name = "WORD")]
-        family: Option<Text>,
-        /// Only those of user:NAME, agent:NAME or sayso
-        #[arg(long)]
-        actor: Option<Actor>,
-        #[command(flatten)]
-        flags: ListFlags,
-    },
+    List(Box<list::List>),
     /// Write the whole ledger to a file that can be verified anywhere
     Export {
         /// The file, or - for stdout
@@ -68,7 +51,7 @@ pub enum Command {
         #[arg(long, value_name = "PUBLIC-KEY")]
         key: Option<String>,
     },
-    /// Print the registry's public key, as pinned at login
+    /// Print the registry's public key, as this login has pinned it
     Key,
     /// Show where the ledger stands, and check it against what this home last saw
     Checkpoint,
@@ -93,16 +76,7 @@ pub enum Command {
 impl Command {
     pub async fn run(self, context: &Context) -> CommandResult {
         match self {
-            Self::List { subject, kind, family, actor, flags } => {
-                let (client, filter) =
-                    (context.client()?, LedgerFilter { subject, kind, family, actor });
-                let page = async |page: &_| client.ledger(page, &filter).await;
-                let records = flags.history(context).fetch(page).await?;
-                let headings = ["SEQ", "AT", "KIND", "SUBJECT", "WHAT"];
-                context.table(&records, "No records match.", headings, |it| {
-                    row![it.seq, it.at, it.kind, it.subject, Text::clipped(it.summary().raw(), 120)]
-                })
-            }
+            Self::List(list) => list.run(context).await,
             Self::Export { out, payloads } => {
                 export::ledger(context, &out, Export { payloads }).await
             }
@@ -141,7 +115,7 @@ async fn checkpoint(context: &Context) -> CommandResult {
     card.field("records", checkpoint.seq)
         .field("last line", checkpoint.hash)
         .field("signed", moment(checkpoint.at))
-        .field("key", client.about().key.fingerprint())
+        .field("key", client.known_key().fingerprint())
         .field("verified to", joined(history.verified.map(|it| format!("record {}", it.seq))))
         .list("alarm", history.alarm.as_ref().map(|alarm| alarm.cause.raw()));
     context.answer(&history, card)?;

@@ -24,6 +24,7 @@ const TAIL: u64 = 4096;
 const LARGEST_BUNDLE: u64 = 256 << 20;
 
 pub async fn run(context: &Context, file: Option<PathBuf>, key: Option<String>) -> CommandResult {
+    let is_given = key.is_some();
     let key = match key {
         Some(given) => read_key(&given)?,
         None => {
@@ -40,7 +41,9 @@ pub async fn run(context: &Context, file: Option<PathBuf>, key: Option<String>) 
             offline(&file, trust).with_context(|| format!("cannot read {}", file.display()))?
         }
         None => {
-            let download = context.client()?.download_ledger(Export::default(), key).await?;
+            let client = context.client()?;
+            let key = if is_given { key } else { client.registry_key().await? };
+            let download = client.download_ledger(Export::default(), key).await?;
             let bar = progress::bar(RECORDS_BAR)?;
             download.verify(|done, total| progress::advance(&bar, done, total)).await?
         }

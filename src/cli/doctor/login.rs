@@ -102,6 +102,9 @@ fn check_overview(client: &Client, overview: &Overview, report: &mut Report) {
         let detail = format!("pages not getting through: {}", overview.counts.deliveries_failing);
         report.fail("paging", detail, "`sayso deliveries list` gives each one's cause.");
     }
+    for it in &overview.unreachable {
+        report.fail(&format!("group {}", it.group), &it.summary, it.mend.to_string());
+    }
     for stop in &overview.stops {
         let mend = format!("When its cause is over: sayso stops lift {}", stop.id);
         report.warn("stop", format!("calls are stopped: {}", stop.scope), mend);

@@ -128,10 +128,9 @@ async fn reload(context: &Context) -> Option<Vec<ProviderSummary>> {
     // Not the command's own client, after which a server that is not running would be a warning.
     let client = Client::resume(&context.home, context.logins().ok()?.current().ok()?).ok()?;
     let key = home::read_key(&context.home).ok()?;
-    if client.about().key != key.public() {
+    if client.registry_key().await.ok()? != key.public() {
         return None;
     }
-    client.ping().await.ok()?;
     let refreshed = client.refresh_providers().await.inspect_err(|error| {
         note(format!("warning: the running server keeps the providers that it had: {error}"));
     });

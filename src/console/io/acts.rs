@@ -55,6 +55,10 @@ async fn perform(client: &Client, act: Act) -> Result<Reply> {
             reply.remark =
                 (admitted.delegations == 0).then(|| "No delegation covers it yet.".into());
         }
+        Act::Adopt { adopt, digest, .. } => {
+            client.adopt(&adopt, digest).await?;
+            reply.remark = Some("No delegation covers its tools yet.".into());
+        }
         Act::TurnDown(id, digest, why) => {
             drop(client.reject_candidate(&id, AsSeen::new(digest, why)).await?)
         }
@@ -136,7 +140,7 @@ async fn look_up(client: &Client, act: Act, me: &UserName) -> Result<bool> {
             client.capability(&id, None).await?.capability.contract_text.raw() == contract.text
         }
         Act::Qualify(id) => client.capability(&id, None).await?.capability.receipt.is_some(),
-        Act::Admit { id, digest, .. } => {
+        Act::Admit { id, digest, .. } | Act::Adopt { first: (id, digest), .. } => {
             let version = client.capability(&id, Some(digest)).await?.capability;
             version.admission.is_some_and(|it| it.by == *me)
         }

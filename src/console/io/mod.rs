@@ -3,6 +3,7 @@
 pub mod acts;
 mod editor;
 pub mod reads;
+mod scan;
 mod terminal;
 
 use std::time::{Duration, Instant};

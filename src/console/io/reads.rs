@@ -5,15 +5,18 @@ use std::sync::Arc;
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::acts::is_recorded;
+use super::scan::scan;
 use crate::api::CapabilityFilter;
+use crate::api::ReportFilter;
 use crate::cards::drift::DriftCard;
 use crate::cards::text::Unchanged;
 use crate::client::{Client, Result};
 use crate::console::dialog::Dialog;
 use crate::console::request::{Preview, Subject};
-use crate::console::screens::effects::IncidentCard;
+use crate::console::screens::effects::{IncidentCard, merge};
 use crate::console::screens::timeline::Timeline;
 use crate::console::screens::{Card, List, Row, delegate, drift_decisions, offers, withdrawal};
+use crate::console::screens::{adoption, report};
 use crate::console::state::{Fetched, Query};
 use crate::ledger::LedgerFilter;
 use crate::model::approval::Grant;
@@ -22,13 +25,21 @@ use crate::model::listing::{CallFilter, Listing, Page};
 use crate::model::problem::Problem;
 use crate::model::skill::SkillState;
 use crate::model::stop::Stop;
+use crate::model::time::Span;
 
 const AT_ONCE: usize = 8;
+const LONG_REPORT: Span = Span::days(30);
 
 pub async fn read(client: &Client, query: Query) -> Fetched {
     match query {
         Query::Overview => Fetched::Overview(client.overview().await),
-        Query::List(list, listing) => Fetched::List(list, page(client, list, &listing).await),
+        Query::List(list, listing) => {
+            Fetched::List(list, page(client, list, &listing, &CallFilter::default()).await)
+        }
+        Query::Scan(list, view, viewer) => {
+            Fetched::List(list, scan(client, list, &view, &viewer).await)
+        }
+        Query::Verify => Fetched::Verified(client.verify_ledger(|_, _| {}).await),
         Query::Card(subject) => Fetched::Card(card(client, subject).await),
         Query::Batch(subjects) => {
             let cards = stream::iter(subjects).map(|subject| card(client, subject));
@@ -45,7 +56,12 @@ pub async fn read(client: &Client, query: Query) -> Fetched {
     }
 }
 
-async fn page(client: &Client, list: List, listing: &Listing) -> Result<Page<Arc<dyn Row>>> {
+pub(super) async fn page(
+    client: &Client,
+    list: List,
+    listing: &Listing,
+    scope: &CallFilter,
+) -> Result<Page<Arc<dyn Row>>> {
     let only = |candidate| CapabilityFilter { candidate, ..CapabilityFilter::default() };
     Ok(match list {
         List::Approvals => rows(client.approvals(listing).await?),
@@ -65,12 +81,28 @@ async fn page(client: &Client, list: List, listing: &Listing) -> Result<Page<Arc
         List::Drift => rows(client.drift_items(listing).await?),
         List::Incidents => rows(client.incidents(listing).await?),
         List::Effects => {
-            let mut page = rows(client.effects(listing).await?);
-            if listing.cursor.is_none() && !listing.reverse {
-                let open = Listing { all: false, ..listing.clone() };
-                page.items.splice(..0, rows(client.incidents(&open).await?).items);
+            let mut effects = client.effects(listing, scope).await?;
+            let open = Listing { all: false, search: listing.search.clone(), ..Listing::largest() };
+            let incidents = client.incidents(&open).await?.items;
+            let is_top =
+                if listing.reverse { effects.next.is_none() } else { listing.cursor.is_none() };
+            let mut merged = merge(incidents, &mut effects.items);
+            let mut page = rows(effects);
+            match listing.reverse {
+                _ if !is_top => {}
+                true => page.items.extend(merged.drain(..).rev()),
+                false => drop(page.items.splice(..0, merged)),
             }
             page
+        }
+        List::Report => {
+            let since = listing.all.then_some(client.overview().await?.now - LONG_REPORT);
+            let report = client.report(ReportFilter { since, ..ReportFilter::default() }).await?;
+            let mut items = report::rows(report);
+            if listing.reverse {
+                items.reverse();
+            }
+            Page { items, next: None }
         }
         List::Capabilities => rows(client.capabilities(listing, &only(Some(false))).await?),
         List::Delegations => rows(client.delegations(listing).await?),
@@ -78,7 +110,7 @@ async fn page(client: &Client, list: List, listing: &Listing) -> Result<Page<Arc
         List::Stops => rows(client.stops(listing).await?),
         List::Providers => rows(client.providers(listing).await?),
         List::Audit => rows(client.ledger(listing, &LedgerFilter::default()).await?),
-        List::Calls => rows(client.calls(listing, &CallFilter::default()).await?),
+        List::Calls => rows(client.calls(listing, scope).await?),
         List::Pages => rows(client.deliveries(listing).await?),
     })
 }
@@ -119,6 +151,7 @@ async fn preview(client: &Client, preview: Preview) -> Result<Dialog> {
             let (draft, drafted) = client.draft_offer(&held, arguments).await?;
             offers::sign(held.id, draft, drafted)
         }
+        Preview::Adopt(adopt) => adoption::sign(adopt.clone(), client.plan_adoption(&adopt).await?),
         Preview::Drift(selection) => {
             let batch = client.preview_drift_batch(&selection).await?;
             drift_decisions::accept_batch(selection, batch)

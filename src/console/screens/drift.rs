@@ -16,6 +16,7 @@ use crate::model::drift::{Drift, DriftState};
 use crate::model::json::to_value;
 use crate::model::problem::ProblemCode;
 use crate::model::stop::StopScope;
+use crate::model::text::Text;
 use crate::model::user::Role;
 
 pub const DRIFT: About = About {
@@ -35,12 +36,21 @@ impl Row for Drift {
 
     fn cells(&self, context: &Context) -> Vec<Line> {
         let seen = Tone::Muted.of(context.when(self.seen_at));
-        vec![drift::status(self), self.capability.as_str().into(), (&self.summary).into(), seen]
+        vec![
+            drift::own_status(self),
+            self.capability.as_str().into(),
+            (&self.own_change().1).into(),
+            seen,
+        ]
+    }
+
+    fn banner(&self) -> Option<Text> {
+        self.identity_note().filter(|_| self.state == DriftState::Open)
     }
 
     fn number(&self, column: usize) -> Option<i64> {
         match column {
-            0 => Some(self.class as i64),
+            0 => Some(self.own_change().0 as i64),
             3 => Some(self.seen_at.millis()),
             _ => None,
         }

@@ -1,5 +1,7 @@
 //! Accepting and rejecting drift, one item at a time or all up to a class.
 
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::admissions::{carries_over, carry_over_field};
@@ -11,7 +13,7 @@ use crate::cards::{Line, Tone, drift};
 use crate::console::dialog::form::Field;
 use crate::console::dialog::{Dialog, Step};
 use crate::console::request::{Act, Preview};
-use crate::model::drift::ChangeClass;
+use crate::model::drift::{ChangeClass, Drift};
 use crate::model::ids::ProviderName;
 use crate::model::review::Finding;
 
@@ -52,9 +54,14 @@ pub fn accept_batch(selection: DriftSelection, batch: DriftBatch) -> Dialog {
     let (digest, count) = (batch.digest, batch.items.len());
     let ids: Vec<_> = batch.items.iter().map(|it| it.id.clone()).collect();
     let mut dialog = Dialog::new("Accept", "change", move |doc, _| {
-        for item in &batch.items {
-            let said = Tone::Strong.of(&item.capability) + "  " + &item.summary;
-            doc.hanging(drift::status(item).fitted(13), said);
+        let notes: BTreeSet<_> = batch.items.iter().filter_map(Drift::identity_note).collect();
+        notes.iter().for_each(|note| doc.hanging(Tone::Danger.of("! "), note));
+        doc.gap();
+        let mut items: Vec<_> = batch.items.iter().collect();
+        items.sort_by_key(|it| Reverse(it.own_change().0));
+        for item in items {
+            let said = Tone::Strong.of(&item.capability) + "  " + &item.own_change().1;
+            doc.hanging(drift::own_status(item).fitted(13), said);
         }
         doc.gap();
         doc.line(format!("Covered by {}.", counted(batch.delegations, "delegation")));

@@ -14,7 +14,7 @@ use crate::console::dialog::{Dialog, Step};
 use crate::console::keys::Action;
 use crate::console::request::{Act, Subject};
 use crate::model::call::CallState;
-use crate::model::effect::EffectState;
+use crate::model::effect::{EffectState, Reported};
 use crate::model::incident::{Incident, IncidentState};
 use crate::model::stop::StopScope;
 
@@ -117,6 +117,45 @@ impl Row for Incident {
 
     fn target(self: Arc<Self>) -> Target {
         Target::Remote(Subject::Incident(self.id.clone()))
+    }
+}
+
+/// An open incident, which stands for the effect of its call too.
+struct OpenIncident {
+    incident: Incident,
+    reported: Option<Reported>,
+}
+
+/// The rows of the open incidents. Their calls' effects are taken out of `effects`.
+pub fn merge(incidents: Vec<Incident>, effects: &mut Vec<EffectSummary>) -> Vec<Arc<dyn Row>> {
+    let row = |incident: Incident| {
+        let is_of_effect = |it: &EffectSummary| {
+            incident.effect.is_some() && incident.call.as_ref() == Some(&it.call)
+        };
+        let reported =
+            effects.iter().position(is_of_effect).map(|at| effects.remove(at).effect.reported);
+        Arc::new(OpenIncident { incident, reported }) as Arc<dyn Row>
+    };
+    incidents.into_iter().map(row).collect()
+}
+
+impl Row for OpenIncident {
+    fn key(&self) -> String {
+        self.incident.key()
+    }
+
+    fn cells(&self, context: &Context) -> Vec<Line> {
+        let mut cells = self.incident.cells(context);
+        cells[1] = self.reported.map(effect::reported).into();
+        cells
+    }
+
+    fn number(&self, column: usize) -> Option<i64> {
+        self.incident.number(column)
+    }
+
+    fn target(self: Arc<Self>) -> Target {
+        Target::Remote(Subject::Incident(self.incident.id.clone()))
     }
 }
 

@@ -1,6 +1,7 @@
 //! The screens, their lists, and what every kind of item must be able to say about itself.
 
 pub mod admissions;
+pub mod adoption;
 pub mod approvals;
 mod audit;
 mod call;
@@ -15,10 +16,12 @@ pub mod effects;
 mod grants;
 pub mod offers;
 mod providers;
+pub mod report;
 mod scopes;
 mod skills;
 pub mod stops;
 pub mod timeline;
+mod verification;
 mod version;
 mod waiver;
 pub mod withdrawal;
@@ -34,8 +37,10 @@ use super::request::Subject;
 use crate::api::Counts;
 use crate::cards::{Doc, Line};
 use crate::model::digest::Digest;
+use crate::model::listing::CallFilter;
 use crate::model::problem::Outcome;
 use crate::model::stop::StopScope;
+use crate::model::text::Text;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumIter)]
 pub enum Screen {
@@ -45,6 +50,7 @@ pub enum Screen {
     Effects,
     Capabilities,
     Audit,
+    Report,
 }
 
 impl Screen {
@@ -58,6 +64,7 @@ impl Screen {
                 &[List::Capabilities, List::Delegations, List::Grants, List::Stops, List::Providers]
             }
             Self::Audit => &[List::Audit, List::Calls, List::Pages],
+            Self::Report => &[List::Report],
         }
     }
 
@@ -69,6 +76,7 @@ impl Screen {
             Self::Effects => Action::Effects,
             Self::Capabilities => Action::Capabilities,
             Self::Audit => Action::Audit,
+            Self::Report => Action::Report,
         }
     }
 
@@ -81,6 +89,7 @@ impl Screen {
             Self::Effects => counts.incidents,
             Self::Capabilities => counts.capabilities,
             Self::Audit => counts.deliveries_failing,
+            Self::Report => 0,
         }
     }
 }
@@ -105,6 +114,7 @@ pub enum List {
     Audit,
     Calls,
     Pages,
+    Report,
 }
 
 pub struct About {
@@ -153,6 +163,7 @@ impl List {
             Self::Audit => &audit::AUDIT,
             Self::Calls => &audit::CALLS,
             Self::Pages => &deliveries::DELIVERIES,
+            Self::Report => &report::REPORT,
         }
     }
 
@@ -170,6 +181,7 @@ impl List {
     pub fn starts(self) -> &'static [Action] {
         match self {
             Self::Delegations => &[Action::Delegate, Action::Stop],
+            Self::Audit => &[Action::Verify],
             _ if self.screen() == Screen::Capabilities => &[Action::Stop],
             _ => &[],
         }
@@ -184,6 +196,11 @@ pub trait Row: Send + Sync {
     fn cells(&self, context: &Context) -> Vec<Line>;
 
     fn target(self: Arc<Self>) -> Target;
+
+    /// What is said once, above all the rows that share it.
+    fn banner(&self) -> Option<Text> {
+        None
+    }
 
     /// The number that a column sorts by, where its text would sort wrongly.
     fn number(&self, _column: usize) -> Option<i64> {
@@ -247,6 +264,11 @@ pub trait Card: Send + Sync {
 
     fn links(&self) -> Vec<(Action, Subject)> {
         Vec::new()
+    }
+
+    /// The calls that it sums up.
+    fn calls(&self) -> Option<CallFilter> {
+        None
     }
 
     fn offers(&self, _context: &Context) -> Vec<Offer> {

@@ -89,10 +89,16 @@ impl Card for ProviderSummary {
     }
 
     fn offers(&self, context: &Context) -> Vec<Offer> {
-        vec![(Action::Recheck, context.me.require(&[Role::Reviewer, Role::Operator, Role::Admin]))]
+        let recheck = context.me.require(&[Role::Reviewer, Role::Operator, Role::Admin]);
+        let adopt =
+            (self.tools > 0).then(|| (Action::Adopt, context.me.require(&[Role::Reviewer])));
+        adopt.into_iter().chain([(Action::Recheck, recheck)]).collect()
     }
 
-    fn begin(self: Arc<Self>, _: Action, _: &Context) -> Option<Step> {
-        Some(Act::Recheck.into())
+    fn begin(self: Arc<Self>, action: Action, _: &Context) -> Option<Step> {
+        Some(match action {
+            Action::Adopt => super::adoption::begin(&self.id),
+            _ => Act::Recheck.into(),
+        })
     }
 }

@@ -32,7 +32,19 @@ impl Card for CapabilityDetail {
     }
 
     fn write(&self, doc: &mut Doc, context: &Context) {
-        version::write(self, doc, context);
+        if context.preferences.sources {
+            return version::texts(&self.capability, doc, context);
+        }
+        version::brief(self, doc, context);
+        doc.gap();
+        doc.line(
+            context.key(Action::Sources)
+                + Tone::Muted.of(" shows the schema, the contract's TOML and the pins."),
+        );
+    }
+
+    fn views(&self) -> &'static [Action] {
+        &[Action::Sources]
     }
 
     fn json(&self) -> Value {

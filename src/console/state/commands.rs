@@ -1,14 +1,20 @@
 //! What each action and each `:` command does.
 
+use std::sync::Arc;
+
 use strum::IntoEnumIterator;
 
 use super::input::scrolled;
-use super::{Connection, Effect, Overlay, Session, State};
+use super::pane::Pane;
+use super::{Connection, Effect, Overlay, Query, Session, State};
 use crate::cards::Tone;
+use crate::client;
 use crate::console::keys::{Action, BINDINGS, Group};
 use crate::console::request::Subject;
 use crate::console::screens::{List, Screen, Target};
 use crate::console::theme::Theme;
+use crate::ledger::Verification;
+use crate::model::listing::CallFilter;
 use crate::model::source::near_match;
 use crate::model::text::terminal_safe_json;
 
@@ -22,7 +28,17 @@ impl State {
             Action::First | Action::Last if in_list => self.pane_mut().jump(action == Action::Last),
             Action::NextList | Action::PreviousList => self.cycle(action == Action::NextList),
             Action::Back => self.back(),
-            Action::Open if in_list => self.session.trail.extend(self.target()),
+            Action::Open if in_list => {
+                match self.card().and_then(|it| Some((it.id(), it.calls()?))) {
+                    Some(scope) => self.show_calls(Some(scope)),
+                    None => self.session.trail.extend(self.target()),
+                }
+            }
+            Action::Verify => self.verify(),
+            Action::Sources => {
+                self.preferences.sources ^= true;
+                self.scroll = 0;
+            }
             Action::Open => {}
             Action::Command => self.overlay = Some(Overlay::Command(Default::default())),
             Action::Stop | Action::Delegate => self.start(action),
@@ -70,7 +86,10 @@ impl State {
             Action::MarkAll => return pane.toggle_all_marks(),
             Action::Sort => {
                 let next = pane.sort.map_or(0, |column| column + 1);
-                return pane.sort = (next < columns).then_some(next);
+                pane.sort = (next < columns).then_some(next);
+                if !pane.is_long {
+                    return;
+                }
             }
             Action::Reverse => pane.reverse ^= true,
             _ => pane.all ^= true,
@@ -128,13 +147,56 @@ impl State {
         if self.session.trail.pop().is_some() {
             return;
         }
-        if std::mem::take(&mut self.pane_mut().marks).is_empty() {
-            self.set_filter(String::new());
+        let pane = self.pane_mut();
+        if !std::mem::take(&mut pane.marks).is_empty() {
+            return;
+        }
+        if pane.filter.is_empty() && pane.scope.is_some() {
+            return self.show(List::Report);
+        }
+        self.set_filter(String::new());
+    }
+
+    /// Shows the calls of a report row, or all of them again.
+    fn show_calls(&mut self, scope: Option<(String, CallFilter)>) {
+        let mut pane = Pane::of(List::Calls);
+        if scope.is_some() {
+            self.show(List::Calls);
+        }
+        pane.scope = scope;
+        self.session.panes.insert(List::Calls, pane);
+        self.start_afresh();
+    }
+
+    fn verify(&mut self) {
+        if let Some(why) = self.staleness().or_else(|| self.refusal_to_start(Action::Verify)) {
+            return self.say(Tone::Warning, why);
+        }
+        if !std::mem::replace(&mut self.session.is_verifying, true) {
+            self.effects.push(Effect::Read(Query::Verify));
+        }
+        self.say(Tone::Accent, "Verifying the ledger…");
+    }
+
+    /// The verdict opens only over the ledger's own list, so that it takes no key meant for another item.
+    pub(super) fn verified(&mut self, verdict: client::Result<Verification>) {
+        self.session.is_verifying = false;
+        match verdict {
+            Err(error) => self.say(Tone::Danger, error),
+            Ok(verdict) => {
+                self.say(if verdict.ok { Tone::Good } else { Tone::Danger }, &verdict);
+                if self.list == List::Audit && self.overlay.is_none() {
+                    self.session.trail.push(Target::Local(Arc::new(verdict)));
+                }
+            }
         }
     }
 
     pub(super) fn show(&mut self, list: List) {
         self.session.trail.clear();
+        if self.pane().is_some_and(|pane| pane.scope.is_some()) {
+            self.show_calls(None);
+        }
         if std::mem::replace(&mut self.list, list) != list {
             self.session.freshness.next_round(self.uptime);
         }

@@ -18,7 +18,7 @@ use crossterm::event::Event;
 
 pub use self::measures::{Measures, Spot};
 use self::pane::Pane;
-pub use self::queries::{Fetched, Query, Reply};
+pub use self::queries::{Fetched, Query, Reply, Viewer};
 use self::remote::Remote;
 pub use self::sync::Connection;
 use super::context::Context;
@@ -115,6 +115,7 @@ pub struct Session {
     /// The action whose batch is being read.
     gathering: Option<Action>,
     outbox: acts::Outbox,
+    is_verifying: bool,
 }
 
 impl State {

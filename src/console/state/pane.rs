@@ -7,18 +7,36 @@ use super::remote::{Remote, Round};
 use crate::client::{Error, Result};
 use crate::console::context::Context;
 use crate::console::screens::{List, Row};
-use crate::model::listing::{Listing, Page};
+use crate::model::listing::{CallFilter, Listing, Page};
 
 const PAGE: usize = 100;
 
+/// What a pane asks for.
+#[derive(Clone, Debug, PartialEq)]
+pub struct View {
+    pub listing: Listing,
+    /// The column, for a list that is too long to be sorted on screen.
+    pub sort: Option<usize>,
+    pub scope: CallFilter,
+}
+
+impl View {
+    /// Whether it may take reading the whole list.
+    pub fn is_costly(&self) -> bool {
+        self.sort.is_some() || self.listing.search.is_some()
+    }
+}
+
 #[derive(Default)]
 pub struct Pane {
-    pub(super) page: Remote<Listing, Page<Arc<dyn Row>>>,
+    /// The report row whose calls it lists.
+    pub scope: Option<(String, CallFilter)>,
+    pub(super) page: Remote<View, Page<Arc<dyn Row>>>,
     /// The cursors that lead to this page, from whichever end the person came.
     cursors: Vec<String>,
     from_end: bool,
     pub filter: String,
-    /// The list is longer than a page, so the server has to do the filtering.
+    /// The list is longer than a page, so it is filtered and sorted as it is read.
     pub is_long: bool,
     pub all: bool,
     pub reverse: bool,
@@ -47,14 +65,16 @@ impl Pane {
         Self { is_feed, is_following: is_feed, ..Self::default() }
     }
 
-    pub fn listing(&self) -> Listing {
-        Listing {
+    pub fn view(&self) -> View {
+        let listing = Listing {
             cursor: self.cursors.last().cloned(),
             limit: Some(PAGE),
             all: self.all,
             search: Some(self.filter.clone()).filter(|it| self.is_long && !it.trim().is_empty()),
             reverse: self.reverse != self.from_end,
-        }
+        };
+        let scope = self.scope.as_ref().map(|it| it.1.clone()).unwrap_or_default();
+        View { listing, sort: self.sort.filter(|_| self.is_long), scope }
     }
 
     pub fn rows(&self) -> &[Arc<dyn Row>] {
@@ -78,15 +98,15 @@ impl Pane {
     }
 
     pub fn is_loaded(&self) -> bool {
-        self.page.get(&self.listing()).is_some()
+        self.page.get(&self.view()).is_some()
     }
 
     pub fn error(&self) -> Option<&Error> {
-        self.page.error(&self.listing())
+        self.page.error(&self.view())
     }
 
     pub(super) fn is_fresh(&self, round: Round) -> bool {
-        self.page.is_fresh(&self.listing(), round)
+        self.page.is_fresh(&self.view(), round)
     }
 
     /// Whether there are pages above and below this one.
@@ -96,13 +116,13 @@ impl Pane {
     }
 
     fn next_cursor(&self) -> Option<&String> {
-        self.page.get(&self.listing())?.next.as_ref()
+        self.page.get(&self.view())?.next.as_ref()
     }
 
     pub(super) fn answer(&mut self, page: Result<Page<Arc<dyn Row>>>) {
         self.page.answer(page);
-        let listing = self.listing();
-        let Some(page) = self.page.get(&listing) else { return };
+        let view = self.view();
+        let (Some(page), listing) = (self.page.get(&view), &view.listing) else { return };
         if listing.cursor.is_none() && listing.search.is_none() {
             self.is_long = page.next.is_some();
         } else if page.items.is_empty() {
@@ -112,8 +132,8 @@ impl Pane {
 
     /// Lays the page out anew, around the item that is selected.
     pub(super) fn arrange(&mut self, context: &Context) {
-        let listing = self.listing();
-        let Some(page) = self.page.get(&listing) else { return };
+        let view = self.view();
+        let (Some(page), listing) = (self.page.get(&view), &view.listing) else { return };
         let mut rows = page.items.clone();
         if self.from_end {
             rows.reverse();
@@ -121,7 +141,7 @@ impl Pane {
         if listing.search.is_none() && !self.filter.trim().is_empty() {
             rows = matching(rows, &self.filter, context);
         }
-        if let Some(column) = self.sort {
+        if let Some(column) = self.sort.filter(|_| !self.is_long) {
             rows.sort_by_cached_key(|row| row.rank(column, context));
             if self.reverse {
                 rows.reverse();
@@ -209,26 +229,33 @@ impl Pane {
     }
 }
 
-/// The rows that hold every word as typed. If none does, those in which each word is a fuzzy match
-/// for one cell: scattered over a whole row or a random id, a few letters would match anything.
+/// The rows that hold every word as typed or, if none does, those that resemble the words.
 fn matching(rows: Vec<Arc<dyn Row>>, filter: &str, context: &Context) -> Vec<Arc<dyn Row>> {
-    let filter = filter.to_lowercase();
-    let cells = |row: &Arc<dyn Row>| -> Vec<_> {
-        row.cells(context).iter().map(|cell| cell.text().to_lowercase()).collect()
-    };
-    let holds_all = |row: &&Arc<dyn Row>| {
-        let text = cells(row).join(" ") + " " + &row.key().to_lowercase();
-        filter.split_whitespace().all(|word| text.contains(word))
-    };
-    let exact: Vec<_> = rows.iter().filter(holds_all).cloned().collect();
+    let exact: Vec<_> =
+        rows.iter().filter(|row| is_exact(&***row, filter, context)).cloned().collect();
     if !exact.is_empty() {
         return exact;
     }
-    let resembles = |row: &Arc<dyn Row>| {
-        let cells = cells(row);
-        filter.split_whitespace().all(|word| cells.iter().any(|cell| has_in_order(cell, word)))
-    };
-    rows.into_iter().filter(resembles).collect()
+    rows.into_iter().filter(|row| resembles(&**row, filter, context)).collect()
+}
+
+fn texts(row: &dyn Row, context: &Context) -> Vec<String> {
+    row.cells(context).iter().map(|cell| cell.text().to_lowercase()).collect()
+}
+
+pub fn is_exact(row: &dyn Row, filter: &str, context: &Context) -> bool {
+    let text = texts(row, context).join(" ") + " " + &row.key().to_lowercase();
+    filter.to_lowercase().split_whitespace().all(|word| text.contains(word))
+}
+
+/// Each word must be a fuzzy match for one cell: scattered over a whole row or a random id, a few
+/// letters would match anything.
+pub fn resembles(row: &dyn Row, filter: &str, context: &Context) -> bool {
+    let cells = texts(row, context);
+    filter
+        .to_lowercase()
+        .split_whitespace()
+        .all(|word| cells.iter().any(|cell| has_in_order(cell, word)))
 }
 
 fn has_in_order(text: &str, letters: &str) -> bool {

@@ -40,6 +40,11 @@ impl<Q: Clone + PartialEq, T> Remote<Q, T> {
         }
     }
 
+    /// The query under way, unless it is this one.
+    pub fn busy_with_other(&self, query: &Q) -> Option<&Q> {
+        self.asked.as_ref().map(|it| &it.0).filter(|asked| self.busy && *asked != query)
+    }
+
     pub fn abandon(&mut self) {
         (self.asked, self.busy) = (None, false);
     }

@@ -39,6 +39,7 @@ impl State {
     pub fn refusal_to_start(&self, action: Action) -> Option<String> {
         let roles: &[Role] = match action {
             Action::Delegate => &[Role::Operator, Role::Issuer],
+            Action::Verify => &[Role::Auditor],
             _ => &[Role::Operator],
         };
         match self.overview() {

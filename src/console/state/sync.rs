@@ -2,13 +2,15 @@
 
 use std::time::Duration;
 
+use super::pane::View;
 use super::remote::Round;
-use super::{Effect, Fetched, Query, State};
+use super::{Effect, Fetched, Query, State, Viewer};
 use crate::api::{Overview, Pulse};
 use crate::cards::Tone;
 use crate::client::Error;
 use crate::console::dialog::Phase;
-use crate::console::screens::Target;
+use crate::console::screens::{List, Target};
+use crate::model::listing::CallFilter;
 
 /// A busy registry is read no more often than this.
 const PACE: Duration = Duration::from_millis(50);
@@ -16,6 +18,9 @@ const PACE: Duration = Duration::from_millis(50);
 const SILENCE: Duration = Duration::from_secs(5);
 /// How often all is read regardless, since time alone changes some of it.
 const RESYNC: Duration = Duration::from_secs(60);
+
+/// The least pause between two readings of a report, or of a whole long list.
+const SLOW_PACE: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Connection {
@@ -31,6 +36,8 @@ pub(super) struct Freshness {
     /// The first round of this connection. What is older may have missed a change.
     pub trusted_from: Round,
     round_at: Duration,
+    /// The round that costly lists are read for, and when the last of them came.
+    slow: (Round, Duration),
     pulse: Pulse,
     heard_at: Duration,
     behind: bool,
@@ -116,6 +123,7 @@ impl State {
         session.outbox.looking = false;
         session.gathering = None;
         self.effects.push(Effect::AbandonReads);
+        self.effects.extend(session.is_verifying.then_some(Effect::Read(Query::Verify)));
         if let Some(Phase::Waiting { since }) = self.dialog().map(|dialog| dialog.phase) {
             self.previewed(
                 since,
@@ -140,18 +148,41 @@ impl State {
         if self.session.connection != Connection::Live {
             return;
         }
+        let view = self.pane_mut().view();
+        if self.pane_mut().page.busy_with_other(&view).is_some_and(View::is_costly) {
+            self.start_afresh();
+        }
         let round = self.session.freshness.round;
         if self.session.overview.should_ask(&(), round) {
             self.effects.push(Effect::Read(Query::Overview));
         }
-        let listing = self.pane_mut().listing();
-        if self.pane_mut().page.should_ask(&listing, round) {
-            self.effects.push(Effect::Read(Query::List(self.list, listing)));
-        }
+        self.read_list(view);
         if let Some(Target::Remote(subject)) = self.target()
             && self.session.card.should_ask(&subject, round)
         {
             self.effects.push(Effect::Read(Query::Card(subject)));
+        }
+    }
+
+    fn read_list(&mut self, view: View) {
+        let Freshness { round, trusted_from, slow, .. } = &mut self.session.freshness;
+        if self.uptime >= slow.1 + SLOW_PACE || slow.0 < *trusted_from {
+            slow.0 = *round;
+        }
+        let round = if view.is_costly() || self.list == List::Report { slow.0 } else { *round };
+        let is_plain = !view.is_costly() && view.scope == CallFilter::default();
+        let viewer = self.overview().filter(|_| !is_plain).map(|overview| Viewer {
+            me: overview.me.clone(),
+            now: self.now(),
+            zone: self.settings.zone,
+            preferences: self.preferences,
+            keys: self.settings.keys.clone(),
+        });
+        if (is_plain || viewer.is_some()) && self.pane_mut().page.should_ask(&view, round) {
+            self.effects.push(Effect::Read(match viewer {
+                Some(viewer) => Query::Scan(self.list, Box::new(view), Box::new(viewer)),
+                None => Query::List(self.list, view.listing),
+            }));
         }
     }
 
@@ -164,7 +195,14 @@ impl State {
                 }
                 self.session.overview.answer(overview);
             }
-            Fetched::List(list, page) => self.session.panes.entry(list).or_default().answer(page),
+            Fetched::List(list, page) => {
+                let pane = self.session.panes.entry(list).or_default();
+                if pane.view().is_costly() || list == List::Report {
+                    self.session.freshness.slow.1 = self.uptime;
+                }
+                pane.answer(page);
+            }
+            Fetched::Verified(verdict) => self.verified(verdict),
             Fetched::Card(card) => self.session.card.answer(card),
             Fetched::Batch(cards) => self.gathered(cards),
             Fetched::Preview(since, dialogs) => self.previewed(since, dialogs),

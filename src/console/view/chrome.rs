@@ -102,7 +102,15 @@ pub(super) fn status(state: &State, width: usize) -> Vec<Line> {
         }
         _ => Some(Line::join([state.notice.clone().into(), open.or(lost).into()], "  ")),
     };
-    in_few_lines(line.into(), width)
+    let unreachable = state.overview().map_or(&[][..], |overview| &overview.unreachable);
+    let standing = unreachable.first().map(|first| {
+        let more = (unreachable.len() > 1)
+            .then(|| format!(" `sayso doctor` lists {} more.", unreachable.len() - 1));
+        Tone::Danger
+            .of(format!("! {}{}", first.summary.raw(), more.unwrap_or_default()))
+            .clipped(width)
+    });
+    in_few_lines(line.filter(|it| !it.is_empty()).or(standing).into(), width)
 }
 
 pub(super) fn alarm(state: &State, width: usize) -> Vec<Line> {
@@ -147,11 +155,14 @@ fn applicable(state: &State) -> Vec<(Action, bool)> {
         actions.extend(card.offers(&context).into_iter().map(|it| (it.0, free && it.1.is_ok())));
     }
     for action in state.list.starts() {
-        let hindrance = state.obstacle().or_else(|| state.refusal_to_start(*action));
+        let obstacle = state.obstacle().filter(|_| *action != Action::Verify);
+        let hindrance = obstacle.or_else(|| state.refusal_to_start(*action));
         actions.push((*action, hindrance.is_none()));
     }
     let mut others = Vec::new();
-    let narrowed = state.pane().is_some_and(|it| !it.filter.is_empty() || !it.marks.is_empty());
+    let narrowed = state
+        .pane()
+        .is_some_and(|it| !it.filter.is_empty() || !it.marks.is_empty() || it.scope.is_some());
     let in_list = state.session.trail.is_empty();
     others.extend((narrowed || !in_list).then_some(Action::Back));
     others.extend((in_list && card.is_some()).then_some(Action::Open));

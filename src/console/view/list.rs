@@ -2,6 +2,7 @@
 
 use ratatui::layout::{Margin, Rect};
 
+use super::padded;
 use super::{Canvas, behead, cells};
 use crate::cards::text::sentence;
 use crate::cards::{Doc, Line, Tone};
@@ -9,13 +10,20 @@ use crate::console::context::Context;
 use crate::console::keys::Action;
 use crate::console::state::pane::Pane;
 use crate::console::state::{Spot, State};
+use crate::model::text::Text;
+use ratatui::layout::{Constraint, Layout};
+use std::collections::BTreeSet;
 
 const GAP: usize = 2;
 const LEAD: usize = 3;
 
 pub(super) fn draw(state: &mut State, canvas: &mut Canvas, area: Rect) {
     let (top, rest) = behead(area);
-    let (heads, body) = behead(rest);
+    let notes = banners(state, area.width);
+    let [above, table] =
+        Layout::vertical([Constraint::Length(cells(notes.len())), Constraint::Fill(1)]).areas(rest);
+    canvas.lines(padded(above), &notes);
+    let (heads, body) = behead(table);
     let names = names(state, top);
     let (pane, height) = (state.pane_mut(), usize::from(body.height).max(1));
     let at = pane.position().unwrap_or(0);
@@ -65,6 +73,17 @@ pub(super) fn draw(state: &mut State, canvas: &mut Canvas, area: Rect) {
     state.measures.spots.extend(spots);
 }
 
+/// What the rows share, each thing once.
+pub(super) fn banners(state: &State, width: u16) -> Vec<Line> {
+    const MOST_LINES: usize = 3;
+    let rows = state.pane().map_or(&[][..], Pane::rows);
+    let notes: BTreeSet<_> = rows.iter().filter_map(|row| row.banner()).collect();
+    let lines = |note: Text| {
+        Tone::Danger.of(format!("! {}", note.raw())).wrapped(usize::from(width).saturating_sub(2))
+    };
+    notes.into_iter().flat_map(lines).take(MOST_LINES).collect()
+}
+
 /// What became of the selected item, which is no longer in the list.
 fn fate(state: &State, context: &Context) -> Line {
     match state.target().zip(state.card()) {
@@ -97,6 +116,7 @@ fn summary(pane: &Pane) -> Line {
         Tone::Muted.of(format!("{before}{}/{}{after}", at + 1, pane.rows().len()))
     });
     let parts = [
+        pane.scope.as_ref().map(|(name, _)| Tone::Accent.of(name)),
         (!pane.filter.is_empty()).then(|| Tone::Accent.of(format!("/{}", pane.filter))),
         (!pane.marks.is_empty()).then(|| Tone::Warning.of(format!("{} marked", pane.marks.len()))),
         pane.is_following.then(|| Tone::Good.of("following")),

@@ -71,7 +71,9 @@ fn list_and_card(state: &mut State, canvas: &mut Canvas, area: Rect) {
     } else {
         let share =
             if state.list.follows_traffic() { area.height / 2 } else { area.height * 3 / 10 };
-        let top = Constraint::Length(cells(rows + 2).min(share.max(4)));
+        let share = if state.list == List::Report { area.height * 9 / 20 } else { share };
+        let banners = cells(list::banners(state, area.width).len());
+        let top = Constraint::Length(cells(rows + 2).min(share.max(4)) + banners);
         Layout::vertical([top, Constraint::Fill(1)]).areas(area).into()
     };
     list::draw(state, canvas, list);

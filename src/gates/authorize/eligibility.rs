@@ -23,7 +23,11 @@ pub fn check(
     }
     capability.check_serving()?;
     if !terms.covers(capability) {
-        let cause = format!("{id} has changed since the delegation was issued.");
+        let cause = format!(
+            "{id} has changed since the delegation was issued. Its issuer can run \
+             `sayso delegations extend {} --capability {id}`.",
+            delegation.id
+        );
         return Err(Reason::VersionNotDelegated.because(cause));
     }
     if capability.review_due().is_none_or(|due| due <= now) {

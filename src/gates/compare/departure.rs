@@ -2,7 +2,7 @@
 
 use crate::model::capability::{Capability, Pin};
 use crate::model::contract::ObserverPins;
-use crate::model::drift::{ChangeClass, DriftCause};
+use crate::model::drift::{ChangeClass, DriftCause, IdentityChange};
 use crate::model::review::Change;
 use crate::model::text::Text;
 use crate::policy::schema::flaw_in;
@@ -12,6 +12,7 @@ pub struct Departure {
     pub cause: DriftCause,
     pub class: ChangeClass,
     pub summary: Text,
+    pub identity: Option<IdentityChange>,
 }
 
 impl Departure {
@@ -32,23 +33,40 @@ impl Departure {
             let side = definition(DriftCause::Observer, changes.of_observer(slot), seen)?;
             Some(Self { summary: format!("{slot}: {}", side.summary.raw()).into(), ..side })
         });
-        let own = [
-            definition(DriftCause::Definition, &changes.tool, seen),
-            Self::gravest(DriftCause::Identity, &changes.identity),
-        ];
-        let sides: Vec<_> = of_observers.chain(own).flatten().collect();
-        let cause = sides.iter().map(|side| side.cause).max()?;
-        let gravest = sides.into_iter().max_by_key(|side| side.class)?;
-        let summary = match changes.count() - 1 {
-            0 => gravest.summary,
-            more => format!("{} (and {more} more)", gravest.summary.raw()).into(),
+        let own = definition(DriftCause::Definition, &changes.tool, seen);
+        let sides: Vec<_> = of_observers.chain([own]).flatten().collect();
+        let cause = sides.iter().map(|side| side.cause).max();
+        let of_tools =
+            sides.into_iter().max_by_key(|side| side.class).zip(cause).map(|(side, cause)| {
+                Self { cause, ..side }.and_more(changes.count() - changes.identity.len())
+            });
+        let Some(of_provider) = Self::gravest(DriftCause::Identity, &changes.identity) else {
+            return of_tools;
         };
-        Some(Self { cause, class: gravest.class, summary })
+        let Self { cause, class, summary, .. } = of_provider.and_more(changes.identity.len());
+        let besides = of_tools.as_ref().map(|it| it.class);
+        let identity = Some(IdentityChange { summary: summary.clone(), besides });
+        let summary = of_tools.map_or(summary, |it| it.summary);
+        Some(Self { cause, class: class.max(besides.unwrap_or(class)), summary, identity })
+    }
+
+    fn and_more(self, changes: usize) -> Self {
+        match changes.saturating_sub(1) {
+            0 => self,
+            more => {
+                Self { summary: format!("{} (and {more} more)", self.summary.raw()).into(), ..self }
+            }
+        }
     }
 
     /// The gravest of a diff's changes comes first.
     fn gravest(cause: DriftCause, changes: &[Change]) -> Option<Self> {
         let first = changes.first()?;
-        Some(Self { cause, class: first.class, summary: Text::clipped(first.summary.raw(), 300) })
+        Some(Self {
+            cause,
+            class: first.class,
+            summary: Text::clipped(first.summary.raw(), 300),
+            identity: None,
+        })
     }
 }

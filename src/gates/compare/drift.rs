@@ -47,7 +47,9 @@ pub async fn record(
         Some(item) => item.clone(),
         None => {
             let departure = Departure::of(&version, &seen, &observers);
-            let Some(Departure { cause, class, summary }) = departure else { return Ok(false) };
+            let Some(Departure { cause, class, summary, identity }) = departure else {
+                return Ok(false);
+            };
             Drift {
                 id: open.map_or_else(|| DriftId::generate(tx.now()), |item| item.id.clone()),
                 state: DriftState::Open,
@@ -58,6 +60,7 @@ pub async fn record(
                 cause,
                 class,
                 summary,
+                identity,
                 suspends: suspends(upstream, class),
                 voided_holds: open.map(|it| it.voided_holds.clone()).unwrap_or_default(),
                 voided_grants: open.map(|it| it.voided_grants.clone()).unwrap_or_default(),

@@ -11,6 +11,7 @@ use serde_json::json;
 
 use self::boundaries::{Boundary, Probe, STRANGER, Seed};
 pub use self::caps::cap_conflict;
+use self::caps::cap_conflict_among;
 pub use self::fields::missing_field;
 pub use self::observers::used_as_observer;
 use super::authorize::{Authorizer, DryRunOutcome};
@@ -24,10 +25,10 @@ use crate::model::reason::{Denial, Reason};
 use crate::model::text::Text;
 use crate::model::time::Span;
 use crate::model::user::User;
-use crate::policy::cedar::Policies;
 use crate::providers::Providers;
 use crate::store::Store;
 
+const CAPS_AGREE: &str = "its caps agree with their namesakes";
 const MOST_READINGS: usize = 20;
 const LONGEST_READING: usize = 1000;
 
@@ -48,45 +49,66 @@ impl Qualifier {
         not_served: Option<Problem>,
     ) -> Outcome<Receipt> {
         let snapshot = self.authority.snapshot().await?;
-        self.make_receipt(&snapshot, &snapshot.policies, me, version, not_served).await
+        let active = ActiveVersion::new(version.clone());
+        let mut checks = self.checks(&snapshot, &active, not_served);
+        if !version.contract.caps.is_empty() {
+            let failure = cap_conflict(&mut self.store.read().await?, &version.contract).await?;
+            checks.push(Check { name: CAPS_AGREE.into(), failure });
+        }
+        self.make_receipt(&snapshot, me, &active, checks).await
     }
 
-    /// Runs the version's cases under a policy that is not in force.
-    pub async fn try_cases(
+    /// Makes a receipt under a policy and beside versions that may not be in force.
+    pub async fn examine_in(
         &self,
-        policies: &Policies,
+        supposed: &Snapshot,
         me: &User,
         version: &Capability,
-    ) -> Outcome<Vec<CaseResult>> {
-        let snapshot = self.authority.snapshot().await?;
-        Ok(self.make_receipt(&snapshot, policies, me, version, None).await?.cases)
+    ) -> Outcome<Receipt> {
+        let checks = self.checks_in(supposed, version);
+        self.make_receipt(supposed, me, &ActiveVersion::new(version.clone()), checks).await
+    }
+
+    /// The part of [`Self::examine_in`] that reads nothing.
+    pub fn checks_in(&self, supposed: &Snapshot, version: &Capability) -> Vec<Check> {
+        let mut checks = self.checks(supposed, &ActiveVersion::new(version.clone()), None);
+        if !version.contract.caps.is_empty() && version.admission.is_none() {
+            let failure =
+                cap_conflict_among(&Vec::from_iter(supposed.versions()), &version.contract);
+            checks.push(Check { name: CAPS_AGREE.into(), failure });
+        }
+        checks
+    }
+
+    /// The contract's own cases that are for this server.
+    pub fn cases_of<'a>(
+        &'a self,
+        contract: &'a Contract,
+    ) -> impl Iterator<Item = (usize, &'a Case)> {
+        let here = &self.authorizer.instance.environment;
+        let is_for_here = move |case: &Case| case.environment.as_ref().is_none_or(|it| it == here);
+        (1..).zip(&contract.cases).filter(move |(_, case)| is_for_here(case))
     }
 
     async fn make_receipt(
         &self,
         snapshot: &Snapshot,
-        policies: &Policies,
         me: &User,
-        version: &Capability,
-        not_served: Option<Problem>,
+        active: &ActiveVersion,
+        checks: Vec<Check>,
     ) -> Outcome<Receipt> {
-        let active = ActiveVersion::new(version.clone());
-        let mut checks = self.checks(snapshot, &active, not_served);
-        if !version.contract.caps.is_empty() {
-            let failure = cap_conflict(&mut self.store.read().await?, &version.contract).await?;
-            checks.push(Check { name: "its caps agree with their namesakes".into(), failure });
-        }
+        let (policies, version) = (&*snapshot.policies, &*active.capability);
         let sound = checks.iter().all(|check| check.failure.is_none());
         let (contract, mut cases, mut seed) = (&version.contract, vec![], None);
         let blank = self.blank_probe(me, contract)?;
-        for (number, case) in (1..).zip(&contract.cases) {
+        for (number, case) in self.cases_of(contract).collect::<Vec<_>>() {
             let name = case.name.clone().unwrap_or_else(|| format!("case {number}").into());
             let mut seen = vec![];
             let (actual, detail) = if sound {
                 let probe = probe_for(case, &blank);
                 let ran = self
                     .authorizer
-                    .dry_run(policies, &active, &probe.terms, &probe.arguments, &mut seen)
+                    .dry_run(policies, active, &probe.terms, &probe.arguments, &mut seen)
                     .await;
                 if let Ok(DryRunOutcome { amount, .. }) = ran {
                     seed.get_or_insert(Seed { probe, amount });
@@ -98,12 +120,11 @@ impl Qualifier {
             let readings = if actual == Some(case.expect) { vec![] } else { readings_in(&seen) };
             cases.push(CaseResult { name, expected: case.expect, actual, detail, readings });
         }
-        let boundaries =
-            if sound { boundaries::of(&active, &blank, seed.as_ref()) } else { vec![] };
+        let boundaries = if sound { boundaries::of(active, &blank, seed.as_ref()) } else { vec![] };
         for Boundary { name, probe, reason } in boundaries {
             let ran = self
                 .authorizer
-                .dry_run(policies, &active, &probe.terms, &probe.arguments, &mut vec![])
+                .dry_run(policies, active, &probe.terms, &probe.arguments, &mut vec![])
                 .await;
             let (expected, (actual, detail)) = (Expectation::Denied, judge(ran, reason));
             cases.push(CaseResult {
@@ -125,7 +146,7 @@ impl Qualifier {
             executed: count(|case| case.actual.is_some()),
             denials: count(|case| case.actual == Some(Expectation::Denied)),
             unexpected_grants: count(|case| case.actual.is_some_and(|it| it < case.expected)),
-            evidence_gaps: self.evidence_gaps(&active),
+            evidence_gaps: self.evidence_gaps(active),
             cases,
         })
     }

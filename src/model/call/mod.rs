@@ -159,6 +159,24 @@ impl Call {
             && self.hold().is_none_or(|it| !it.outside.contains_key(&grant.id))
     }
 
+    /// The policies that put it to a person or, where none would have, the reason.
+    pub fn held_by(&self) -> Vec<Text> {
+        let Some(hold) = &self.hold else { return vec![] };
+        let grounds = [
+            (hold.unvouched, "unvouched-target"),
+            (!hold.over_caps.is_empty(), "over-cap"),
+            (hold.doubt.is_some(), "earlier-in-doubt"),
+            (hold.incident.is_some(), "open-incident"),
+        ];
+        let grounds: Vec<Text> =
+            grounds.into_iter().filter(|it| it.0).map(|it| it.1.into()).collect();
+        if grounds.is_empty() {
+            self.rules.iter().map(|rule| rule.id.clone()).collect()
+        } else {
+            grounds
+        }
+    }
+
     /// Whether policy's answer decided the call.
     pub fn reached_policy(&self) -> bool {
         self.was_sent()

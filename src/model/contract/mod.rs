@@ -212,6 +212,9 @@ pub struct KindedValue {
 #[serde(deny_unknown_fields)]
 pub struct Case {
     pub name: Option<Text>,
+    /// It runs only there. Resources differ from one environment to the next.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub environment: Option<Environment>,
     pub tenant: Option<Tenant>,
     pub workflow: Option<Workflow>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -12,6 +12,7 @@ use super::routes::{Caller, Offered, Routes, json_reply};
 use super::{events, login, metrics};
 use crate::api::endpoints::*;
 use crate::api::{About, CallDetail, RECORDS_HEADER, Welcome};
+use crate::catalog::Planner;
 use crate::identity::sso::Sso;
 use crate::model::ids::CallId;
 use crate::model::listing::Listing;
@@ -36,7 +37,9 @@ fn server(routes: &mut Routes) {
     routes.raw(&HEALTH.route, |_| ready(Ok("ok\n".into_response())).boxed());
     routes.raw(&READINESS.route, |request| readiness(request).boxed());
     routes.raw(&METRICS.route, |request| metrics::scrape(request).boxed());
-    routes.get(&OVERVIEW, |cx, (), ()| async move { cx.overview(&cx.me).await });
+    routes.get(&OVERVIEW, |cx, (), ()| async move {
+        cx.overview(&cx.me, &cx.app.config.paged_groups()).await
+    });
     routes.raw(&EVENTS.route, |request| events::stream(request).boxed());
 }
 
@@ -47,15 +50,17 @@ fn welcome(app: &App) -> Welcome {
         public_url: app.config.public_url.clone(),
         sso_issuer: people.sso().and_then(Sso::issuer_for_people).map(Into::into),
         now: store.now(),
+        successions: instance.key.successions(),
     }
 }
 
 async fn readiness(request: Admitted) -> Result<Response, Rejection> {
-    let Services { store, providers, .. } = &*request.app.services;
+    let Services { store, providers, keeper, .. } = &*request.app.services;
     if store.catch_up().await.is_err() {
         refuse!(Unavailable, "the store cannot be read");
     }
     store.check_writable().await.map_err(Problem::from)?;
+    keeper.catch_up().await?;
     if !providers.is_ready() {
         refuse!(Unavailable, "providers are still starting");
     }
@@ -141,6 +146,13 @@ fn capabilities(routes: &mut Routes) {
     });
     routes.signed(&ADOPT, |cx, (), plan, signed| async move {
         cx.capabilities.adopt(&cx.me, plan, signed).await
+    });
+    routes.post(&PLAN, |cx, (), folder| async move {
+        Planner { catalog: &cx.capabilities, me: &cx.me, folder: &folder }.plan().await
+    });
+    routes.signed(&APPLY_PLAN, |cx, (), request, signed| async move {
+        let planner = Planner { catalog: &cx.capabilities, me: &cx.me, folder: &request.folder };
+        planner.apply(&request, signed).await
     });
 }
 
@@ -256,8 +268,8 @@ fn calls(routes: &mut Routes) {
         cx.decisions.settle(&cx.me, &id, settle, signed).await?;
         show_call(cx, id, ()).await
     });
-    routes.get(&EFFECTS, |cx, (), (listing, ())| async move {
-        cx.records.effects(&cx.me, &listing).await
+    routes.get(&EFFECTS, |cx, (), (listing, filter)| async move {
+        cx.records.effects(&cx.me, &listing, &filter).await
     });
     routes.get(&INCIDENTS, |cx, (), (listing, ())| async move {
         cx.incidents.incidents(&listing).await
@@ -273,6 +285,10 @@ async fn show_call(cx: Caller, id: CallId, (): ()) -> Outcome<CallDetail> {
 }
 
 fn ledger(routes: &mut Routes) {
+    routes.get(&REPORT, |cx, (), filter| async move { cx.reports.report(filter).await });
+    routes.signed(&REPLACE_REGISTRY_KEY, |cx, (), request, signed| async move {
+        cx.keeper.replace(&cx.me, &request.replaces, signed).await
+    });
     routes.get(&LEDGER, |cx, (), (listing, filter)| async move {
         cx.audit.ledger(&listing, &filter).await
     });

@@ -39,6 +39,8 @@ fn add_counters(all: &mut Metrics, app: &App) {
     all.register("effects", "Effects of writes, as recorded", broker.effects.clone());
     let help = "Time of one pass through the gates, up to its committed decision";
     all.register("gate_duration_seconds", help, broker.gate_seconds.clone());
+    let help = "Time from a call being held to people having approved or denied it";
+    all.register("time_to_decide_seconds", help, broker.decide_seconds.clone());
     let help = "Time to write and sync one batch of transactions";
     all.register("commit_duration_seconds", help, store.commit_seconds.clone());
     all.register("transactions", "Committed transactions", store.transactions.clone());

@@ -144,6 +144,11 @@ impl Config {
         alerts::receivers(&self.notify, &self.source)
     }
 
+    /// The owner groups that `[[notify]]` names.
+    pub fn paged_groups(&self) -> std::collections::BTreeSet<crate::model::ids::GroupName> {
+        self.notify.iter().flat_map(|it| it.groups.clone()).collect()
+    }
+
     /// The keys that differ from `other`'s and that a reload does not apply.
     pub fn needs_restart(&self, other: &Self) -> Vec<String> {
         let [ours, theirs] =
