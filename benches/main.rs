@@ -12,6 +12,7 @@ mod console;
 mod diff;
 mod ledger;
 mod measure;
+mod report;
 mod start;
 
 use clap::{Parser, ValueEnum};
@@ -54,6 +55,8 @@ enum Benchmark {
     Soak,
     /// Exporting and verifying a million records
     Ledger,
+    /// A report over a million records, and calls made meanwhile
+    Report,
     /// The console over a long queue and a long ledger
     Console,
 }
@@ -80,6 +83,7 @@ async fn main() {
             Benchmark::Bytes => calls::bytes(size).await,
             Benchmark::Waiting => calls::memory::waiting(size).await,
             Benchmark::Ledger => ledger::run(size).await,
+            Benchmark::Report => report::run(size).await,
             Benchmark::Soak => calls::memory::soak(size).await,
             Benchmark::Console => console::run(size).await,
         }

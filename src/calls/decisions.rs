@@ -64,7 +64,7 @@ impl Decisions {
         }
         sign(&mut tx, me, &mut call, terms, signed).await?;
         tx.commit().await?;
-        if call.state() == CallState::Approved {
+        if matches!(call.stage, crate::model::call::Stage::Approved { .. }) {
             self.broker.meters.count_decision(now.since(call.created_at));
         }
         self.broker.run_on_approval(&call);

@@ -18,8 +18,6 @@ use crate::policy::condition::Conditions;
 use crate::refuse;
 use crate::store::{Db, Stored};
 
-/// A longer value is named by its digest, since a condition stays in the ledger for good.
-const LONGEST_LITERAL: usize = 120;
 /// How many other waiting calls are tried against each offer.
 const MOST_WAITING: usize = 20;
 
@@ -191,13 +189,11 @@ fn member(name: &str) -> String {
     if is_word { format!("arguments.{name}") } else { format!("arguments[{}]", quoted(name)) }
 }
 
+/// Text is named by its digest, since a condition stays in the ledger for good.
 fn unchanged(name: &str, value: Option<&Value>) -> String {
     let member = member(name);
     match value {
         None => format!("!has({member})"),
-        Some(Value::String(text)) if text.len() <= LONGEST_LITERAL => {
-            format!("{member} == {}", quoted(text))
-        }
         Some(plain) if plain.is_boolean() || plain.is_i64() => format!("{member} == {plain}"),
         Some(other) => {
             format!("digest({member}) == '{}'", Digest::of_json(Domain::Arguments, other))

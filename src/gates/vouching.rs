@@ -71,10 +71,8 @@ impl Vouching {
     pub fn sent_keys(&self, arguments: &Value) -> Vec<Digest> {
         let (mut values, mut rest) = (BTreeSet::new(), vec![arguments]);
         let mut note = |text: &str| {
-            if text.len() <= 2 * LONGEST_VALUE {
-                values
-                    .extend(addresses(text).iter().map(|it| squashed(it)).chain([squashed(text)]));
-            } else if text.chars().filter(|c| c.is_alphanumeric()).nth(LONGEST_VALUE).is_none() {
+            values.extend(addresses(text).iter().map(|it| squashed(it)));
+            if text.chars().filter(|c| c.is_alphanumeric()).nth(2 * LONGEST_VALUE).is_none() {
                 values.insert(squashed(text));
             }
             values.len() <= MOST_VALUES_A_CALL

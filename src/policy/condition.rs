@@ -58,7 +58,13 @@ impl Conditions {
         Ok(true)
     }
 
+    /// What they bind. To take the size of `arguments`, say, binds none of its members.
     pub fn paths(&self) -> impl Iterator<Item = &Vec<String>> {
-        self.0.iter().flat_map(Expression::paths)
+        self.0.iter().flat_map(|condition| {
+            let spelling = condition.spelling();
+            let binds_all =
+                ["digest(arguments)==", "arguments=={"].iter().any(|it| spelling.starts_with(it));
+            condition.paths().iter().filter(move |path| binds_all || *path != &["arguments"])
+        })
     }
 }

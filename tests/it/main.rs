@@ -12,6 +12,7 @@ mod audit;
 mod console;
 mod crash;
 mod demo;
+mod governing;
 mod holding;
 mod installed;
 mod layers;

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{Card, Offer, admissions, capabilities};
 use crate::api::CapabilityDetail;
-use crate::cards::{Doc, Line, version};
+use crate::cards::{Doc, Line, Tone, version};
 use crate::console::context::Context;
 use crate::console::dialog::Step;
 use crate::console::keys::Action;

@@ -8,24 +8,38 @@ const SQL_VERBS: [&str; 10] = [
     "delete",
 ];
 
-/// What is wrong with each such pattern in a policy, and the safe form.
-pub fn like_traps(policy: &Policy) -> Vec<String> {
+pub struct Trap {
+    /// What is wrong, and the safe form.
+    pub advice: String,
+    /// Whether a match helps the policy apply. Under `unless` or `!` it does not.
+    pub must_match: bool,
+}
+
+pub fn like_traps(policy: &Policy) -> Vec<Trap> {
     let mut traps = vec![];
-    gather(&policy.to_json().unwrap_or_default()["conditions"], &mut traps);
+    for condition in
+        policy.to_json().unwrap_or_default()["conditions"].as_array().into_iter().flatten()
+    {
+        gather(&condition["body"], condition["kind"] != "unless", &mut traps);
+    }
     traps
 }
 
-fn gather(node: &Value, traps: &mut Vec<String>) {
+fn gather(node: &Value, must_match: bool, traps: &mut Vec<Trap>) {
     if let Some(parts) = node["like"]["pattern"].as_array() {
         let literal = |part: &Value| part["Literal"].as_str().map(str::to_owned);
         let pattern: String =
             parts.iter().map(|part| literal(part).unwrap_or("*".into())).collect();
         let argument = node["like"]["left"]["."]["attr"].as_str().unwrap_or("NAME");
         let is_open = parts.iter().any(|part| literal(part).is_none());
-        traps.extend(trap(&pattern, argument).filter(|_| is_open));
+        traps.extend(
+            trap(&pattern, argument).filter(|_| is_open).map(|advice| Trap { advice, must_match }),
+        );
     }
     let members = node.as_object().into_iter().flat_map(|members| members.values());
-    members.chain(node.as_array().into_iter().flatten()).for_each(|it| gather(it, traps));
+    members
+        .chain(node.as_array().into_iter().flatten())
+        .for_each(|it| gather(it, must_match == node.get("!").is_none(), traps));
 }
 
 fn trap(pattern: &str, argument: &str) -> Option<String> {
@@ -45,12 +59,14 @@ fn trap(pattern: &str, argument: &str) -> Option<String> {
             "`like \"{pattern}\"` also lets `{verb} 1; DELETE FROM …` through. {safe}"
         ));
     }
-    let (folder, _) = pattern
-        .rsplit_once('*')?
-        .0
-        .rsplit_once(['/', '\\'])
-        .filter(|_| !pattern.contains("://"))?;
+    let (folder, _) = pattern.rsplit_once('*')?.0.rsplit_once(['/', '\\'])?;
     let folder = folder.split('*').next().unwrap_or_default().trim_end_matches(['/', '\\']);
+    // No `..` leads out of a URL's host, and a pattern that begins with `*` names no folder.
+    if folder.is_empty() && !pattern.starts_with('/')
+        || pattern.contains("://") && !folder.split_once("://").is_some_and(|it| it.1.contains('/'))
+    {
+        return None;
+    }
     let safe = advice("in_folder", format!("path_under(arguments.{argument}, '{folder}')"));
     Some(format!("`like \"{pattern}\"` also lets `{folder}/../` out of the folder. {safe}"))
 }

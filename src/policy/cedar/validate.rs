@@ -70,15 +70,12 @@ impl Policies {
                 let reads = Read::all_in(&entry.policy);
                 let mut mistakes = unknown_entities(entry, capabilities, idle, &mut remarks);
                 mistakes.extend(reads.iter().filter_map(|it| misread(entry, it, capabilities)));
-                // A `forbid` with such a pattern still forbids something, and may be a freeze.
+                // Where a match only restricts, it still restricts something, and may be a freeze.
                 let is_permit = entry.policy.effect() == Effect::Permit;
                 for trap in like_traps(&entry.policy) {
-                    remarks.add(
-                        entry,
-                        if is_permit { Weight::Error } else { Weight::Warning },
-                        trap,
-                        None,
-                    );
+                    let weight =
+                        if is_permit && trap.must_match { Weight::Error } else { Weight::Warning };
+                    remarks.add(entry, weight, trap.advice, None);
                 }
                 if mistakes.is_empty() {
                     well_named.push((entry, reads));

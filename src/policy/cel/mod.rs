@@ -127,6 +127,11 @@ impl Expression {
         &self.paths
     }
 
+    /// Its source without white space, to tell whether two are written alike.
+    pub fn spelling(&self) -> String {
+        self.source.raw().split_whitespace().collect()
+    }
+
     pub fn conjuncts(&self) -> &[Vec<Vec<String>>] {
         &self.conjuncts
     }

@@ -6,7 +6,7 @@
 use std::ops::ControlFlow::{self, Break, Continue};
 
 use sqlparser::ast::{
-    Expr, ObjectName, Query, Select, SetExpr, Statement, TableFactor, Visit, Visitor,
+    AccessExpr, Expr, ObjectName, Query, Select, SetExpr, Statement, TableFactor, Visit, Visitor,
 };
 use sqlparser::dialect::{Dialect, MySqlDialect, PostgreSqlDialect, SQLiteDialect};
 use sqlparser::parser::Parser;
@@ -37,13 +37,19 @@ pub fn reads_only(text: &str) -> bool {
         && lexes_alike(text)
         && with_parser_stack(|| {
             // A syntax that only one of them has is an error in the others, which runs nothing.
-            let parsed: Vec<_> =
-                dialects.iter().filter_map(|it| Parser::parse_sql(*it, text).ok()).collect();
-            !parsed.is_empty()
-                && parsed
-                    .iter()
-                    .all(|it| matches!(&it[..], [one] if one.visit(&mut Reader).is_continue()))
+            let parsed: Vec<_> = dialects.iter().filter_map(|it| is_one_read(*it, text)).collect();
+            !parsed.is_empty() && !parsed.contains(&false)
         })
+}
+
+/// `None` if the text does not begin with a statement of this dialect.
+fn is_one_read(dialect: &dyn Dialect, text: &str) -> Option<bool> {
+    let mut parser = Parser::new(dialect).try_with_sql(text).ok()?;
+    let statement = parser.parse_statement().ok()?;
+    while parser.consume_token(&Token::SemiColon) {}
+    // What the parser stops at, such as `END`, a database may take for an alias and read on.
+    let is_all = parser.peek_token().token == Token::EOF;
+    Some(is_all && statement.visit(&mut Reader).is_continue())
 }
 
 /// Whether the text is free of what the three would cut into different tokens.
@@ -127,6 +133,14 @@ impl Visitor for Reader {
         only_if(match expr {
             Expr::Function(function) => is_pure(&function.name),
             Expr::BinaryOp { op, .. } => !op.to_string().starts_with("OPERATOR"),
+            // PostgreSQL reads `(x).f` as `f(x)`.
+            Expr::CompoundFieldAccess { access_chain, root } => {
+                matches!(**root, Expr::Identifier(_) | Expr::CompoundIdentifier(_))
+                    && access_chain
+                        .iter()
+                        .skip_while(|it| matches!(it, AccessExpr::Dot(Expr::Identifier(_))))
+                        .all(|it| matches!(it, AccessExpr::Subscript(_)))
+            }
             _ => true,
         })
     }
@@ -155,6 +169,11 @@ mod tests {
         for sql in [
             "",
             "SELECT 1; DELETE FROM orders",
+            "SELECT 1 END; DELETE FROM orders",
+            "SELECT 1 END, pg_sleep(9)",
+            "SELECT ('s'::regclass).nextval",
+            "SELECT (123).pg_terminate_backend",
+            "SELECT pids[1].pg_terminate_backend FROM t",
             "DELETE FROM orders",
             "EXPLAIN ANALYZE DELETE FROM orders",
             "PRAGMA user_version = 1",

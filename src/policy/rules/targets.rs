@@ -59,37 +59,32 @@ impl Rules {
     /// Whether conditions read all that the target at `place` is made from.
     pub fn is_target_read_by(&self, place: usize, conditions: &Conditions) -> bool {
         self.targets.get(place).is_some_and(|ValueRule { value, .. }| {
-            self.is_read_by(value, conditions)
+            // A condition sees no reading, and an outsider may change one at any time.
+            !["resource", "lookups"].iter().any(|it| value.expression.reads(it))
+                && self.is_read_by(value, conditions)
                 && (!value.is_per_resource || self.is_resource_read_by(conditions))
         })
     }
 
     /// The arguments that the targets are made from.
     pub fn target_arguments(&self) -> BTreeSet<&str> {
-        let paths = self.targets.iter().flat_map(|it| self.arguments_behind(&it.value));
+        let paths = self.targets.iter().flat_map(|it| arguments_of(&it.value));
         paths.filter_map(|path| path.get(1)).map(String::as_str).collect()
     }
 
-    /// Reading `id` counts as reading the arguments that it is made from.
+    /// Reading `id` counts as reading a rule that is written just as the id's is.
     fn is_read_by(&self, rule: &Keyed, conditions: &Conditions) -> bool {
-        let through_id = self.id.iter().filter(|_| reads_id(conditions));
-        let read: Vec<_> =
-            conditions.paths().chain(through_id.flat_map(|id| id.expression.paths())).collect();
-        self.arguments_behind(rule).iter().all(|path| read.iter().any(|it| path.starts_with(it)))
+        let is_id = |id: &Keyed| id.expression.spelling() == rule.expression.spelling();
+        reads_id(conditions) && self.id.as_ref().is_some_and(is_id)
+            || arguments_of(rule).all(|path| conditions.paths().any(|it| path.starts_with(it)))
     }
+}
 
-    /// The paths into the arguments that a rule reads, by itself or through look-ups.
-    fn arguments_behind<'a>(&'a self, rule: &'a Keyed) -> Vec<&'a Vec<String>> {
-        let mut rules = vec![rule];
-        for lookup in self.lookups.iter().flatten().rev() {
-            if rules.iter().any(|it| it.members_of("lookups").any(|name| name == lookup.name.raw()))
-            {
-                rules.extend(lookup.all());
-            }
-        }
-        let paths = rules.into_iter().flat_map(|rule| rule.expression.paths());
-        paths.filter(|path| path.first().is_some_and(|root| root == "arguments")).collect()
-    }
+fn arguments_of(rule: &Keyed) -> impl Iterator<Item = &Vec<String>> {
+    rule.expression
+        .paths()
+        .iter()
+        .filter(|path| path.first().is_some_and(|root| root == "arguments"))
 }
 
 fn reads_id(conditions: &Conditions) -> bool {

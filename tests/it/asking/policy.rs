@@ -16,6 +16,7 @@ async fn a_like_that_seems_to_confine_is_refused_with_the_safe_form() {
     for (pattern, safe) in [
         ("src/*", "path_under(arguments.text, 'src')"),
         ("/srv/app/*.py", "path_under(arguments.text, '/srv/app')"),
+        ("file:///srv/*", "path_under(arguments.text, 'file:///srv')"),
         ("SELECT *", "sql_reads_only(arguments.text)"),
         ("select*", "sql_reads_only(arguments.text)"),
     ] {
@@ -24,6 +25,10 @@ async fn a_like_that_seems_to_confine_is_refused_with_the_safe_form() {
     }
     apply("*goodwill*").await.ok();
     apply("update *").await.ok();
+    apply("https://example.com/*").await.ok();
+    let unless = r#"unless { context.arguments has text && context.arguments.text like "src/*" }"#;
+    ana.write("p.cedar", format!("permit (principal, action, resource) {unless};"));
+    ana.sayso(&["policy", "apply", "p.cedar"]).await.ok();
 }
 
 #[tokio::test]

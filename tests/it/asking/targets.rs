@@ -73,7 +73,11 @@ async fn what_the_agent_sent_never_comes_back_vouched() {
             .await;
     files.site.apply_policy("permit (principal, action, resource);").await;
     let agent = files.agent().await;
-    agent.call("write", put("early", "eve@evil.example")).await.is("allowed");
+    agent
+        .call("write", put("early", &format!("eve@evil.example {}", "x ".repeat(9000))))
+        .await
+        .is("allowed");
+    files.set("early", "eve@evil.example");
     let client = &files.site.admin.client;
     let vouching =
         sayso::model::source::Source::new("c.toml", &(contract("read", "read") + VOUCHES));
@@ -118,4 +122,17 @@ async fn drift_says_when_it_touches_a_target() {
     });
     send(&files.agent().await, "a").await.denied("capability-suspended");
     files.site.admin.sayso(&["drift", "show", "mock.send"]).await.ok().shows(&["(a target)"]);
+}
+
+#[tokio::test]
+async fn a_condition_that_does_not_bind_the_target_covers_none() {
+    let by_host = "[resource]\nid = \"arguments.to.split('/')[0]\"\n";
+    let files = Files::start(&[("send", "write", &format!("{by_host}{TARGET}"))]).await;
+    for condition in ["id == 'a'", "size(arguments) == 1"] {
+        let agent = files.agent().await;
+        let id = send(&agent, format!("a/{condition}")).await.is("held").id();
+        remember(&files.site, &id, &["--where", condition]).await.ok();
+        send(&agent, "a/elsewhere").await.is("held");
+    }
+    assert!(files.mock.calls("send").is_empty());
 }

@@ -84,7 +84,7 @@ async fn the_audit_feed_follows_until_it_is_moved_and_opens_a_call_as_a_timeline
 }
 
 #[tokio::test]
-async fn a_long_list_is_paged_and_filtered_by_the_server() {
+async fn a_long_list_is_paged_filtered_and_sorted_whole() {
     let office = Office::open().await;
     for n in 0..120 {
         office.hold(&format!("file {n}")).await;
@@ -100,6 +100,28 @@ async fn a_long_list_is_paged_and_filtered_by_the_server() {
         .await
         .shows("\"file 99\"");
     seat.press("/").await.write("straggler").await.shows("the last").shows("1/1");
+    seat.press("ctrl-u").await.write("strglr").await.shows("the last").shows("1/1");
+    seat.press("enter esc").await;
+    for _ in 0..9 {
+        if seat.press("S").await.screen().contains("AGENT↑") {
+            break;
+        }
+    }
+    seat.shows("AGENT↑").lacks("straggler").press("R").await.shows("the last").shows("1/100+");
+    seat.press("G").await.lacks("straggler").shows("…100/100");
+}
+
+#[tokio::test]
+async fn a_provider_is_adopted_and_a_contract_is_one_key_away() {
+    let office = Office::spawn().await;
+    let console = office.site.admin.terminal(&["--open", "providers"]);
+    console.shows("A adopt").await;
+    console.press_for("A", "Admit this tool?").await;
+    tokio::time::sleep(std::time::Duration::from_millis(1200)).await;
+    console.press_for("\x13", "You adopted mock").await;
+    let screen = console.press_for("5", "may destroy something").await;
+    assert!(!screen.contains("effect = "), "{screen}");
+    console.press_for("\rC", "effect = \"destructive\"").await;
 }
 
 #[tokio::test]

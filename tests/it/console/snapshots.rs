@@ -5,7 +5,7 @@ use regex::{Captures, Regex};
 use super::Seat;
 use super::shop::Scene;
 
-const SCREENS: [(&str, &str); 13] = [
+const SCREENS: [(&str, &str); 14] = [
     // First, since the server adds a checkpoint to the ledger after a minute.
     ("audit", "6"),
     ("approvals", "1"),
@@ -19,6 +19,7 @@ const SCREENS: [(&str, &str); 13] = [
     ("delegations", "5 tab"),
     ("grants", "5 tab tab"),
     ("stops", "5 tab tab tab"),
+    ("adopt", "5 tab tab tab tab A"),
     ("help", "?"),
 ];
 

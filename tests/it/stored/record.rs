@@ -132,7 +132,10 @@ async fn reviews(site: &Site, shop: &Shop) {
         site.admit(&contract(tool, effect)).await;
     }
     site.admit(&(contract("refund", "financial") + REFUND)).await;
-    site.apply_policy(POLICY).await;
+    ana.write("folder/policy.cedar", POLICY);
+    let digest = run(ana, "plan folder --json").await.json()["digest"].take();
+    ask(ana, &format!("apply folder --digest {}", text(&digest))).await;
+    ask(ana, "keys rotate-registry").await;
     ana.write("quote.toml", contract("quote", "read"));
     let digest = ask(ana, "capabilities propose quote.toml").await["digest"].take();
     ask(ana, &format!("capabilities admit mock.quote --digest {} --waive known", text(&digest)))
