@@ -33,6 +33,13 @@ pub fn check_bounds(
     if !conditions.hold(&call.request, arguments).map_err(invalid)? {
         refuse!(Invalid, "the grant's condition does not hold for {} itself", call.id);
     }
+    if let Some((path, folder)) = conditions.path_prefix() {
+        refuse!(
+            Invalid,
+            "the grant's condition also lets `{folder}/../` out of the folder; write \
+             path_under({path}, '{folder}')"
+        );
+    }
     let own = call.request.version.and_then(|digest| snapshot.version(digest));
     for (id, version) in &bounds.also {
         let sibling = snapshot.version(*version).filter(|it| it.capability.id == *id);
@@ -134,7 +141,7 @@ fn conditions_for(
     if !targets.is_empty() {
         let same: Vec<_> =
             targets.iter().map(|name| unchanged(name, arguments.get(name))).collect();
-        let words = format!("calls with this {}", Vec::from_iter(targets).join(" and "));
+        let words = format!("calls with the same {}", Vec::from_iter(targets).join(" and "));
         all.push((GrantKind::Targets, words, same.join(" && ")));
     }
     if let Some(folder) = common_folder(&ids) {
@@ -147,7 +154,8 @@ fn conditions_for(
         let mut parts = vec![format!("sql_reads_only({})", member(name))];
         parts.extend(others.map(|(other, value)| unchanged(other, Some(value))));
         parts.push(format!("size(arguments) == {}", parts.len()));
-        all.push((GrantKind::Sql, format!("any `{name}` that only reads"), parts.join(" && ")));
+        let rest = if parts.len() > 2 { ", with the other arguments unchanged" } else { "" };
+        all.push((GrantKind::Sql, format!("any `{name}` that only reads{rest}"), parts.join(" && ")));
     }
     // To run a statement that writes once more is a decision of its own.
     let is_statement =
@@ -177,7 +185,10 @@ fn common_folder<'a>(paths: &[&'a str]) -> Option<&'a str> {
         let is_inside =
             |path: &&str| path.strip_prefix(folder).is_some_and(|it| it.starts_with(['/', '\\']));
         if paths.iter().all(is_inside) {
-            return Some(folder).filter(|it| it.contains(['/', '\\']) && !it.contains(".."));
+            // What is written under `.git` can run, as a hook does.
+            let is_gits = folder.split(['/', '\\']).any(|it| it.eq_ignore_ascii_case(".git"));
+            return Some(folder)
+                .filter(|it| it.contains(['/', '\\']) && !it.contains("..") && !is_gits);
         }
     }
 }

@@ -119,7 +119,7 @@ fn describe(source: &Source, report: &PolicyReport) -> String {
     }
     if *skipped > 0 {
         text +=
-            &format!("  Not replayed, with arguments erased or not yours to read: {skipped}.\n");
+            &format!("  Not replayed, being older than a fact, or with arguments erased or not yours to read: {skipped}.\n");
     }
     text
 }

@@ -58,6 +58,20 @@ impl Conditions {
         Ok(true)
     }
 
+    /// A path and the folder that `startsWith` seems to confine it to, where nothing else does.
+    pub fn path_prefix(&self) -> Option<(String, String)> {
+        self.0.iter().map(Expression::spelling).find_map(|spelling| {
+            let (before, after) = spelling.split_once(".startsWith(")?;
+            let prefix = after.split(['\'', '"']).nth(1)?;
+            let path = before.rsplit(['&', '|', '(']).next()?;
+            let is_trap = prefix.contains('/')
+                && !prefix.contains("://")
+                && !path.starts_with('!')
+                && !spelling.contains("_under(");
+            is_trap.then(|| (path.to_owned(), prefix.trim_end_matches('/').to_owned()))
+        })
+    }
+
     /// What they bind. To take the size of `arguments`, say, binds none of its members.
     pub fn paths(&self) -> impl Iterator<Item = &Vec<String>> {
         self.0.iter().flat_map(|condition| {

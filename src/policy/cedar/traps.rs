@@ -45,35 +45,42 @@ fn gather(node: &Value, must_match: bool, traps: &mut Vec<Trap>) {
 fn trap(pattern: &str, argument: &str) -> Option<String> {
     let advice = |fact: &str, test: String| {
         format!(
-            "Add `facts = {{ {fact} = \"{test}\" }}` under [resource] in the contract, and write \
-             `context.facts.{fact}`"
+            "Add `facts = {{ {fact} = \"{test}\" }}` under [resource] in the contract, beside its \
+             `id`, and write `context.facts.{fact}`"
         )
     };
+    let name = argument.to_lowercase();
     let verb = pattern.trim_start_matches(['*', ' ', '(']).split([' ', '*', '\n', '\t']).next()?;
     if SQL_VERBS.iter().any(|it| it.eq_ignore_ascii_case(verb))
         && !verb.is_empty()
-        && is_sql(pattern, argument)
+        && is_sql(pattern, &name)
     {
         let safe = advice("reads_only", format!("sql_reads_only(arguments.{argument})"));
         return Some(format!(
-            "`like \"{pattern}\"` also lets `{verb} 1; DELETE FROM …` through. {safe}"
+            "`like \"{pattern}\"` also lets `{verb} …; DELETE FROM …` through. {safe}"
         ));
     }
-    let (folder, _) = pattern.rsplit_once('*')?.0.rsplit_once(['/', '\\'])?;
-    let folder = folder.split('*').next().unwrap_or_default().trim_end_matches(['/', '\\']);
+    let (prefix, rest) = pattern.split_once('*')?;
+    let names_a_path = ["path", "file", "dir", "folder"].iter().any(|it| name.contains(it));
     // No `..` leads out of a URL's host, and a pattern that begins with `*` names no folder.
-    if folder.is_empty() && !pattern.starts_with('/')
-        || pattern.contains("://") && !folder.split_once("://").is_some_and(|it| it.1.contains('/'))
-    {
+    let is_host = prefix.split_once("://").is_some_and(|(_, after)| !after.contains('/'));
+    if prefix.is_empty() || is_host || !(pattern.contains(['/', '\\']) || names_a_path) {
         return None;
     }
-    let safe = advice("in_folder", format!("path_under(arguments.{argument}, '{folder}')"));
+    let folder = Some(prefix.trim_end_matches(['/', '\\'])).filter(|it| !it.is_empty());
+    let folder = folder.unwrap_or(prefix);
+    // A backslash is escaped once for CEL and once more for TOML.
+    let written = folder.replace('\\', r"\\\\");
+    let mut test = format!("path_under(arguments.{argument}, '{written}')");
+    if let Some(ending) = rest.rsplit('*').next().filter(|it| it.starts_with('.')) {
+        test += &format!(" && arguments.{argument}.endsWith('{ending}')");
+    }
+    let safe = advice("in_folder", test);
     Some(format!("`like \"{pattern}\"` also lets `{folder}/../` out of the folder. {safe}"))
 }
 
 /// `update*` may well be about a title. A verb in capitals, `select` or such an argument is SQL.
 fn is_sql(pattern: &str, argument: &str) -> bool {
-    let argument = argument.to_lowercase();
     pattern.to_lowercase().contains("select")
         || !pattern.contains(char::is_lowercase)
         || ["sql", "query", "statement"].iter().any(|it| argument.contains(it))

@@ -15,6 +15,7 @@ pub fn visible<'b, 'v>(arguments: Vec<CowVal<'b, 'v>>) -> Result<CowVal<'b, 'v>,
 }
 
 /// Inside, and no name below the folder begins with a dot. Windows also knows `.env` as `ENV~1`.
+/// The folder itself is left out, since to move or remove it would take its dot-files too.
 fn is_visible(path: &str, folder: &str) -> bool {
     let is_hidden = |name: &&str| {
         let mut after_tildes = name.split('~').skip(1);
@@ -26,6 +27,7 @@ fn is_visible(path: &str, folder: &str) -> bool {
         steps(path, separators).is_some_and(|steps| steps.iter().skip(depth).any(is_hidden))
     };
     is_under(path, folder)
+        && !is_under(folder, path)
         && !has_hidden(&['/', '\\'])
         && (folder.contains('\\') || !has_hidden(&['/']))
 }
@@ -69,7 +71,7 @@ mod tests {
     fn dot_files_and_dot_folders_are_not_visible() {
         assert!(is_visible("/.work/src/a.b/c.py", "/.work/src"));
         for path in
-            ["src/.env", "src/.git/config", "src/a/../.env", r"src/a\.env", "src/ENV~1", "a"]
+            ["src/.env", "src/.git/config", "src/a/../.env", r"src/a\.env", "src/ENV~1", "a", "src/"]
         {
             assert!(!is_visible(&format!("/.work/{path}"), "/.work/src"), "{path}");
         }

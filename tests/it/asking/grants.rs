@@ -84,6 +84,7 @@ async fn a_condition_or_a_sibling_that_does_not_fit_is_refused() {
     for (flags, cause) in [
         (&["--where", "argumnts.path == '/a'"][..], "did you mean `arguments`"),
         (&["--where", "id == '/b'"], "does not hold"),
+        (&["--where", "id.startsWith('/a')"], "path_under(id, '/a')"),
         (&["--where", "arguments.text == '1'", "--also", "mock.edit"], "does not read"),
         (&["--where", "id == '/a'", "--also", "mock.erase"], "graver"),
         (&["--where", "id == '/a'", "--also", "mock.sql"], "names no resource"),

@@ -15,7 +15,8 @@ async fn a_like_that_seems_to_confine_is_refused_with_the_safe_form() {
     };
     for (pattern, safe) in [
         ("src/*", "path_under(arguments.text, 'src')"),
-        ("/srv/app/*.py", "path_under(arguments.text, '/srv/app')"),
+        ("/srv/app/*.py", "'/srv/app') && arguments.text.endsWith('.py')"),
+        ("/srv/app*", "path_under(arguments.text, '/srv/app')"),
         ("file:///srv/*", "path_under(arguments.text, 'file:///srv')"),
         ("SELECT *", "sql_reads_only(arguments.text)"),
         ("select*", "sql_reads_only(arguments.text)"),
@@ -24,6 +25,9 @@ async fn a_like_that_seems_to_confine_is_refused_with_the_safe_form() {
         assert!(ran.code != 0 && ran.stderr.contains(safe), "{pattern}: {}", ran.stderr);
     }
     apply("*goodwill*").await.ok();
+    let bare = r#"when { context.arguments has path && context.arguments.path like "src*" }"#;
+    ana.write("p.cedar", format!("permit (principal, action, resource) {bare};"));
+    ana.sayso(&["policy", "apply", "p.cedar"]).await.fails(1, "path_under(arguments.path, 'src')");
     apply("update *").await.ok();
     apply("https://example.com/*").await.ok();
     let unless = r#"unless { context.arguments has text && context.arguments.text like "src/*" }"#;
