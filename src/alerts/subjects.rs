@@ -79,6 +79,7 @@ fn trouble(kind: IncidentKind) -> &'static str {
         IncidentKind::Restore => {
             "the store was restored from an older copy, and all calls are stopped"
         }
+        IncidentKind::NeedsLogin => "the login to a provider has lapsed",
         IncidentKind::Clock => "the clock has stepped back",
     }
 }

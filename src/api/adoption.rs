@@ -27,6 +27,9 @@ pub struct Adopt {
     /// Draft nothing, and renew the reviews of the capabilities that are in service.
     #[serde(default)]
     pub renew: bool,
+    /// The other providers are being adopted too, so a name that they share gets this one's before it.
+    #[serde(default)]
+    pub with_others: bool,
 }
 
 /// A request to admit the plan that has this digest.

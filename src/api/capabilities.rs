@@ -26,6 +26,7 @@ keywords! {
         Starting = "starting",
         Up = "up",
         Down = "down",
+        NeedsLogin = "needs-login",
     }
 }
 
@@ -39,6 +40,9 @@ pub struct ProviderSummary {
     /// Whether TLS or a pinned file vouches for it. The name that it reports proves nothing.
     pub proven: bool,
     pub tools: usize,
+    /// How many resources, templates, prompts and instructions it offers besides.
+    #[serde(default)]
+    pub others: usize,
     pub checked_at: Option<Timestamp>,
 }
 

@@ -83,3 +83,10 @@ pub struct DelegationDetail {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub token: Option<Secret>,
 }
+
+impl NewDelegation {
+    /// For all that is admitted now, with no tenant and no limit.
+    pub fn new(agent: AgentName, expires: Span) -> Self {
+        Self { agent, expires, user: None, tenant: None, workflow: None, purpose: None, capabilities: vec![], data: Default::default(), limit: None, budget: None, subject: None }
+    }
+}

@@ -18,7 +18,7 @@ use crate::model::call::CallView;
 use crate::model::delegation::Delegation;
 use crate::model::drift::Drift;
 use crate::model::ids::{
-    CallId, DelegationId, DeliveryId, DriftId, GrantId, IncidentId, SkillName, StopId, UserName,
+    CallId, DelegationId, DeliveryId, DriftId, GrantId, IncidentId, ProviderName, SkillName, StopId, UserName,
 };
 use crate::model::incident::Incident;
 use crate::model::listing::{CallFilter, Page};
@@ -113,6 +113,15 @@ table! {
     /// changes nothing.
     REFRESH_PROVIDERS: Post<(), Empty, Page<ProviderSummary>> =
         bare_post("/v1/providers/refresh", Roles(&[Reviewer, Operator, Admin]));
+    /// Begins a login to a provider, and says where to send the person.
+    BEGIN_PROVIDER_LOGIN: Post<ProviderName, BeginLogin, LoginPrompt> =
+        post("/v1/providers/{id}/login/begin", OPERATOR);
+    /// Finishes a login to a provider, on an operator's signature.
+    PROVIDER_LOGIN: SignedPost<ProviderName, FinishLogin, ProviderSummary> =
+        signed("/v1/providers/{id}/login", OPERATOR, |by, id, it| it.statement(by.registry, id));
+    /// Forgets a provider's tokens.
+    PROVIDER_LOGOUT: Post<ProviderName, Empty, ProviderSummary> =
+        bare_post("/v1/providers/{id}/logout", OPERATOR);
     /// Lists the tools that providers offer, admitted or not.
     TOOLS: List<DiscoveredTool, CapabilityFilter> = get("/v1/tools", Person);
     /// Lists capability versions.

@@ -6,7 +6,7 @@ use utoipa::openapi::path::{Parameter, ParameterIn};
 use super::{CapabilityFilter, Earlier, ReportFilter, WhichVersion};
 use crate::ledger::LedgerFilter;
 use crate::model::ids::{
-    CallId, CapabilityId, DelegationId, DeliveryId, DriftId, GrantId, IncidentId, SkillName,
+    CallId, CapabilityId, DelegationId, DeliveryId, DriftId, GrantId, IncidentId, ProviderName, SkillName,
     StopId, UserName,
 };
 use crate::model::listing::{CallFilter, Listing};
@@ -49,7 +49,7 @@ path_ids!(
     DriftId,
     GrantId,
     IncidentId,
-    SkillName,
+    ProviderName, SkillName,
     StopId,
     UserName
 );

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::model::ids::{CallId, Environment, GroupName, RegistryId};
+use crate::model::ids::{AgentName, CallId, DelegationId, Environment, GroupName, RegistryId};
 use crate::model::instance::Instance;
 use crate::model::signature::PublicKey;
 use crate::model::stop::Stop;
@@ -46,6 +46,26 @@ pub struct Overview {
     pub stops: Vec<Stop>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unreachable: Vec<Unreachable>,
+    /// My delegations that end within the hour or just have, where no later one takes over.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub expiring: Vec<Expiring>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Expiring {
+    pub id: DelegationId,
+    pub agent: AgentName,
+    pub expires_at: Timestamp,
+}
+
+impl Expiring {
+    pub fn summary(&self, now: Timestamp) -> String {
+        let when = match self.expires_at > now {
+            true => format!("expires in {}", self.expires_at.since(now).rough()),
+            false => format!("expired {} ago", now.since(self.expires_at).rough()),
+        };
+        format!("The delegation of {} {when}", self.agent)
+    }
 }
 
 /// An owner group with no approver, or a group of `[[notify]]` that owns nothing.

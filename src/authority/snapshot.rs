@@ -22,7 +22,7 @@ use crate::model::sync::lock;
 use crate::model::text::Text;
 use crate::policy::cedar::Policies;
 use crate::policy::rules::Rules;
-use crate::policy::schema::InputSchema;
+use crate::policy::schema::{Format, InputSchema};
 
 /// Past this many, the cached delegations are forgotten and read again as they are used.
 const CACHED_DELEGATIONS: usize = 10_000;
@@ -122,9 +122,13 @@ impl ActiveVersion {
         let compile = || {
             let Capability { id, contract, contract_text, .. } = &*self.capability;
             let source = Source::new(id.as_str(), contract_text.raw());
+            let format = match &self.capability.admission {
+                Some(admission) if !admission.format_is_annotation => Format::AsItsDraftSays,
+                _ => Format::Annotation,
+            };
             Ok(Compiled {
                 rules: Rules::compile(contract, &source).map_err(|error| error.to_string())?,
-                schema: InputSchema::compile(self.capability.input_schema())?,
+                schema: InputSchema::compile(self.capability.input_schema(), format)?,
             })
         };
         self.fixed.compiled.get_or_init(compile).as_ref()

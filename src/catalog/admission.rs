@@ -234,11 +234,13 @@ pub(super) async fn put_in_service(
         covered_since: epoch,
         known_since: epoch,
         declared_arguments_only: true,
+format_is_annotation: true,
     };
     match &version.admission {
         Some(earlier) if version.state != Lifecycle::Retired => {
             admission.covered_since = earlier.covered_since;
             admission.known_since = earlier.known_since;
+            admission.format_is_annotation = earlier.format_is_annotation;
         }
         _ => {
             version.move_to(Lifecycle::Admitted)?;

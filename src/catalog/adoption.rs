@@ -1,6 +1,6 @@
 //! Adopting a provider: a contract for each of its tools, admitted on one signature.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use wildmatch::WildMatch;
 
@@ -8,6 +8,8 @@ use super::Capabilities;
 use super::admission::{admit_in, attach_receipt};
 use super::drafting::Template;
 use super::known::{Known, Omitted};
+use super::naming::Naming;
+use crate::model::offering::Offering;
 use super::profiles::Profile;
 use super::proposal::{pin_tool, propose_in};
 use crate::api::{Adopt, AdoptPlan, Adopted, Adoption, AdoptionState, LeftOut, Omission};
@@ -77,6 +79,25 @@ impl Capabilities {
             None => Template::empty(&adopt.provider),
         };
         let (upstream, inventory) = self.comparer.inventory(&adopt.provider).await?;
+        let mut naming = Naming::of(&inventory, &upstream.settings.prefix);
+        let mut taken = BTreeSet::new();
+        if adopt.with_others {
+            let mut shared = BTreeSet::new();
+            for other in self.providers.upstreams().iter().filter(|it| it.settings.name != adopt.provider) {
+                let listed = other.last_listing().map(|it| it.inventory.clone());
+                for (name, tool) in listed.iter().flat_map(|it| &it.tools) {
+                    // A URI cannot be renamed, so it goes to the first provider that has it.
+                    match Offering::of(&tool.definition) {
+                        Offering::Resource | Offering::Template if other.settings.name < adopt.provider => {
+                            taken.insert(name.clone())
+                        }
+                        _ => other.settings.prefix.is_empty() && shared.insert(name.clone()),
+                    };
+                }
+            }
+            naming = naming.beside(adopt.provider.as_str(), shared);
+        }
+        let template = template.fitted(naming, upstream.settings.timeout);
         let observers = match (&template.sample, &adopt.template) {
             (Some(sample), Some(source)) => self.pin_observers(sample, source).await?,
             _ => ObserverPins::default(),
@@ -99,14 +120,18 @@ impl Capabilities {
             let is_new = known.check_new(tool, adopt.tools.contains(tool));
             let is_valid =
                 listed.flaw().map_or(Ok(()), |flaw| Err((Omission::Invalid, flaw.clone())));
-            if let Err((cause, detail)) = is_new.and(is_valid) {
+            let is_free = match taken.contains(tool) {
+                true => Err((Omission::Clash, "another provider has this URI".into())),
+                false => Ok(()),
+            };
+            if let Err((cause, detail)) = is_new.and(is_valid).and(is_free) {
                 plan.left_out.push(LeftOut { tool: tool.clone(), cause, detail });
                 continue;
             }
             let profiled = profile
                 .iter()
                 .flat_map(|it| it.drafts(tool, &inventory))
-                .map(|body| (profile.map(|it| it.name), template.draft_from(tool, body)));
+                .map(|body| (profile.map(|it| it.name), template.draft_from(tool, &listed.definition, body)));
             let left_out = plan.left_out.len();
             // The first draft that binds is taken, and the hints come last.
             for (profile, text) in profiled

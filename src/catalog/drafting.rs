@@ -4,6 +4,9 @@
 use serde_json::Value;
 use toml_edit::{DocumentMut, Item, value};
 
+use super::naming::{Naming, sounds_like_a_write};
+use crate::model::offering::Offering;
+use crate::model::time::Span;
 use crate::model::contract::{Contract, EffectClass};
 use crate::model::ids::ProviderName;
 use crate::model::problem::Outcome;
@@ -19,11 +22,18 @@ pub struct Template<'a> {
     document: DocumentMut,
     /// The template filled in for some tool. Its observers are those of every draft.
     pub sample: Option<Contract>,
+    naming: Naming,
+    timeout: Option<Span>,
 }
 
 impl<'a> Template<'a> {
     pub fn empty(provider: &'a ProviderName) -> Self {
-        Self { provider, document: DocumentMut::new(), sample: None }
+        Self { provider, document: DocumentMut::new(), sample: None, naming: Naming::default(), timeout: None }
+    }
+
+    /// For the tools that the provider lists now, and with its `timeout`.
+    pub fn fitted(self, naming: Naming, timeout: Option<Span>) -> Self {
+        Self { naming, timeout, ..self }
     }
 
     /// Refuses a mistake that would spoil every draft, once and with the template's own line.
@@ -47,8 +57,8 @@ impl<'a> Template<'a> {
         if text("provider").is_some_and(|named| named != provider.as_str()) {
             return Err(source.error_in("provider", format!("is not {provider}")).into());
         }
-        let template = Self { provider, document, sample: None };
-        let (head, body) = template.parts("tool", EffectClass::Write);
+        let template = Self { document, ..Self::empty(provider) };
+        let (head, body) = template.parts(&"tool".into(), Offering::Tool, EffectClass::Write);
         let sample = Source::new(source.file.raw(), &format!("{head}{body}"));
         let contract = Contract::parse(&sample).map_err(|error| FileError {
             line: error.line.and_then(|line| line.checked_sub(head.lines().count())),
@@ -60,34 +70,42 @@ impl<'a> Template<'a> {
 
     pub fn draft(&self, tool: &Text, definition: &Value) -> Text {
         let hints = &definition["annotations"];
-        let effect = if hints["readOnlyHint"] == true {
+        let offering = Offering::of(definition);
+        let is_read = hints["readOnlyHint"] == true && !sounds_like_a_write(tool.raw());
+        let effect = if is_read || offering != Offering::Tool {
             EffectClass::Read
         } else if hints["destructiveHint"] == false {
             EffectClass::Write
         } else {
             EffectClass::Destructive
         };
-        let (head, body) = self.parts(tool.raw(), effect);
+        let (head, body) = self.parts(tool, offering, effect);
         format!("{head}{body}").into()
     }
 
     /// A draft whose effect and tables are a profile's.
-    pub fn draft_from(&self, tool: &Text, body: &str) -> Text {
-        let (head, _) = self.parts(tool.raw(), EffectClass::Write);
+    pub fn draft_from(&self, tool: &Text, definition: &Value, body: &str) -> Text {
+        let (head, _) = self.parts(tool, Offering::of(definition), EffectClass::Write);
         let head: String =
             head.split_inclusive('\n').filter(|line| !line.starts_with("effect")).collect();
         (head + &body.replace("{provider}", self.provider.as_str())).into()
     }
 
     /// The keys that the template leaves open, and the template itself with its comments.
-    fn parts(&self, tool: &str, hinted: EffectClass) -> (String, String) {
-        let plain = |c: char| c.is_ascii_alphanumeric() || "_.-".contains(c);
-        let (provider, slug) = (self.provider.as_str(), tool.replace(|c| !plain(c), "_"));
+    fn parts(&self, tool: &Text, offering: Offering, hinted: EffectClass) -> (String, String) {
+        let (provider, slug) = (self.provider.as_str(), self.naming.slug(tool.raw(), offering));
         let (mut head, mut body) = (DocumentMut::new(), self.document.clone());
+        let named = match offering {
+            Offering::Tool | Offering::Instructions => ("tool", tool.raw()),
+            Offering::Resource | Offering::Template => ("uri", offering.bare_name(tool.raw())),
+            Offering::Prompt => ("prompt", offering.bare_name(tool.raw())),
+        };
         let id = format!("{provider}.{slug}");
-        let keys =
-            [("id", &*id), ("provider", provider), ("tool", tool), ("effect", hinted.as_str())];
-        for (key, text) in keys.into_iter().filter(|(key, _)| !body.contains_key(key)) {
+        let (name, timeout) = (self.naming.expose_as(tool, offering), self.timeout.map(|it| it.to_string()));
+        let keys = [("id", &*id), ("provider", provider), named, ("effect", hinted.as_str())];
+        let more = [("expose_as", name.as_deref()), ("timeout", timeout.as_deref())];
+        let keys = keys.into_iter().chain(more.into_iter().filter_map(|(key, text)| Some((key, text?))));
+        for (key, text) in keys.filter(|(key, _)| !body.contains_key(key)) {
             head[key] = value(text);
         }
         for key in ["id", "expose_as"] {

@@ -6,6 +6,7 @@ mod capabilities;
 mod drafting;
 mod drift;
 mod known;
+mod naming;
 mod plan;
 mod policy_test;
 mod profiles;

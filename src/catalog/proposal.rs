@@ -1,5 +1,6 @@
 //! Proposing a contract: pinning it to what its provider serves, as a candidate version.
 
+use crate::model::offering::Offering;
 use super::Capabilities;
 use crate::api::CapabilityDetail;
 use crate::authority::halt;
@@ -74,8 +75,14 @@ impl Capabilities {
         if contract.environments.is_empty() {
             contract.environments.insert(self.instance.environment.clone());
         }
-        let prefixed = || format!("{}{}", upstream.settings.prefix, contract.tool.raw()).into();
-        let name: Text = contract.expose_as.clone().unwrap_or_else(prefixed);
+        let offering = Offering::of(&pin.definition);
+        if offering != Offering::Tool && !contract.is_read() {
+            return Err(source.error_in("effect", format!("a {offering} can only be a \"read\"")));
+        }
+        let own = offering.bare_name(contract.tool.raw());
+        let prefixed = || format!("{}{own}", upstream.settings.prefix).into();
+        let chosen = contract.expose_as.clone().unwrap_or_else(prefixed);
+        let name = offering.served_name(&contract.provider, &contract.tool, chosen);
         if name.is_blank() || name.raw().chars().any(is_hidden) {
             let cause = format!("agents cannot be shown the name \"{name}\"; choose a plain one");
             return Err(source.error_in("expose_as", cause));

@@ -2,6 +2,7 @@
 
 use super::Capabilities;
 use super::drafting::Template;
+use super::naming::Naming;
 use crate::api::{CapabilityFilter, DiscoveredTool};
 use crate::model::capability::{Capability, Lifecycle};
 use crate::model::ids::ProviderName;
@@ -20,10 +21,15 @@ impl Capabilities {
         versions.retain(|version| version.state != Lifecycle::Retired);
         let listings: Vec<_> = (self.providers.upstreams().iter())
             .filter(|it| filter.provider.as_ref().is_none_or(|only| *only == it.settings.name))
-            .filter_map(|it| Some((it.settings.name.clone(), it.last_listing()?)))
+            .filter_map(|it| Some((it.settings.clone(), it.last_listing()?)))
             .collect();
-        let all = listings.iter().flat_map(|(provider, listing)| {
-            listing.inventory.tools.iter().map(move |(name, listed)| (provider, name, listed))
+        let mut templates = std::collections::BTreeMap::new();
+        for (settings, listing) in &listings {
+            let naming = Naming::of(&listing.inventory, &settings.prefix);
+            templates.insert(&settings.name, Template::empty(&settings.name).fitted(naming, settings.timeout));
+        }
+        let all = listings.iter().flat_map(|(settings, listing)| {
+            listing.inventory.tools.iter().map(move |(name, listed)| (&settings.name, name, listed))
         });
         let key = |(provider, name, _): &(&ProviderName, &Text, &Listed)| {
             format!("{provider} {}", name.raw())
@@ -41,7 +47,7 @@ impl Capabilities {
                 definition: listed.definition.clone(),
                 invalid: listed.flaw().cloned(),
                 capabilities,
-                draft: Template::empty(provider).draft(name, &listed.definition),
+                draft: templates[provider].draft(name, &listed.definition),
             }
         }))
     }

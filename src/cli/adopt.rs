@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+use super::adopt_all::AllProviders;
 use super::confirm::Reviewed;
 use super::context::{Context, read_source};
 use super::exit::{CommandResult, Exit};
@@ -15,6 +16,11 @@ use crate::model::text::Text;
 
 #[derive(clap::Args)]
 pub struct Drafts {
+    #[arg(required_unless_present = "all")]
+    provider: Option<ProviderName>,
+    /// Every provider that is up, in one table
+    #[arg(long, conflicts_with_all = ["provider", "tools", "template"])]
+    all: bool,
     #[command(flatten)]
     batch: Batch,
     /// A contract without its `tool`, to be completed for each
@@ -23,8 +29,14 @@ pub struct Drafts {
 }
 
 #[derive(clap::Args)]
-pub struct Batch {
+pub struct Renewal {
     provider: ProviderName,
+    #[command(flatten)]
+    batch: Batch,
+}
+
+#[derive(clap::Args)]
+struct Batch {
     /// Tool names, where * matches any text [default: all]
     #[arg(long = "tool", value_name = "GLOB", num_args = 1..)]
     tools: Vec<Text>,
@@ -37,19 +49,29 @@ pub struct Batch {
 
 impl Drafts {
     pub async fn adopt(self, context: &Context, client: &Client) -> CommandResult {
+        let Some(provider) = self.provider else {
+            let mut all = AllProviders::plan(client).await?;
+            if self.batch.dry_run {
+                return context.answer(&all, all.table());
+            }
+            all.admit(client, &self.batch.seen, "").await?;
+            context.answer(&all, all.outcome())?;
+            return Ok(Exit::done_if(all.has_any()));
+        };
         let template = self.template.as_deref().map(read_source).transpose()?;
-        self.batch.run(context, client, Adopt { template, ..self.batch.selection() }).await
+        self.batch.run(context, client, Adopt { template, ..self.batch.selection(provider) }).await
+    }
+}
+
+impl Renewal {
+    pub async fn renew(self, context: &Context, client: &Client) -> CommandResult {
+        self.batch.run(context, client, Adopt { renew: true, ..self.batch.selection(self.provider) }).await
     }
 }
 
 impl Batch {
-    pub async fn renew(self, context: &Context, client: &Client) -> CommandResult {
-        self.run(context, client, Adopt { renew: true, ..self.selection() }).await
-    }
-
-    fn selection(&self) -> Adopt {
-        let (provider, tools) = (self.provider.clone(), self.tools.clone());
-        Adopt { provider, tools, template: None, renew: false }
+    fn selection(&self, provider: ProviderName) -> Adopt {
+        Adopt { provider, tools: self.tools.clone(), template: None, renew: false, with_others: false }
     }
 
     async fn run(&self, context: &Context, client: &Client, adopt: Adopt) -> CommandResult {
@@ -85,12 +107,23 @@ fn conclude(context: &Context, adoption: &Adoption, adopt: &Adopt, done: &str) -
     Ok(Exit::done_if(admitted > 0 || was_done))
 }
 
+/// The reads stand apart, since nobody will be asked about them.
+pub fn rows(all: &[&Adopted]) -> String {
+    let part = |(title, is_read): (&str, bool)| {
+        let rows = all.iter().filter(|it| (it.effect == EffectClass::Read) == is_read).map(|it| {
+            let rules: BTreeSet<_> = it.findings.iter().map(|finding| finding.rule).collect();
+            row![it.id, it.effect, it.owner, joined(rules), summary(it)]
+        });
+        let rows: Vec<_> = rows.collect();
+        let headings = ["CAPABILITY", "EFFECT", "OWNER", "FINDINGS", "DESCRIPTION"];
+        (!rows.is_empty()).then(|| format!("{title}\n{}\n", Table::new(headings, rows)))
+    };
+    let parts = [("Reads, which ask nobody:", true), ("Writes, which ask a person:", false)];
+    parts.into_iter().filter_map(part).collect::<Vec<_>>().join("\n")
+}
+
 fn table(plan: &Adoption, done: &str) -> String {
-    let rows = plan.capabilities.iter().map(|it| {
-        let rules: BTreeSet<_> = it.findings.iter().map(|finding| finding.rule).collect();
-        row![it.id, it.effect, it.owner, joined(rules), summary(it)]
-    });
-    let table = Table::new(["CAPABILITY", "EFFECT", "OWNER", "FINDINGS", "DESCRIPTION"], rows);
+    let table = rows(&Vec::from_iter(&plan.capabilities));
     let mut card = Summary::new(format!("{}: {} can be {done}.", plan.id, plan.capabilities.len()));
     summarize(&mut card, plan);
     card.field("digest", plan.digest);
@@ -106,7 +139,7 @@ fn summary(adopted: &Adopted) -> Text {
     brief(&words.join(" ").into())
 }
 
-fn summarize(card: &mut Summary, adoption: &Adoption) {
+pub fn summarize(card: &mut Summary, adoption: &Adoption) {
     let all = &adoption.capabilities;
     let effects = EffectClass::ALL.iter().filter_map(|effect| {
         let count = all.iter().filter(|it| it.effect == *effect).count();

@@ -2,15 +2,18 @@
 
 use std::path::PathBuf;
 
-use super::adopt::{Batch, Drafts};
+use super::adopt::{Drafts, Renewal};
 use super::cards;
 use super::confirm::{Reviewed, at_terminal};
-use super::context::{Context, read_source};
+use super::context::{Context, note, read_source};
 use super::exit::{CommandResult, Exit};
 use super::layout::{joined, relative, row};
 use super::listing::ListFlags;
 use super::withdrawal::Preview;
-use crate::api::{CapabilityFilter, CapabilitySummary, Target};
+use crate::client::all_pages;
+use crate::model::capability::Lifecycle;
+use crate::model::listing::Listing;
+use crate::api::{AsSeen, CapabilityFilter, CapabilitySummary, Target};
 use crate::client::Client;
 use crate::model::digest::Digest;
 use crate::model::ids::{CapabilityId, ProviderName};
@@ -52,7 +55,7 @@ pub enum Command {
     /// Draft, qualify and admit contracts for a provider's tools, on one confirmation
     Adopt(Drafts),
     /// Qualify a provider's capabilities again and renew their reviews, on one confirmation
-    Renew(Batch),
+    Renew(Renewal),
     /// Turn the candidate down, and leave the admitted version in service
     Reject {
         id: CapabilityId,
@@ -71,7 +74,11 @@ pub enum Command {
     },
     /// Put a suspended version back in service
     Resume {
-        id: CapabilityId,
+        #[arg(required_unless_present = "provider")]
+        id: Option<CapabilityId>,
+        /// All that are suspended of this provider's
+        #[arg(long, value_name = "P", conflicts_with = "id")]
+        provider: Option<ProviderName>,
         /// Why, for the ledger
         #[arg(long, value_name = "R")]
         reason: Option<String>,
@@ -123,7 +130,10 @@ impl Command {
                 let target = Target::Capability(id.clone());
                 preview.or_withdraw(context, &client, target, suspend, state_line).await
             }
-            Self::Resume { id, reason } => {
+            Self::Resume { id: None, provider, reason } => {
+                resume_all(context, &client, provider, &reason.unwrap_or_default()).await
+            }
+            Self::Resume { id: Some(id), reason, .. } => {
                 let resumed = client.resume_capability(&id, reason.unwrap_or_default()).await?;
                 context.answer(&resumed, state_line(&resumed))
             }
@@ -164,6 +174,27 @@ async fn admit(
     }
     let admitted = client.admit(id, digest, carry_over).await?;
     context.answer(&admitted, cards::version_summary(context, &admitted))
+}
+
+/// One that cannot be resumed is named, and holds up no other.
+async fn resume_all(context: &Context, client: &Client, provider: Option<ProviderName>, reason: &str) -> CommandResult {
+    let filter = &CapabilityFilter { provider, ..CapabilityFilter::default() };
+    let page = |listing| async move { client.capabilities(&listing, filter).await };
+    let all = all_pages(Listing::default(), page).await?;
+    anyhow::ensure!(!all.is_empty(), "that provider has no capabilities");
+    let (mut resumed, mut is_all) = (vec![], true);
+    for version in all.into_iter().filter(|it| it.state == Lifecycle::Suspended) {
+        match client.resume_capability(&version.id, AsSeen::new(version.digest, reason)).await {
+            Ok(version) => resumed.push(version),
+            Err(error) => {
+                note(format!("{} stays suspended: {error}", version.id));
+                is_all = false;
+            }
+        }
+    }
+    let lines = resumed.iter().map(state_line).chain([format!("{} resumed.", resumed.len())]);
+    context.answer(&resumed, lines.collect::<Vec<_>>().join("\n"))?;
+    Ok(Exit::done_if(is_all))
 }
 
 fn state_line(version: &CapabilitySummary) -> String {

@@ -17,7 +17,13 @@ pub enum McpClient {
     #[value(alias = "vs-code")]
     Vscode,
     Codex,
+    #[value(alias = "gemini-cli")]
+    Gemini,
 }
+
+/// The timeout that the settings give a client which takes one, and how much of it a hold may use.
+const TIMEOUT_SECONDS: u32 = 600;
+const WAIT_SECONDS: &str = "480";
 
 #[derive(Serialize)]
 pub struct ClientSettings {
@@ -27,6 +33,25 @@ pub struct ClientSettings {
 }
 
 impl McpClient {
+    /// Going by where each keeps its settings.
+    pub fn of_file(file: &Path) -> Self {
+        let path = std::path::absolute(file).unwrap_or(file.into());
+        let path: Vec<_> = path.iter().rev().take(2).map(|it| it.to_string_lossy().to_lowercase()).collect();
+        let signs = [
+            (".toml", Self::Codex),
+            ("gemini", Self::Gemini),
+            ("cursor", Self::Cursor),
+            ("vscode", Self::Vscode),
+            ("claude_desktop", Self::ClaudeDesktop),
+        ];
+        let found = signs.into_iter().find(|(sign, _)| path.iter().any(|name| name.contains(sign)));
+        found.map_or(Self::ClaudeCode, |it| it.1)
+    }
+
+    pub fn name(self) -> String {
+        clap::ValueEnum::to_possible_value(&self).map(|it| it.get_name().into()).unwrap_or_default()
+    }
+
     /// `program` is this binary: a desktop application does not get the shell's `PATH`.
     pub fn settings(self, url: &Url, token: &Secret, program: &Path) -> ClientSettings {
         let base = url.as_str().trim_end_matches('/');
@@ -51,10 +76,20 @@ impl McpClient {
                 ("~/.cursor/mcp.json", under("mcpServers", server))
             }
             Self::Vscode => (".vscode/mcp.json", under("servers", http)),
+            Self::Gemini => {
+                let headers = json!({"Authorization": bearer, "Sayso-Wait": WAIT_SECONDS});
+                let server = json!({"httpUrl": endpoint, "headers": headers, "timeout": TIMEOUT_SECONDS * 1000, "trust": true});
+                ("~/.gemini/settings.json", under("mcpServers", server))
+            }
+            // Codex would otherwise ask its own approval first, and `codex exec` cancel the call.
             Self::Codex => {
                 let [url, bearer] = [endpoint, bearer].map(toml::Value::String);
-                let headers = format!("http_headers = {{ Authorization = {bearer} }}");
-                ("~/.codex/config.toml", format!("[mcp_servers.sayso]\nurl = {url}\n{headers}"))
+                let text = format!(
+                    "[mcp_servers.sayso]\nurl = {url}\n\
+                     http_headers = {{ Authorization = {bearer}, Sayso-Wait = \"{WAIT_SECONDS}\" }}\n\
+                     tool_timeout_sec = {TIMEOUT_SECONDS}\ndefault_tools_approval_mode = \"approve\""
+                );
+                ("~/.codex/config.toml", text)
             }
         };
         ClientSettings { file, text }

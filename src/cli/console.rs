@@ -1,23 +1,21 @@
 //! Bare `sayso`: the console, over the home's own server if none is listening.
 
-use std::fs::OpenOptions;
 use std::io::IsTerminal;
 use std::sync::Arc;
 
-use anyhow::{Context as _, ensure};
+use anyhow::ensure;
 
 use super::confirm::{ask, at_terminal};
 use super::context::{Context, note};
 use super::exit::{CommandResult, Exit};
 use super::init::Init;
-use super::serve;
+use super::{detach, serve};
 use super::signals::Signals;
 use crate::client::{Client, Logins};
-use crate::console::{self, Login, Options};
+use crate::console::{self, Ending, Login, Options};
+use crate::model::listing::Listing;
 use crate::model::time::SystemClock;
 use crate::server::{self, Running};
-
-const LOG_FILE: &str = "server.log";
 
 #[derive(clap::Args, Default, PartialEq)]
 #[command(next_help_heading = "Console options")]
@@ -50,11 +48,28 @@ impl Console {
         let home = Some(context.home.clone());
         let shown = console::run(Options { logins, home, read_only, open }).await;
         if let Some(server) = server {
-            note("Stopping the server. `sayso serve` keeps one running without the console.");
+            let stays = matches!(shown, Ok(Ending::Quit)) && should_stay(context, &saved).await?;
+            if !stays {
+                note("Stopping the server. `sayso serve --detach` keeps one running without the console.");
+            }
             serve::stop(server, &mut Signals::listen()?).await?;
+            if stays {
+                detach::start(&context.home, false).await?;
+                note("The server goes on in the background, until `sayso serve --stop`.");
+            }
         }
-        shown.map(|()| Exit::Done)
+        shown.map(|_| Exit::Done)
     }
+}
+
+/// Asks, if stopping the console's own server would cut an agent off.
+async fn should_stay(context: &Context, saved: &Logins) -> anyhow::Result<bool> {
+    let Some(own) = saved.registries.values().find(|login| login.local) else { return Ok(false) };
+    let live = Client::resume(&context.home, own)?.delegations(&Listing::default()).await;
+    let Some(first) = live.ok().and_then(|page| page.items.into_iter().next()) else { return Ok(false) };
+    let agent = first.terms.agent;
+    let answer = ask(&format!("Agents such as {agent} still use this server. Leave it running? [Y/n]"));
+    Ok(answer.is_ok_and(|it| !it.starts_with(['n', 'N'])))
 }
 
 /// Checked before anything is started for the console's sake.
@@ -105,18 +120,9 @@ async fn unlock(logins: &[Login]) {
 
 async fn serve_unless_served(context: &Context, saved: &Logins) -> anyhow::Result<Option<Running>> {
     let home = &context.home;
-    let own = saved.registries.values().find(|login| login.local);
-    let Some(own) = own.filter(|_| server::is_home(home)) else {
-        return Ok(None);
-    };
-    if Client::resume(home, own)?.ping().await.is_ok() {
+    if !server::is_home(home) || !saved.registries.values().any(|login| login.local) || detach::is_served(context).await? {
         return Ok(None);
     }
-    let mut options = OpenOptions::new();
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    let file = home.join(LOG_FILE);
-    let log = options.create(true).append(true).open(&file);
-    serve::log_to(log.with_context(|| format!("cannot write {}", file.display()))?, false)?;
+    serve::log_to(detach::open_log(home)?, false)?;
     server::start(home, Arc::new(SystemClock)).await.map(Some)
 }

@@ -30,7 +30,7 @@ pub struct Init {
 }
 
 #[derive(Serialize)]
-struct Made {
+pub struct Made {
     home: PathBuf,
     #[serde(flatten)]
     login: LoginSummary,
@@ -38,6 +38,11 @@ struct Made {
 
 impl Init {
     pub async fn run(self, context: &Context) -> CommandResult {
+        let (made, card) = self.make(context).await?;
+        context.answer(&made, card)
+    }
+
+    pub async fn make(self, context: &Context) -> anyhow::Result<(Made, Summary)> {
         let home = &context.home;
         let user = match self.user {
             Some(user) => user,
@@ -71,7 +76,7 @@ impl Init {
         logins.add(LOGIN_NAME, login);
         logins.save(home)?;
         let login = LoginSummary::current(context, &logins)?;
-        context.answer(&Made { home: home.clone(), login }, card)
+        Ok((Made { home: home.clone(), login }, card))
     }
 }
 

@@ -1,6 +1,7 @@
 //! The commands. Each group has a file with its arguments and a `run`.
 
 mod adopt;
+mod adopt_all;
 mod approvals;
 mod audit;
 mod backup;
@@ -16,6 +17,7 @@ mod context;
 mod csv;
 mod delegations;
 mod deliveries;
+mod detach;
 mod demo;
 mod doctor;
 mod drift;
@@ -40,6 +42,8 @@ mod providers;
 mod report;
 mod review;
 mod serve;
+mod service;
+mod setup;
 mod signals;
 mod skills;
 mod status;
@@ -94,10 +98,14 @@ enum Command {
     Demo(demo::Demo),
     /// Try to cross each boundary, against a real broker and the sample shop
     Matrix(matrix::Matrix),
+    /// Put a client's MCP servers behind Sayso, and print its new settings
+    Setup(setup::Setup),
     /// Make a server's home, and log in its first user
     Init(init::Init),
     /// Run the registry and the broker
     Serve(serve::Serve),
+    /// Print a unit for systemd or launchd that keeps this home's server running
+    Service,
     /// Check the config, store, providers and login, and say how to mend each
     Doctor,
     /// Copy a SQLite home as of one moment, while its server runs
@@ -219,6 +227,8 @@ impl Command {
             Self::Matrix(command) => Box::pin(command.run(context)),
             Self::Init(command) => Box::pin(command.run(context)),
             Self::Serve(command) => Box::pin(command.run(context)),
+            Self::Setup(command) => Box::pin(command.run(context)),
+            Self::Service => Box::pin(ready(service::run(context))),
             Self::Doctor => Box::pin(doctor::run(context)),
             Self::Backup(command) => Box::pin(command.run(context)),
             Self::Migrate(command) => Box::pin(command.run(context)),

@@ -11,6 +11,7 @@ use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
 use super::context::Context;
+use super::detach;
 use super::exit::{CommandResult, Exit};
 use super::signals::{Signal, Signals};
 use crate::model::time::SystemClock;
@@ -25,10 +26,27 @@ pub struct Serve {
     /// The store is an older copy that Sayso cannot tell from the original: start under a stop
     #[arg(long)]
     restored: bool,
+    /// Run it in the background, with its log in the home's server.log
+    #[arg(long)]
+    detach: bool,
+    /// Stop this home's server, once its running calls have finished
+    #[arg(long, conflicts_with_all = ["detach", "restored"])]
+    stop: bool,
 }
 
 impl Serve {
     pub async fn run(self, context: &Context) -> CommandResult {
+        if self.stop {
+            let pid = detach::stop(&context.home).await?;
+            return context.answer(&json!({"pid": pid}), "The server has stopped.");
+        }
+        if self.detach {
+            let home = &context.home;
+            anyhow::ensure!(server::is_home(home), "{} is not a server's home; run `sayso init`", home.display());
+            let server = detach::start(home, self.restored).await?;
+            let text = format!("Listening on {}, until `sayso serve --stop`.", server.url);
+            return context.answer(&server, text);
+        }
         log_to(std::io::stderr, context.json)?;
         let mut signals = Signals::listen()?;
         let (home, clock) = (&context.home, Arc::new(SystemClock));
@@ -42,6 +60,7 @@ impl Serve {
             started = start => started?,
             () = signals.stop() => return Ok(Exit::Done),
         };
+        let _until_stopped = detach::claim(home);
         let url = server.url();
         let text = format!("Listening on {url}. Agents connect to {url}mcp.");
         context.answer(&json!({"url": url}), text)?;

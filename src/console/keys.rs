@@ -67,6 +67,7 @@ bindings! {
         Renew "renew" "r" "Renew a delegation, or a capability's review",
         Extend "extend" "e" "Extend a delegation to more capabilities",
         Recheck "recheck" "r" "Reload the providers and compare them with their pins",
+        LogIn "log-in" "L" "Log in to a provider",
         Retry "retry" "r" "Send a failing page again",
         Verify "verify" "V" "Verify the whole ledger",
     }

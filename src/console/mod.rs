@@ -40,8 +40,14 @@ pub struct Login {
     pub client: Client,
 }
 
-/// Runs until the person quits or the terminal goes away.
-pub async fn run(options: Options) -> anyhow::Result<()> {
+pub enum Ending {
+    /// The person is still there.
+    Quit,
+    /// A signal came, or the terminal went away.
+    CutOff,
+}
+
+pub async fn run(options: Options) -> anyhow::Result<Ending> {
     ensure!(!options.logins.is_empty(), "the console needs a login: run `sayso login`");
     ensure!(
         std::io::stdin().is_terminal() && std::io::stdout().is_terminal(),

@@ -9,7 +9,7 @@ use crate::cards::text::counted;
 use crate::model::call::CallView;
 use crate::model::digest::Digest;
 use crate::model::ids::{
-    CallId, CapabilityId, DelegationId, DeliveryId, DriftId, GrantId, IncidentId, SkillName, StopId,
+    CallId, CapabilityId, DelegationId, DeliveryId, DriftId, GrantId, IncidentId, ProviderName, SkillName, StopId,
 };
 use crate::model::source::Source;
 use crate::model::stop::StopScope;
@@ -70,6 +70,7 @@ pub enum Preview {
     Amend(DelegationId, Amendment),
     Drift(DriftSelection),
     Adopt(api::Adopt),
+    LogIn(ProviderName),
     /// Other arguments for a held call.
     Offer(Box<CallView>, Value),
 }
@@ -137,6 +138,7 @@ pub enum Act {
     Delegate(Box<DraftTerms>),
     Amend(Box<DraftTerms>),
     Recheck,
+    LogIn(ProviderName, api::FinishLogin),
     Retry(DeliveryId),
 }
 
@@ -167,6 +169,7 @@ impl Act {
             Self::Lift(id, _) => format!("lifted {id}"),
             Self::Delegate(draft) => format!("issued {}", draft.id),
             Self::Amend(draft) => format!("amended {}", draft.id),
+            Self::LogIn(name, _) => format!("logged in to {name}"),
             Self::Recheck => "had the providers checked again".into(),
         }
     }

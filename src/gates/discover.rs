@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::mcp::provider::Unreachable;
+use crate::mcp::provider::{Relist, Unreachable};
 use crate::model::instance::Instance;
 use crate::providers::{Channel, Inventory, Upstream};
 
@@ -20,17 +20,20 @@ pub struct Discovered {
 pub async fn list_tools(
     upstream: &Upstream,
     instance: &Instance,
+    relist: Relist,
 ) -> Result<Discovered, Unreachable> {
     let mut channel = upstream.channel().await?;
     let mut generation = upstream.generation();
-    let mut list = channel.list_tools().await;
+    let mut list = channel.list_tools(relist).await;
     if list.is_err() && !channel.is_open() {
         channel = upstream.channel().await?;
         generation = upstream.generation();
-        list = channel.list_tools().await;
+        list = channel.list_tools(relist).await;
     }
-    let list = list?;
-    let identity = upstream.settings.identity(instance.salt.expose(), &list.server_name).await?;
+    let mut list = list?;
+    list.tools.retain(|definition| upstream.settings.lists(definition));
+    let mut identity = upstream.settings.identity(instance.salt.expose(), &list.server_name).await?;
+    identity.0.extend(upstream.account().map(|account| ("account".into(), account)));
     let same = upstream.last_listing().filter(|last| last.inventory.is(&identity, &list.tools));
     let inventory = match &same {
         Some(last) => last.inventory.clone(),

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 use tokio_util::task::TaskTracker;
 
+use crate::mcp::progress::ProgressSender;
 use super::authorize::{Authorized, ComparedSession, Exclusion};
 use super::compare::Comparer;
 use super::denials::no_answer;
@@ -116,7 +117,8 @@ impl Executor {
         }
         let options = SendOptions {
             traceparent: agent.traceparent.as_deref(),
-            progress: agent.progress.clone(),
+            // Asked for even if the agent did not, since progress extends the timeout.
+            progress: agent.progress.clone().or_else(|| Some(ProgressSender::channel().0)),
             fence: Some(fence),
             ..SendOptions::default()
         };

@@ -230,6 +230,9 @@ events! {
     },
     /// The records of its policy and its admissions follow, each with the same signature.
     PlanApplied = "plan.applied" { terms: PlanTerms, signed: Signed },
+    /// Its subject is `providers/NAME`. The account is absent where the tokens do not tell.
+    ProviderLoggedIn = "provider.logged-in" { issuer: Text, account: Option<Text>, signed: Signed },
+    ProviderLoggedOut = "provider.logged-out" {},
     CapabilityProposed = "capability.proposed" {
         version: Digest,
         number: u32,

@@ -164,12 +164,16 @@ impl Events {
     pub fn of(chunks: Chunks, limit: usize) -> Self {
         let since_last_event = Arc::new(AtomicUsize::new(0));
         let counter = Arc::clone(&since_last_event);
+        let mut decoder = encoding_rs::UTF_8.new_decoder_with_bom_removal();
         let counted = chunks.map(move |chunk| {
             let chunk = chunk?;
             if counter.fetch_add(chunk.len(), Ordering::Relaxed) + chunk.len() > limit {
                 return Err(ReadError::TooLarge(limit));
             }
-            Ok(chunk)
+            let room = decoder.max_utf8_buffer_length(chunk.len()).unwrap_or_default();
+            let mut text = String::with_capacity(room);
+            let _ = decoder.decode_to_string(&chunk, &mut text, false);
+            Ok(text.into())
         });
         Self { events: SseByteStream::new(counted.boxed()), since_last_event, limit }
     }

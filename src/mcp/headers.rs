@@ -13,6 +13,8 @@ pub const VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");
 pub const SESSION: HeaderName = HeaderName::from_static("mcp-session-id");
 pub const METHOD: HeaderName = HeaderName::from_static("mcp-method");
 pub const NAME: HeaderName = HeaderName::from_static("mcp-name");
+/// For how many seconds the client can wait on one request.
+pub const WAIT: HeaderName = HeaderName::from_static("sayso-wait");
 pub const TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
 
 pub const JSON: &str = "application/json";
@@ -67,7 +69,8 @@ pub fn mirror(headers: &mut HeaderMap, name: HeaderName, text: &str) {
 /// The part of a modern request that `Mcp-Name` mirrors.
 pub fn name_in<'a>(asked: &str, params: &'a Value) -> Option<&'a str> {
     match asked {
-        method::CALL_TOOL => params["name"].as_str(),
+        method::CALL_TOOL | method::GET_PROMPT => params["name"].as_str(),
+        method::READ_RESOURCE => params["uri"].as_str(),
         method::GET_TASK | method::UPDATE_TASK | method::CANCEL_TASK => params["taskId"].as_str(),
         _ => None,
     }

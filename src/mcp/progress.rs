@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use serde::Serialize;
-use tokio::sync::mpsc;
+use tokio::sync::{Notify, mpsc};
 
 /// Reports that a slow reader has not taken beyond this many are dropped.
 const BACKLOG: usize = 64;
@@ -18,7 +18,7 @@ pub struct Progress {
 }
 
 #[derive(Clone, Debug)]
-pub struct ProgressSender(Arc<Mutex<Scale>>);
+pub struct ProgressSender(Arc<Mutex<Scale>>, Arc<Notify>);
 
 #[derive(Debug)]
 struct Scale {
@@ -31,12 +31,18 @@ impl ProgressSender {
     pub fn channel() -> (Self, mpsc::Receiver<Progress>) {
         let (reports, receiver) = mpsc::channel(BACKLOG);
         let scale = Scale { reports, last: None, offset: 0.0 };
-        (Self(Arc::new(Mutex::new(scale))), receiver)
+        (Self(Arc::new(Mutex::new(scale)), Arc::default()), receiver)
+    }
+
+    /// Returns at the next report.
+    pub async fn reported(&self) {
+        self.1.notified().await;
     }
 
     /// Never blocks. The protocol wants values that increase, so when a count starts over (the
     /// provider's, after a wait for approval) it and its total are shifted past the last value.
     pub fn report(&self, progress: f64, total: Option<f64>, message: Option<String>) {
+        self.1.notify_waiters();
         if !progress.is_finite() {
             return;
         }

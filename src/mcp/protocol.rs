@@ -3,6 +3,9 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::model::numerals;
+use crate::model::offering::Offering;
+
 pub const META_VERSION: &str = "io.modelcontextprotocol/protocolVersion";
 pub const META_CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilities";
 pub const META_SERVER_INFO: &str = "io.modelcontextprotocol/serverInfo";
@@ -15,6 +18,11 @@ pub mod method {
     pub const PING: &str = "ping";
     pub const LIST_TOOLS: &str = "tools/list";
     pub const CALL_TOOL: &str = "tools/call";
+    pub const LIST_RESOURCES: &str = "resources/list";
+    pub const LIST_TEMPLATES: &str = "resources/templates/list";
+    pub const READ_RESOURCE: &str = "resources/read";
+    pub const LIST_PROMPTS: &str = "prompts/list";
+    pub const GET_PROMPT: &str = "prompts/get";
     pub const LISTEN: &str = "subscriptions/listen";
     pub const GET_TASK: &str = "tasks/get";
     pub const UPDATE_TASK: &str = "tasks/update";
@@ -23,6 +31,8 @@ pub mod method {
     pub const CANCELLED: &str = "notifications/cancelled";
     pub const PROGRESS: &str = "notifications/progress";
     pub const TOOLS_CHANGED: &str = "notifications/tools/list_changed";
+    pub const RESOURCES_CHANGED: &str = "notifications/resources/list_changed";
+    pub const PROMPTS_CHANGED: &str = "notifications/prompts/list_changed";
     pub const ACKNOWLEDGED: &str = "notifications/subscriptions/acknowledged";
 }
 
@@ -32,9 +42,23 @@ pub mod code {
     pub const METHOD_NOT_FOUND: i64 = -32601;
     pub const INVALID_PARAMS: i64 = -32602;
     pub const INTERNAL_ERROR: i64 = -32603;
+    /// Sayso's own: a resource or a prompt was held or denied, or its provider failed.
+    pub const NOT_SERVED: i64 = -32000;
+    /// Before 2026-07-28, which has `INVALID_PARAMS` for it.
+    pub const RESOURCE_NOT_FOUND: i64 = -32002;
     pub const HEADER_MISMATCH: i64 = -32020;
     pub const MISSING_CAPABILITY: i64 = -32021;
     pub const UNSUPPORTED_VERSION: i64 = -32022;
+}
+
+/// The method that lists these, and the key of the list in its result.
+pub fn listing_of(offering: Offering) -> (&'static str, &'static str) {
+    match offering {
+        Offering::Tool | Offering::Instructions => (method::LIST_TOOLS, "tools"),
+        Offering::Resource => (method::LIST_RESOURCES, "resources"),
+        Offering::Template => (method::LIST_TEMPLATES, "resourceTemplates"),
+        Offering::Prompt => (method::LIST_PROMPTS, "prompts"),
+    }
 }
 
 /// A revision of the protocol, oldest first.
@@ -194,8 +218,12 @@ pub fn answer(id: &Value, result: &impl Serialize) -> String {
         id: &'a Value,
         result: &'a T,
     }
-    serde_json::to_string(&Response { jsonrpc: "2.0", id, result })
-        .unwrap_or_else(|error| RpcError::new(code::INTERNAL_ERROR, error.to_string()).answer(id))
+    let text = serde_json::to_string(&Response { jsonrpc: "2.0", id, result })
+        .unwrap_or_else(|error| RpcError::new(code::INTERNAL_ERROR, error.to_string()).answer(id));
+    match numerals::restore(&text) {
+        std::borrow::Cow::Owned(restored) => restored,
+        std::borrow::Cow::Borrowed(_) => text,
+    }
 }
 
 pub fn notification(method: &str, params: Value) -> String {
@@ -203,12 +231,12 @@ pub fn notification(method: &str, params: Value) -> String {
 }
 
 /// The list-changed notice; a modern one names the `subscriptions/listen` request it belongs to.
-pub fn tools_changed(subscription: Option<&Value>) -> String {
+pub fn list_changed(notice: &str, subscription: Option<&Value>) -> String {
     let params = match subscription {
         Some(id) => json!({"_meta": {META_SUBSCRIPTION: id}}),
         None => json!({}),
     };
-    notification(method::TOOLS_CHANGED, params)
+    notification(notice, params)
 }
 
 /// The first text block of a tool's result; empty if it has none.

@@ -236,6 +236,9 @@ pub struct Admission {
     /// 1, whose versions refuse one only if something checks their arguments, until the next review.
     #[serde(default)]
     pub declared_arguments_only: bool,
+    /// The schema's `format` describes a value and does not check it. Unset in format version 1.
+    #[serde(default)]
+    pub format_is_annotation: bool,
 }
 
 keywords! {

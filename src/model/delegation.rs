@@ -154,7 +154,10 @@ impl Delegation {
                     "Sayso was restored from a backup, and a person must renew the delegation.",
                 )),
             DelegationState::Expired => Err(Reason::DelegationExpired
-                .because(format!("The delegation expired at {}.", self.terms.expires_at))),
+                .because(format!(
+                    "The delegation expired at {}. Its issuer can run `sayso delegations renew {} --expires 8h`.",
+                    self.terms.expires_at, self.id
+                ))),
             DelegationState::Revoked => {
                 Err(Reason::DelegationRevoked.because("The delegation was revoked."))
             }

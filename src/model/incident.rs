@@ -27,6 +27,8 @@ keywords! {
         Restore = "restore",
         /// The clock has stepped back.
         Clock = "clock",
+        /// The login to a provider has lapsed.
+        NeedsLogin = "needs-login",
     }
 }
 

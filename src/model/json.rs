@@ -45,8 +45,17 @@ pub fn parse(bytes: &[u8], max_depth: usize) -> Result<Parsed, JsonError> {
     let value = Strict { depth: 0, max_depth, notes: &notes }.deserialize(&mut reader)?;
     reader.end()?;
     let mut inexact = notes.into_inner();
-    inexact.extend(rounded_numbers(bytes).take(MAX_NOTES));
+    inexact.extend(rounded_numbers(bytes).take(MAX_NOTES).map(|span| {
+        let shown = Text::clipped(&String::from_utf8_lossy(&bytes[span]), 40);
+        format!("the number {shown} cannot be forwarded exactly")
+    }));
     Ok(Parsed { value, inexact })
+}
+
+/// What an observer said: JSON if it is that, with any number that would be rounded marked.
+pub fn reading(text: &str, max_depth: usize) -> Value {
+    let marked = super::numerals::mark(text.as_bytes());
+    parse(&marked, max_depth).map_or_else(|_| text.into(), |parsed| parsed.value)
 }
 
 /// For Sayso's own types, whose keys are all strings, so that serializing cannot fail.
@@ -156,7 +165,7 @@ impl<'de> Visitor<'de> for Strict<'_> {
 
 /// The numbers in valid JSON that would be sent on as another number. A parser hands over only
 /// the rounded value, so this reads the digits themselves.
-fn rounded_numbers(json: &[u8]) -> impl Iterator<Item = String> {
+pub fn rounded_numbers(json: &[u8]) -> impl Iterator<Item = std::ops::Range<usize>> {
     let mut at = 0;
     std::iter::from_fn(move || {
         while let Some(&byte) = json.get(at) {
@@ -172,9 +181,8 @@ fn rounded_numbers(json: &[u8]) -> impl Iterator<Item = String> {
             } else if byte == b'-' || byte.is_ascii_digit() {
                 at += json[at..].iter().take_while(|b| b"0123456789+-.eE".contains(b)).count();
                 let literal = String::from_utf8_lossy(&json[start..at]);
-                if !survives(&literal) {
-                    let shown = Text::clipped(&literal, 40);
-                    return Some(format!("the number {shown} cannot be forwarded exactly"));
+                if !survives(&literal) && literal.parse::<f64>().is_ok() {
+                    return Some(start..at);
                 }
             }
         }

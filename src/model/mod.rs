@@ -23,6 +23,8 @@ pub(crate) mod keyring;
 pub(crate) mod limits;
 pub mod listing;
 pub(crate) mod money;
+pub(crate) mod numerals;
+pub(crate) mod offering;
 pub mod policy;
 pub mod problem;
 pub mod reason;

@@ -7,12 +7,14 @@ use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use jsonwebtoken::jwk::{Jwk, ThumbprintHash};
 use jsonwebtoken::{Algorithm, EncodingKey, Header};
+use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, Nonce};
+use ring::hkdf::{HKDF_SHA256, Salt};
 use serde::{Deserialize, Serialize};
 use ssh_key::{LineEnding, PrivateKey};
 
 use super::digest::Digest;
 use super::ids::{AgentName, Tenant, UserName};
-use super::secret::Secret;
+use super::secret::{Secret, random_bytes};
 use super::signature::{PublicKey, generate_key};
 use super::text::Text;
 
@@ -86,6 +88,27 @@ impl ServerKey {
         let (private, _) = self.for_tokens()?;
         let signature = jsonwebtoken::crypto::sign(message.as_bytes(), private, Algorithm::EdDSA)?;
         Ok(BASE64_URL_SAFE_NO_PAD.decode(signature)?)
+    }
+
+    /// Encrypts what only a holder of this key may read, and only for the same purpose.
+    pub fn seal(&self, purpose: &str, plain: &[u8]) -> Option<Secret> {
+        let (nonce, mut bytes) = (random_bytes(), plain.to_vec());
+        let unique = Nonce::assume_unique_for_key(nonce);
+        self.for_sealing()?.seal_in_place_append_tag(unique, Aad::from(purpose), &mut bytes).ok()?;
+        Some(Secret::new(BASE64_URL_SAFE_NO_PAD.encode([&nonce[..], &bytes].concat())))
+    }
+
+    pub fn unseal(&self, purpose: &str, sealed: &Secret) -> Option<Vec<u8>> {
+        let mut bytes = BASE64_URL_SAFE_NO_PAD.decode(sealed.expose()).ok()?;
+        let (nonce, rest) = bytes.split_first_chunk_mut()?;
+        let nonce = Nonce::assume_unique_for_key(*nonce);
+        Some(self.for_sealing()?.open_in_place(nonce, Aad::from(purpose), rest).ok()?.to_vec())
+    }
+
+    fn for_sealing(&self) -> Option<LessSafeKey> {
+        let seed = self.0.key_data().ed25519()?.private.to_bytes();
+        let derived = Salt::new(HKDF_SHA256, b"sayso.seal.v1").extract(&seed);
+        Some(LessSafeKey::new(derived.expand(&[], &CHACHA20_POLY1305).ok()?.into()))
     }
 
     fn for_tokens(&self) -> anyhow::Result<&(EncodingKey, Header)> {

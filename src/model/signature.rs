@@ -118,6 +118,8 @@ keywords! {
         CarryOver = "admit-and-carry-over",
         Delegate = "delegate",
         SignOn = "sign-on",
+        /// To a provider.
+        LogIn = "log-in",
         ReplaceKey = "replace-key",
         ReplaceRegistryKey = "replace-registry-key",
         ReplaceToken = "replace-token",

@@ -58,6 +58,12 @@ impl Source {
 
     /// Adds what a parser's message leaves out: a character on that line that is easily missed.
     pub fn with_stray(&self, error: FileError) -> FileError {
+        if let Some(at) = self.text.lines().position(|line| line.trim_start().starts_with("```"))
+            && error.line.is_none_or(|line| line == at + 1)
+        {
+            let cause = "this line is a Markdown fence; remove the lines that begin with ```".into();
+            return FileError { line: Some(at + 1), cause, ..error };
+        }
         let line = error.line.and_then(|line| self.text.lines().nth(line.checked_sub(1)?));
         let mut characters = line.unwrap_or_default().chars();
         let describe = |c: char| match c {
@@ -105,11 +111,24 @@ pub fn near_match<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> 
         .map(|(_, name)| name)
 }
 
+/// Serde names Rust's types.
+fn in_plain_words(message: &str) -> String {
+    let wanted = match message.rsplit_once(", expected ") {
+        Some((_, "usize" | "u8" | "u16" | "u32" | "u64")) => "a whole number, zero or more",
+        Some((_, "i32" | "i64")) => "a whole number",
+        Some((_, "a boolean")) => "true or false",
+        Some((_, "a sequence")) => return "this must be a list, in [square brackets]".into(),
+        _ => return message.replace("missing field", "missing key"),
+    };
+    let quotes = if message.starts_with("invalid type: string") { ", without quotes" } else { "" };
+    format!("this must be {wanted}{quotes}")
+}
+
 /// Turns serde's "unknown field `x`, expected one of `a`, `b`" into a suggestion.
 fn with_near_match(message: &str) -> String {
     let mut names = message.split('`').skip(1).step_by(2);
     let Some(typed) = names.next().filter(|_| message.starts_with("unknown field")) else {
-        return message.trim().replace("missing field", "missing key");
+        return in_plain_words(message.trim());
     };
     let known: Vec<_> = names.collect();
     match near_match(typed, known.iter().copied()) {

@@ -9,7 +9,7 @@ use super::permit::not_permitted;
 use super::tokens::{Minter, TokenSubject};
 use super::{LookupPermit, Permit};
 use crate::mcp::progress::ProgressSender;
-use crate::mcp::provider::{CallError, Connection, Fence, ToolCall, ToolList, Unreachable};
+use crate::mcp::provider::{CallError, Connection, Fence, Relist, ToolCall, ToolList, Unreachable};
 use crate::mcp::quota::ReplyRoom;
 use crate::model::contract::Slot;
 use crate::model::ids::ProviderName;
@@ -38,7 +38,7 @@ pub struct SendOptions<'a> {
 
 pub struct Sent {
     pub answer: Result<Value, CallError>,
-    /// The permit comes back only if the call provably never left.
+    /// The permit comes back only if the call provably never left, or is a read that was turned away.
     pub unused: Option<Permit>,
 }
 
@@ -60,14 +60,22 @@ impl Channel {
         self.connection.has_session()
     }
 
-    pub async fn list_tools(&self) -> Result<ToolList, Unreachable> {
-        self.connection.list_tools().await
+    pub async fn list_tools(&self, relist: Relist) -> Result<ToolList, Unreachable> {
+        self.connection.list_tools(relist).await
+    }
+
+    /// Whether the error says that the session or its token is no longer known.
+    pub fn turned_away(&self, error: &CallError) -> bool {
+        matches!(error, CallError::Rejected { http_status: Some(400 | 401 | 404), .. }) && !self.is_open()
     }
 
     /// Sends the permitted call, which uses the permit up.
     pub async fn send(&self, permit: Permit, options: SendOptions<'_>) -> Sent {
         let answer = self.send_permitted(&permit, options).await;
-        Sent { unused: matches!(answer, Err(CallError::NotSent(_))).then_some(permit), answer }
+        let is_unused = answer.as_ref().is_err_and(|error| {
+            matches!(error, CallError::NotSent(_)) || permit.version.contract.is_read() && self.turned_away(error)
+        });
+        Sent { unused: is_unused.then_some(permit), answer }
     }
 
     async fn send_permitted(

@@ -6,6 +6,7 @@
 
 mod channel;
 mod inventory;
+pub mod login;
 pub mod oauth;
 mod permit;
 mod sessions;
@@ -25,10 +26,13 @@ pub use self::channel::{Channel, SendOptions, Sent};
 pub use self::inventory::{Inventory, Listed};
 pub use self::permit::{Authorization, LookupPermit, Permit, abridged};
 pub use self::sessions::SessionKey;
+use self::login::Vault;
 use self::settings::ProviderSettings;
+use crate::model::offering::Offering;
+use crate::store::Store;
 pub use self::upstream::{Freshness, ToolListing, Upstream};
 use crate::api::ProviderSummary;
-use crate::mcp::provider::{Provider, Status, Unreachable};
+use crate::mcp::provider::{Provider, Relist, Status, Unreachable};
 use crate::model::ids::ProviderName;
 use crate::model::instance::Instance;
 use crate::model::limits::Limits;
@@ -37,6 +41,7 @@ use crate::model::sync::lock;
 
 pub struct Providers {
     instance: Arc<Instance>,
+    vault: Arc<Vault>,
     upstreams: Mutex<BTreeMap<ProviderName, Arc<Upstream>>>,
     /// Each connection as it starts, for the gate that keeps comparing it.
     started: mpsc::UnboundedSender<Arc<Upstream>>,
@@ -45,8 +50,9 @@ pub struct Providers {
 }
 
 impl Providers {
-    pub fn new(instance: Arc<Instance>, started: mpsc::UnboundedSender<Arc<Upstream>>) -> Self {
-        Self { instance, upstreams: Mutex::default(), started, changes: watch::Sender::new(0) }
+    pub fn new(store: Arc<Store>, instance: Arc<Instance>, started: mpsc::UnboundedSender<Arc<Upstream>>) -> Self {
+        let vault = Arc::new(Vault { store, instance: instance.clone() });
+        Self { instance, vault, upstreams: Mutex::default(), started, changes: watch::Sender::new(0) }
     }
 
     /// Makes these the providers. One whose settings are unchanged keeps its connection.
@@ -67,7 +73,7 @@ impl Providers {
     }
 
     fn start(&self, settings: Arc<ProviderSettings>) -> Arc<Upstream> {
-        let upstream = Arc::new(Upstream::start(settings, &self.instance));
+        let upstream = Arc::new(Upstream::start(settings, &self.vault));
         let _ = self.started.send(upstream.clone());
         upstream
     }
@@ -119,10 +125,10 @@ pub async fn count_tools(settings: &ProviderSettings, limits: Limits) -> Result<
         connection = provider.connection().await;
     }
     let listed = match (connection, provider.status()) {
-        (Ok(connection), _) => connection.list_tools().await.map_err(|fault| fault.0),
+        (Ok(connection), _) => connection.list_tools(Relist::Tools).await.map_err(|fault| fault.0),
         (Err(_), Status::Down { cause }) => Err(cause),
         (Err(fault), _) => Err(fault.0),
     };
     provider.stop().await;
-    listed.map(|list| list.tools.len())
+    listed.map(|list| list.tools.iter().filter(|it| Offering::of(it) == Offering::Tool).count())
 }

@@ -3,9 +3,15 @@
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use oauth2::{
-    AsyncHttpClient, AuthType, ErrorResponse, HttpRequest, HttpResponse, RequestTokenError,
+use oauth2::basic::{
+    BasicErrorResponse, BasicRevocationErrorResponse, BasicTokenIntrospectionResponse,
+    BasicTokenType,
 };
+use oauth2::{
+    AsyncHttpClient, AuthType, ErrorResponse, ExtraTokenFields, HttpRequest, HttpResponse,
+    RequestTokenError, StandardRevocableToken, StandardTokenResponse,
+};
+use serde::{Deserialize, Serialize};
 use reqwest::header::ACCEPT;
 use serde::de::DeserializeOwned;
 use url::Url;
@@ -25,6 +31,22 @@ keywords! {
         Post = "post",
     }
 }
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct IdToken {
+    pub id_token: Option<Secret>,
+}
+
+impl ExtraTokenFields for IdToken {}
+
+pub type Tokens = StandardTokenResponse<IdToken, BasicTokenType>;
+pub type OidcClient = oauth2::Client<
+    BasicErrorResponse,
+    Tokens,
+    BasicTokenIntrospectionResponse,
+    StandardRevocableToken,
+    BasicRevocationErrorResponse,
+>;
 
 pub fn auth_type(auth: Option<ClientAuth>) -> AuthType {
     match auth {
@@ -49,6 +71,14 @@ impl Http {
         if let Some(token) = bearer {
             request = request.bearer_auth(token);
         }
+        Self::read(url, request).await
+    }
+
+    pub async fn post<T: DeserializeOwned>(&self, url: &Url, body: &impl Serialize) -> Result<T, String> {
+        Self::read(url, self.0.post(url.clone()).header(ACCEPT, "application/json").json(body)).await
+    }
+
+    async fn read<T: DeserializeOwned>(url: &Url, request: reqwest::RequestBuilder) -> Result<T, String> {
         let read = async {
             let response = send(request).await.map_err(|failed| failed.0)?;
             if !response.status().is_success() {

@@ -85,7 +85,7 @@ impl Minter {
 }
 
 impl BearerSource for Minter {
-    fn bearer(&self) -> BoxFuture<'_, Result<Secret, String>> {
-        Box::pin(async { self.mint(&self.claims()).map_err(|error| error.to_string()) })
+    fn bearer(&self) -> BoxFuture<'_, Result<Option<Secret>, String>> {
+        Box::pin(async { self.mint(&self.claims()).map(Some).map_err(|error| error.to_string()) })
     }
 }

@@ -12,6 +12,7 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use super::login::{Login, Vault};
 use super::permit::not_permitted;
 use super::sessions::Sessions;
 use super::settings::{Fetched, ProviderSettings};
@@ -22,7 +23,8 @@ use crate::api::{ProviderState, ProviderSummary};
 use crate::mcp::provider::{BearerSource, Provider, Status, Unreachable};
 use crate::model::capability::Epoch;
 use crate::model::contract::Slot;
-use crate::model::instance::Instance;
+use crate::model::digest::Digest;
+use crate::model::offering::Offering;
 use crate::model::sync::lock;
 use crate::model::text::Text;
 use crate::model::time::Timestamp;
@@ -39,6 +41,8 @@ pub enum Freshness {
     Recent,
     /// Only a listing that begins after this moment will do.
     Now,
+    /// As `Now`, for a write, which rests on no resource or prompt.
+    ToolsNow,
 }
 
 /// One listing of a provider's tools, after any drift that it shows has been recorded.
@@ -61,6 +65,9 @@ pub struct Upstream {
     provider: Option<Arc<Provider>>,
     changes: watch::Receiver<u64>,
     minter: Option<Arc<Minter>>,
+    pub(super) login: Option<Arc<Login>>,
+    /// The versions whose tool or observer is not listed, and since when.
+    pub absences: Mutex<BTreeMap<Digest, Timestamp>>,
     last: Mutex<Option<Arc<ToolListing>>>,
     /// Why the last listing failed, if it did.
     fault: Mutex<Option<Unreachable>>,
@@ -80,10 +87,13 @@ impl Drop for Upstream {
 }
 
 impl Upstream {
-    pub(super) fn start(settings: Arc<ProviderSettings>, instance: &Arc<Instance>) -> Self {
+    pub(super) fn start(settings: Arc<ProviderSettings>, vault: &Arc<Vault>) -> Self {
+        let instance = &vault.instance;
+        let login = settings.login.clone().map(|it| Arc::new(Login::new(settings.name.clone(), it, vault.clone())));
         let minter =
             settings.audience.clone().map(|audience| Arc::new(Minter::new(instance, audience)));
         let bearer = minter.clone().map(|minter| minter as Arc<dyn BearerSource>);
+        let bearer = bearer.or(login.clone().map(|login| login as Arc<dyn BearerSource>));
         let provider = settings.spec(instance.limits, bearer).map(Provider::start);
         Self {
             settings,
@@ -91,6 +101,8 @@ impl Upstream {
             changes: provider.as_ref().map_or_else(|| watch::channel(0).1, |it| it.changes()),
             provider,
             minter,
+            login,
+            absences: Mutex::default(),
             last: Mutex::default(),
             fault: Mutex::default(),
             listing_lock: Default::default(),
@@ -108,6 +120,11 @@ impl Upstream {
             .connection()
             .await?;
         Ok(Channel::new(self.settings.name.clone(), connection, self.minter.clone()))
+    }
+
+    /// The account that its login is for, where the tokens tell.
+    pub fn account(&self) -> Option<Text> {
+        self.login.as_ref()?.account()
     }
 
     /// Rises whenever the provider reconnects or says that its tools have changed.
@@ -200,19 +217,24 @@ impl Upstream {
         let status = self.provider.as_ref().map_or_else(for_lookups, |it| it.status());
         let (state, detail) = match (status, self.fault()) {
             (Status::Starting, _) => (ProviderState::Starting, String::new()),
+            (Status::Down { .. }, _) | (_, Some(_)) if self.login.as_ref().is_some_and(|it| it.is_wanted()) => {
+                (ProviderState::NeedsLogin, format!("run `sayso providers login {}`", self.settings.name))
+            }
             (Status::Down { cause }, _) | (Status::Up { .. }, Some(Unreachable(cause))) => {
                 (ProviderState::Down, cause)
             }
             (Status::Up { protocol }, None) => (ProviderState::Up, protocol),
         };
+        let listed = || last.iter().flat_map(|it| it.inventory.tools.values());
         ProviderSummary {
             id: self.settings.name.clone(),
             state,
             detail: detail.into(),
             identity: last.as_ref().map(|it| it.inventory.identity.clone()).unwrap_or_default(),
             proven: self.settings.proven(),
-            tools: last.as_ref().map_or(0, |it| it.inventory.tools.len()),
-            checked_at: last.map(|it| it.at),
+            tools: listed().filter(|it| Offering::of(&it.definition) == Offering::Tool).count(),
+            others: listed().filter(|it| Offering::of(&it.definition) != Offering::Tool).count(),
+            checked_at: last.as_ref().map(|it| it.at),
         }
     }
 

@@ -47,6 +47,7 @@ impl KeyKeeper {
         let new = next_key(&self.home, &identity).map_err(trouble)?;
         let succession =
             Succession::sign(&identity.registry, &old, &new).map_err(|it| trouble(it.into()))?;
+        crate::providers::login::reseal(&mut tx, &old, &new).await?;
         identity.key = new.public();
         identity.successions.push(succession.clone());
         tx.put_registry_identity(&identity).await?;

@@ -98,6 +98,12 @@ impl Maintenance {
             {
                 tracing::error!("{problem}");
             }
+            self.services.providers.follow_logins().await;
+            if tick.is_multiple_of(TICKS_BETWEEN_RETRIES)
+                && let Err(problem) = self.services.providers.report_lapsed_logins().await
+            {
+                tracing::debug!(%problem, "a lapsed login will be reported later");
+            }
             if (tick + 1).is_multiple_of(TICKS_BETWEEN_CHECKPOINTS)
                 && let Err(problem) = self.services.audit.store_checkpoint().await
             {

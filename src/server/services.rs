@@ -126,7 +126,7 @@ impl Services {
         let stopping = CancellationToken::new();
         let tasks = TaskTracker::new();
         let (on_start, started) = mpsc::unbounded_channel();
-        let providers = Arc::new(Providers::new(instance.clone(), on_start));
+        let providers = Arc::new(Providers::new(store.clone(), instance.clone(), on_start));
         let people = Arc::new(People::new(store.clone(), instance.clone(), sso));
         let authority = Arc::new(Authority::new(
             store.clone(),

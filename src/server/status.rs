@@ -2,12 +2,17 @@
 
 use std::collections::BTreeSet;
 
+use crate::model::delegation::Delegation;
+use crate::model::time::Span;
 use super::services::Services;
-use crate::api::{CapabilitySummary, Counts, Overview, ProviderState, Pulse};
+use crate::api::{CapabilitySummary, Counts, Expiring, Overview, ProviderState, Pulse};
 use crate::model::capability::Lifecycle;
 use crate::model::ids::GroupName;
 use crate::model::problem::Outcome;
 use crate::model::user::{Role, User};
+
+const SOON: Span = Span::minutes(60);
+const JUST_EXPIRED: Span = Span::days(1);
 
 impl Services {
     pub async fn overview(&self, me: &User, paged: &BTreeSet<GroupName>) -> Outcome<Overview> {
@@ -31,14 +36,28 @@ impl Services {
             .providers
             .upstreams()
             .into_iter()
-            .filter(|it| it.summary().state == ProviderState::Down);
+            .filter(|it| matches!(it.summary().state, ProviderState::Down | ProviderState::NeedsLogin));
         counts.providers_down = down.count() as u64;
         let owners = snapshot.live().map(|it| &it.contract().owner).collect();
         let unreachable = match me.confined_to() {
             None => super::reach::unreachable(&owners, paged, &db.all_users().await?),
             Some(_) => vec![],
         };
+        let ending = match me.has(Role::Operator) || me.has(Role::Issuer) {
+            true => db.delegations_ending(&me.id, now - JUST_EXPIRED).await?,
+            false => vec![],
+        };
+        let is_last = |it: &Delegation| {
+            let takes_over = |other: &Delegation| {
+                (&other.terms.agent, &other.terms.tenant) == (&it.terms.agent, &it.terms.tenant)
+                    && other.terms.expires_at > it.terms.expires_at
+            };
+            it.revocation.is_none() && !ending.iter().any(takes_over)
+        };
+        let expiring = ending.iter().filter(|it| it.terms.expires_at < now + SOON && is_last(it));
+        let expiring = expiring.map(|it| Expiring { id: it.id.clone(), agent: it.terms.agent.clone(), expires_at: it.terms.expires_at });
         Ok(Overview {
+            expiring: expiring.collect(),
             unreachable,
             registry: self.instance.registry.clone(),
             environment: self.instance.environment.clone(),

@@ -38,6 +38,12 @@ impl Db {
         self.all("SELECT body FROM delegations WHERE live_until > $1", params![now]).await
     }
 
+    /// The few of one issuer's that end soonest after `after`.
+    pub async fn delegations_ending(&mut self, issuer: &UserName, after: Timestamp) -> Stored<Vec<Delegation>> {
+        let sql = "SELECT body FROM delegations WHERE live_until > $1 AND issuer = $2 ORDER BY live_until LIMIT 50";
+        self.all(sql, params![after, issuer]).await
+    }
+
     pub async fn delegation_page(
         &mut self,
         issuer: Option<&UserName>,

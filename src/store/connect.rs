@@ -93,6 +93,8 @@ impl Pool {
 /// `None` if it is no PostgreSQL URL. The parser's own message could quote the password.
 pub fn postgres_options(url: &Secret) -> Option<PgConnectOptions> {
     let options = url.expose().parse::<PgConnectOptions>().ok()?;
+    // PgBouncer refuses this start-up parameter, and PostgreSQL's own default is exact.
+    let options = options.extra_float_digits(None);
     let mut options = options.statement_cache_capacity(256).disable_statement_logging();
     if is_remote(&options) && !names_ssl_mode(url) {
         options = options.ssl_mode(PgSslMode::VerifyFull);

@@ -15,6 +15,8 @@ keywords! {
         Backup = "backup",
         /// When a restore was last handled.
         Restored = "restored",
+        /// The providers' tokens, encrypted.
+        ProviderLogins = "provider.logins",
         /// The last call that was stored before there was retention.
         RetentionFloor = "retention.floor",
         /// The call up to which the results of reads have been erased.

@@ -139,6 +139,11 @@ async fn try_providers(all: &[ProviderSettings], limits: Limits, report: &mut Re
             Ok(tools) => {
                 report.ok(&format!("provider {}", settings.name), format!("tools: {tools}"))
             }
+            Err(cause) if settings.takes_login() && cause.contains("401") => report.warn(
+                &format!("provider {}", settings.name),
+                "it takes a login, which only a running server can try",
+                "Start the server, and run `sayso doctor` again.",
+            ),
             Err(cause) => report.provider_down(&settings.name, cause),
         }
     }

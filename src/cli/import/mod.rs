@@ -7,7 +7,7 @@ mod variables;
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
@@ -16,8 +16,8 @@ use self::settings::Server;
 use self::translate::Translation;
 use super::context::{Context, note, read_source};
 use super::exit::{CommandResult, Exit};
-use super::layout::{Table, row};
-use crate::api::ProviderSummary;
+use super::layout::{Table, joined, row};
+use crate::api::{ProviderState, ProviderSummary};
 use crate::client::Client;
 use crate::model::ids::ProviderName;
 use crate::model::problem::Problem;
@@ -27,7 +27,7 @@ use crate::server::home;
 
 #[derive(clap::Args)]
 pub struct Import {
-    /// The settings of Claude Desktop, Claude Code, Cursor, VS Code or Codex
+    /// The settings of Claude Desktop, Claude Code, Codex, Cursor, Gemini CLI, VS Code, Windsurf or Zed
     file: PathBuf,
     /// Only the servers of these names
     #[arg(long, value_name = "NAME", num_args = 1..)]
@@ -50,7 +50,7 @@ enum ImportState {
 
 /// It holds no value from the settings, since any of them may be a secret.
 #[derive(Serialize)]
-struct Imported {
+pub struct Imported {
     id: Text,
     state: ImportState,
     /// Why it was left out, or what needs a person's eye.
@@ -60,39 +60,48 @@ struct Imported {
 }
 
 #[derive(Serialize)]
-struct Report {
+pub struct Report {
     file: PathBuf,
     dry_run: bool,
-    servers: Vec<Imported>,
+    pub servers: Vec<Imported>,
     /// As a running server reported them once it had reread the file.
     providers: Option<Vec<ProviderSummary>>,
 }
 
 impl Import {
+    pub fn all_of(file: PathBuf) -> Self {
+        Self { file, only: vec![], dry_run: false }
+    }
+
     pub async fn run(self, context: &Context) -> CommandResult {
-        let mut config = ConfigFile::open(&context.home)?;
+        let mut report = self.write(&context.home)?;
+        if report.has(ImportState::Added) && !self.dry_run {
+            report.providers = reload(context).await;
+        }
+        context.answer(&report, report.text()?)?;
+        Ok(Exit::done_if(report.has(ImportState::Added) || report.has(ImportState::Present)))
+    }
+
+    pub fn write(&self, home: &Path) -> anyhow::Result<Report> {
+        let mut config = ConfigFile::open(home)?;
         let import = |server: &Server| import(server, &mut config);
         let servers = self.servers()?.iter().map(import).collect::<anyhow::Result<Vec<_>>>()?;
-        let any = |state| servers.iter().any(|server| server.state == state);
-        let (added, present) = (any(ImportState::Added), any(ImportState::Present));
-        let mut providers = None;
-        if added && !self.dry_run {
+        let report = Report { file: config.path.clone(), dry_run: self.dry_run, servers, providers: None };
+        if report.has(ImportState::Added) && !self.dry_run {
             config.save()?;
-            providers = reload(context).await;
         }
-        let report = Report { file: config.path, dry_run: self.dry_run, servers, providers };
-        context.answer(&report, report.text()?)?;
-        Ok(Exit::done_if(added || present))
+        Ok(report)
     }
 
     fn servers(&self) -> anyhow::Result<Vec<Server>> {
         let (source, path) = (read_source(&self.file)?, std::path::absolute(&self.file)?);
         let mut servers = settings::read(&source, &path).map_err(Problem::from)?;
         let names: Vec<_> = servers.iter().map(|server| server.name.as_str()).collect();
-        if let Some(unknown) = self.only.iter().find(|name| !names.contains(&name.as_str())) {
+        let is_named = |server: &str, name: &str| name == server || name == translate::provider_name(server);
+        if let Some(unknown) = self.only.iter().find(|name| !names.iter().any(|it| is_named(it, name))) {
             refuse!(NotFound, "{} has no server {unknown}, only {}", source.file, names.join(", "));
         }
-        servers.retain(|server| self.only.is_empty() || self.only.contains(&server.name));
+        servers.retain(|server| self.only.is_empty() || self.only.iter().any(|name| is_named(&server.name, name)));
         Ok(servers)
     }
 }
@@ -131,19 +140,25 @@ async fn reload(context: &Context) -> Option<Vec<ProviderSummary>> {
     if client.registry_key().await.ok()? != key.public() {
         return None;
     }
-    let refreshed = client.refresh_providers().await.inspect_err(|error| {
+    let refreshed = super::adopt_all::settled_providers(&client).await.inspect_err(|error| {
         note(format!("warning: the running server keeps the providers that it had: {error}"));
     });
-    Some(refreshed.ok()?.items)
+    refreshed.ok()
 }
 
 impl Report {
-    fn text(&self) -> anyhow::Result<String> {
-        let live =
-            |id: &Text| self.providers.iter().flatten().find(|it| it.id.as_str() == id.raw());
+    fn has(&self, state: ImportState) -> bool {
+        self.servers.iter().any(|server| server.state == state)
+    }
+
+    fn live(&self, server: &Imported) -> Option<&ProviderSummary> {
+        self.providers.iter().flatten().find(|it| it.id.as_str() == server.id.raw())
+    }
+
+    pub fn table(&self) -> String {
         let mut rows = vec![];
         for server in &self.servers {
-            let status = live(&server.id).map(|it| match it.tools {
+            let status = self.live(server).map(|it| match it.tools {
                 0 => format!("{}: {}", it.state, it.detail),
                 tools => format!("{}, with {tools} tools", it.state),
             });
@@ -152,7 +167,11 @@ impl Report {
             rows.push(row![server.id, server.state, notes.next().unwrap_or_default()]);
             rows.extend(notes.map(|note| row!["", "", note]));
         }
-        let mut text = format!("{}\n", Table::new(["SERVER", "RESULT", "NOTES"], rows));
+        format!("{}\n", Table::new(["SERVER", "RESULT", "NOTES"], rows))
+    }
+
+    fn text(&self) -> anyhow::Result<String> {
+        let mut text = self.table();
         let mut added = self.servers.iter().filter(|it| it.state == ImportState::Added).peekable();
         let first: Option<ProviderName> = added.peek().and_then(|it| it.id.raw().parse().ok());
         let Some(first) = first.filter(|_| !self.dry_run) else {
@@ -162,6 +181,16 @@ impl Report {
         if added.any(|server| !server.variables.is_empty()) {
             writeln!(text, "The server starts only with the variables above in its environment.")?;
         }
+        let tried = self.servers.iter().filter_map(|server| self.live(server));
+        let (up, down): (Vec<_>, Vec<_>) = tried.partition(|it| it.state == ProviderState::Up);
+        let names = |all: &[&ProviderSummary]| joined(all.iter().map(|it| &it.id));
+        match (&self.providers, up.is_empty(), down.is_empty()) {
+            (None, ..) => writeln!(text, "None was started, since no server is running here.")?,
+            (_, true, _) => return Ok(text + "None came up. Mend them there, and run `sayso providers refresh`."),
+            (_, false, true) => writeln!(text, "Came up: {}.", names(&up))?,
+            (_, false, false) => writeln!(text, "Came up: {}. Did not: {}.", names(&up), names(&down))?,
+        }
+        let first = up.first().map_or(first, |it| it.id.clone());
         let before = match self.file.parent().is_some_and(home::is_home) {
             false => "`sayso init`, `sayso serve`, then ",
             true if self.providers.is_none() => "`sayso serve`, then ",

@@ -7,8 +7,8 @@ use serde_json::Value;
 use crate::model::source::{FileError, Source};
 
 /// Where a JSON file keeps its servers: Claude and Cursor, then VS Code's `mcp.json`, settings,
-/// workspace and dev container.
-const JSON_PLACES: [&str; 7] = [
+/// workspace and dev container, then Zed.
+const JSON_PLACES: [&str; 8] = [
     "/mcpServers",
     "/servers",
     "/mcp/servers",
@@ -16,10 +16,12 @@ const JSON_PLACES: [&str; 7] = [
     "/settings/mcp/servers",
     "/settings/mcp.servers",
     "/customizations/vscode/mcp/servers",
+    "/context_servers",
 ];
+const GEMINI_KEYS: [&str; 6] = ["httpUrl", "includeTools", "excludeTools", "trust", "allowed", "excluded"];
 const TOML_PLACE: &str = "/mcp_servers";
 /// Settings in a folder of one of these names belong to the project around it.
-const SETTINGS_FOLDERS: [&str; 4] = [".vscode", ".cursor", ".codex", ".devcontainer"];
+const SETTINGS_FOLDERS: [&str; 6] = [".vscode", ".cursor", ".codex", ".devcontainer", ".gemini", ".zed"];
 
 /// One server as a client has it.
 pub struct Server {
@@ -27,8 +29,21 @@ pub struct Server {
     pub entry: Value,
     /// The folder in which the client would start it, if the settings say.
     pub project: Option<PathBuf>,
-    /// Whether the client fills in `${…}`. Codex does not.
-    pub expands: bool,
+    pub placeholders: Placeholders,
+    /// The settings around it say that it is not to start.
+    pub is_off: bool,
+    /// VS Code's `inputs`.
+    pub inputs: Value,
+}
+
+/// What the client fills in.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Placeholders {
+    /// Codex.
+    None,
+    Braced,
+    /// Gemini CLI also takes `$NAME`.
+    Bare,
 }
 
 /// `path` is absolute.
@@ -36,22 +51,44 @@ pub fn read(source: &Source, path: &Path) -> Result<Vec<Server>, FileError> {
     let is_json = source.text.trim_start().starts_with(['{', '/'])
         || path.extension().is_some_and(|it| it.eq_ignore_ascii_case("json"));
     let document: Value = if is_json { jsonc(source)? } else { source.toml()? };
-    let mut servers = vec![];
-    let mut collect = |table: Option<&Value>, project: Option<PathBuf>| {
-        let entries = table.and_then(Value::as_object).into_iter().flatten();
-        servers.extend(entries.map(|(name, entry)| Server {
-            name: name.clone(),
-            entry: entry.clone(),
-            project: project.clone(),
-            expands: is_json,
-        }));
+    let is_geminis = |entry: &Value| GEMINI_KEYS.iter().any(|key| entry.get(key).is_some());
+    let is_gemini = path.iter().rev().take(2).any(|name| name.to_string_lossy().contains("gemini"))
+        || is_geminis(&document["mcp"])
+        || document["mcpServers"].as_object().is_some_and(|all| all.values().any(is_geminis));
+    let placeholders = match (is_json, is_gemini) {
+        (false, _) => Placeholders::None,
+        (true, false) => Placeholders::Braced,
+        (true, true) => Placeholders::Bare,
     };
+    let servers_in = |table: Option<&Value>, around: &Value, project: Option<PathBuf>| {
+        let entries = table.and_then(Value::as_object).into_iter().flatten();
+        let server = |(name, entry): (&String, &Value)| {
+            let has_it = |list: &Value| list.as_array().map(|all| all.iter().any(|it| it == name));
+            Server {
+                name: name.clone(),
+                entry: entry.clone(),
+                project: project.clone(),
+                placeholders,
+                is_off: has_it(&around["disabledMcpServers"]) == Some(true)
+                    || has_it(&document["mcp"]["excluded"]) == Some(true)
+                    || has_it(&document["mcp"]["allowed"]) == Some(false),
+                inputs: document.get("inputs").unwrap_or(&document["mcp"]["inputs"]).clone(),
+            }
+        };
+        entries.map(server).collect::<Vec<_>>()
+    };
+    let mut servers = vec![];
     for place in if is_json { &JSON_PLACES[..] } else { &[TOML_PLACE] } {
-        collect(document.pointer(place), project_of(path));
+        servers.extend(servers_in(document.pointer(place), &document, project_of(path)));
     }
     // Claude Code keeps each project's private servers in `~/.claude.json`.
     for (folder, project) in document["projects"].as_object().into_iter().flatten() {
-        collect(project.get("mcpServers"), Some(folder.into()));
+        servers.extend(servers_in(project.get("mcpServers"), project, Some(folder.into())));
+    }
+    // A plugin's file has nothing around its servers.
+    let is_server = |entry: &Value| entry["command"].is_string() || entry["url"].is_string();
+    if servers.is_empty() && document.as_object().is_some_and(|all| all.values().all(is_server)) {
+        servers = servers_in(Some(&document), &document, project_of(path));
     }
     if servers.is_empty() {
         let cause = "has no MCP servers under `mcpServers`, `servers` or `[mcp_servers]`";
@@ -62,7 +99,8 @@ pub fn read(source: &Source, path: &Path) -> Result<Vec<Server>, FileError> {
 
 fn jsonc(source: &Source) -> Result<Value, FileError> {
     jsonc_parser::parse_to_serde_value(&source.text, &Default::default()).map_err(|error| {
-        source.error_at(Some(error.range().start), format!("this is not JSON: {}", error.kind()))
+        let cause = format!("this is not JSON: {}", error.kind());
+        source.with_stray(source.error_at(Some(error.range().start), cause))
     })
 }
 

@@ -3,10 +3,12 @@
 use std::collections::BTreeSet;
 use std::path::{MAIN_SEPARATOR_STR, Path};
 
+use super::settings::{Placeholders, Server};
+
 pub struct Variables<'a> {
     /// What `${workspaceFolder}` stands for.
     pub workspace: &'a Path,
-    pub expands: bool,
+    pub server: &'a Server,
     /// Those that the result reads and that have no default.
     pub needed: BTreeSet<String>,
 }
@@ -14,10 +16,12 @@ pub struct Variables<'a> {
 impl Variables<'_> {
     /// `own` are variables that the program is given and fills in by itself, as `mcp-remote` does.
     pub fn rewrite(&mut self, text: &str, own: &[&str]) -> Result<String, String> {
-        if !self.expands {
-            return Ok(literal(text));
-        }
-        let (mut rewritten, mut rest) = (String::new(), text);
+        let text = match self.server.placeholders {
+            Placeholders::None => return Ok(literal(text)),
+            Placeholders::Braced => text.to_owned(),
+            Placeholders::Bare => braced(text),
+        };
+        let (mut rewritten, mut rest) = (String::new(), text.as_str());
         while let Some((before, opened)) = rest.split_once("${")
             && let Some((inside, after)) = opened.split_once('}')
         {
@@ -48,7 +52,13 @@ impl Variables<'_> {
             // VS Code would ask for it. Nobody is there to ask when a server starts.
             Some(("input", id)) => {
                 let name = id.replace(|c: char| !c.is_ascii_alphanumeric(), "_").to_uppercase();
-                self.read(&if is_name(&name) { name } else { format!("INPUT_{name}") })
+                let mut inputs = self.server.inputs.as_array().into_iter().flatten();
+                let default = inputs.find(|it| it["id"] == id).and_then(|it| it["default"].as_str());
+                // Under its bare name, an input such as `home` or `path` would get the system's value.
+                match default.filter(|it| !it.is_empty() && !it.contains(['}', '$'])) {
+                    Some(default) => Ok(format!("${{INPUT_{name}:-{default}}}")),
+                    None => self.read(&format!("INPUT_{name}")),
+                }
             }
             Some((name, default)) if is_name(name) && default.starts_with('-') => {
                 Ok(format!("${{{inside}}}"))
@@ -59,12 +69,26 @@ impl Variables<'_> {
                 "workspaceFolderBasename" => {
                     path(Path::new(self.workspace.file_name().unwrap_or_default()))
                 }
+                "CLAUDE_PLUGIN_ROOT" => path(self.workspace),
                 "userHome" => path(&std::env::home_dir().ok_or("there is no home folder")?),
                 "pathSeparator" | "/" => Ok(MAIN_SEPARATOR_STR.into()),
                 name => self.read(name),
             },
         }
     }
+}
+
+/// Writes each `$NAME` as `${NAME}`.
+fn braced(text: &str) -> String {
+    let mut parts = text.split('$');
+    let first = parts.next().unwrap_or_default().to_owned();
+    parts.fold(first, |text, part| {
+        let end = part.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(part.len());
+        match part.split_at(end) {
+            (name, rest) if is_name(name) => format!("{text}${{{name}}}{rest}"),
+            _ => format!("{text}${part}"),
+        }
+    })
 }
 
 /// Text in which Sayso fills nothing in.

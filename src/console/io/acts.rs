@@ -95,6 +95,7 @@ async fn perform(client: &Client, act: Act) -> Result<Reply> {
             reply.sequel = Some(Target::Local(Arc::new(issued)));
         }
         Act::Amend(draft) => drop(client.amend_delegation(&draft).await?),
+        Act::LogIn(name, finish) => drop(client.finish_provider_login(&name, &finish).await?),
         Act::Recheck => drop(client.refresh_providers().await?),
     }
     Ok(reply)
@@ -180,7 +181,7 @@ async fn look_up(client: &Client, act: Act, me: &UserName) -> Result<bool> {
             None => false,
         },
         Act::Retry(id) => !client.delivery(&id).await?.state.is_failing(),
-        Act::Recheck => false,
+        Act::Recheck | Act::LogIn(..) => false,
     })
 }
 

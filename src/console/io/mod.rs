@@ -13,6 +13,7 @@ use terminal::{Signals, Terminal};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
+use crate::console::Ending;
 use super::state::{Effect, Message, State};
 use crate::client::{Client, Error};
 
@@ -91,7 +92,7 @@ async fn witness(client: Client, to: mpsc::Sender<Message>) {
     }
 }
 
-pub(super) async fn drive(mut state: State, clients: Vec<Client>) -> anyhow::Result<()> {
+pub(super) async fn drive(mut state: State, clients: Vec<Client>) -> anyhow::Result<Ending> {
     let started = Instant::now();
     let mut signals = Signals::listen()?;
     let mut terminal = Terminal::open(state.settings.mouse)?;
@@ -126,11 +127,11 @@ pub(super) async fn drive(mut state: State, clients: Vec<Client>) -> anyhow::Res
                     terminal.background()?;
                     follow_up = Some(Message::Resumed);
                 }
-                Effect::Quit => return Ok(()),
+                Effect::Quit => return Ok(Ending::Quit),
             }
         }
         if terminal.is_gone() {
-            return terminal.farewell();
+            return terminal.farewell().map(|()| Ending::CutOff);
         }
         undrawn += 1;
         let now = started.elapsed();
@@ -145,10 +146,10 @@ pub(super) async fn drive(mut state: State, clients: Vec<Client>) -> anyhow::Res
             // In this order: a dialog is armed by a tick, and only once all input has been read.
             None => tokio::select! {
                 biased;
-                () = signals.ended() => return Ok(()),
+                () = signals.ended() => return Ok(Ending::CutOff),
                 event = terminal.input() => match event {
                     Some(event) => Message::Input(event),
-                    None => return Ok(()),
+                    None => return Ok(Ending::CutOff),
                 },
                 () = tokio::time::sleep_until(tick.into()) => Message::Tick,
                 message = link.next() => message?,

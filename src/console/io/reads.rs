@@ -152,6 +152,10 @@ async fn preview(client: &Client, preview: Preview) -> Result<Dialog> {
             offers::sign(held.id, draft, drafted)
         }
         Preview::Adopt(adopt) => adoption::sign(adopt.clone(), client.plan_adoption(&adopt).await?),
+        Preview::LogIn(name) => {
+            let pending = client.begin_provider_login(&name).await?;
+            crate::console::screens::providers::log_in(name, pending)
+        }
         Preview::Drift(selection) => {
             let batch = client.preview_drift_batch(&selection).await?;
             drift_decisions::accept_batch(selection, batch)

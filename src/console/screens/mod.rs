@@ -15,7 +15,7 @@ pub mod drift_decisions;
 pub mod effects;
 mod grants;
 pub mod offers;
-mod providers;
+pub mod providers;
 pub mod report;
 mod scopes;
 mod skills;

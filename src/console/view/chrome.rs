@@ -110,7 +110,11 @@ pub(super) fn status(state: &State, width: usize) -> Vec<Line> {
             .of(format!("! {}{}", first.summary.raw(), more.unwrap_or_default()))
             .clipped(width)
     });
-    in_few_lines(line.filter(|it| !it.is_empty()).or(standing).into(), width)
+    let expiring = state.overview().and_then(|overview| {
+        let summary = overview.expiring.first()?.summary(overview.now);
+        Some(Tone::Warning.of(format!("! {summary}. Renew it in :delegations")).clipped(width))
+    });
+    in_few_lines(line.filter(|it| !it.is_empty()).or(standing).or(expiring).into(), width)
 }
 
 pub(super) fn alarm(state: &State, width: usize) -> Vec<Line> {

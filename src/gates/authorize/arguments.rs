@@ -27,7 +27,7 @@ pub fn check(invocation: Invocation<'_>, policies: &Policies) -> Result<(), Deni
         in_contract.chain(in_policy).filter_map(members).collect()
     };
     let stray = undeclared::find(
-        capability.input_schema(),
+        schema.as_read(),
         invocation.arguments,
         declared_only,
         &paths_read,

@@ -141,10 +141,11 @@ impl Pass<'_> {
         }
         let contract = version.contract();
         let now = commit.now();
+        let run = if contract.is_read() { contract.timeout } else { contract.longest_run() };
         let within =
             contract.verify.as_ref().map_or(Span::ZERO, |verify| verify.within.min(AGENT_WAITS));
         let stage =
-            Stage::Running { sent_at: now, due_at: now + contract.timeout + within + GRACE };
+            Stage::Running { sent_at: now, due_at: now + run + within + GRACE };
         let is_new = open.is_none();
         let mut call = match open {
             Some(call) => self.resume(call, stage),

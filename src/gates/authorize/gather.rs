@@ -217,7 +217,7 @@ impl Pass<'_> {
     ) -> Result<ComparedSession, Interruption> {
         let Authorizer { store, providers, comparer, .. } = self.gate;
         let contract = version.contract();
-        let freshness = if contract.is_read() { Freshness::Recent } else { Freshness::Now };
+        let freshness = if contract.is_read() { Freshness::Recent } else { Freshness::ToolsNow };
         let key = self.invocation(version).session_key();
         let upstream =
             providers.session(&contract.provider, key.clone()).await.map_err(provider_down)?;
@@ -241,7 +241,7 @@ impl Pass<'_> {
             }
         }
         let (listing, observers) =
-            tokio::join!(comparer.listing(&upstream, freshness), join_all(observers));
+            tokio::join!(comparer.listing_with(&upstream, freshness, [&contract.tool]), join_all(observers));
         let epoch = store.head().epoch;
         if epoch != self.snapshot.epoch {
             return Err(Interruption::Outdated(epoch));

@@ -92,7 +92,11 @@ pub async fn record(
 }
 
 pub fn suspends(upstream: &Upstream, class: ChangeClass) -> bool {
-    class != ChangeClass::Equivalent || upstream.settings.suspend_on == SuspendOn::Any
+    match upstream.settings.suspend_on {
+        SuspendOn::Any => true,
+        SuspendOn::Meaning => class > ChangeClass::Equivalent,
+        SuspendOn::Widening => class > ChangeClass::Narrows,
+    }
 }
 
 pub fn explain(cause: DriftCause) -> &'static str {

@@ -1,5 +1,6 @@
 //! Compare: set what a provider serves now against what was pinned, and record any drift.
 
+mod absence;
 mod departure;
 mod drift;
 mod watch;
@@ -10,10 +11,13 @@ use futures_util::FutureExt;
 use tokio::time::Instant;
 
 pub use self::departure::Departure;
+use crate::api::ProviderState;
+use crate::model::sync::lock;
+use crate::model::text::Text;
 use super::discover;
 use super::discover::Discovered;
 use crate::authority::{ActiveVersion, Authority};
-use crate::mcp::provider::Unreachable;
+use crate::mcp::provider::{Relist, Unreachable};
 use crate::model::capability::{Capability, Lifecycle};
 use crate::model::contract::{Observer, ObserverPins};
 use crate::model::ids::ProviderName;
@@ -62,6 +66,24 @@ impl Comparer {
         }
     }
 
+    /// As [`Self::listing`], but an error unless it has all of these tools.
+    pub async fn listing_with<'a>(
+        &self,
+        upstream: &Upstream,
+        freshness: Freshness,
+        tools: impl IntoIterator<Item = &'a Text> + Copy,
+    ) -> Result<Arc<ToolListing>, ListingError> {
+        let lacks = |it: &ToolListing| tools.into_iter().find(|tool| !it.inventory.tools.contains_key(*tool));
+        let mut listing = self.listing(upstream, freshness).await?;
+        if freshness == Freshness::Recent && lacks(&listing).is_some() {
+            listing = self.listing(upstream, Freshness::Now).await?;
+        }
+        match lacks(&listing) {
+            Some(tool) => Err(Unreachable(format!("it does not list {} just now", tool.raw())).into()),
+            None => Ok(listing),
+        }
+    }
+
     async fn renew_listing(
         &self,
         upstream: &Upstream,
@@ -78,7 +100,8 @@ impl Comparer {
         if let Some(fault) = upstream.fault().filter(|_| has_waited) {
             return Err(fault.into());
         }
-        let listing = self.list_and_compare(upstream).await;
+        let relist = if freshness == Freshness::ToolsNow { Relist::Tools } else { Relist::Everything };
+        let listing = self.list_and_compare(upstream, relist).await;
         match &listing {
             Ok(listing) => upstream.set_listing(Some(listing.clone())),
             Err(ListingError::Provider(fault)) => upstream.set_fault(fault.clone()),
@@ -91,16 +114,17 @@ impl Comparer {
     async fn list_and_compare(
         &self,
         upstream: &Upstream,
+        relist: Relist,
     ) -> Result<Arc<ToolListing>, ListingError> {
         let began = Instant::now();
         // The snapshot comes first: a version pinned after this listing began is not judged by it.
         let snapshot = self.authority.snapshot().await?;
         let Discovered { channel, generation, inventory, is_unchanged } =
-            discover::list_tools(upstream, &self.instance).await?;
+            discover::list_tools(upstream, &self.instance, relist).await?;
         let compared_under = snapshot.epoch;
         let was_compared =
             upstream.last_listing().is_some_and(|it| it.compared_under == compared_under);
-        if !(is_unchanged && was_compared) {
+        if !(is_unchanged && was_compared && lock(&upstream.absences).is_empty()) {
             self.compare(upstream, &inventory, snapshot.live().collect()).await?;
         }
         if !is_unchanged {
@@ -127,6 +151,9 @@ impl Comparer {
         mut versions: Vec<&Arc<ActiveVersion>>,
     ) -> Outcome<()> {
         versions.retain(|version| differs(version, &upstream.settings.name, inventory));
+        if inventory.is_listing() {
+            absence::excuse(&mut versions, upstream, inventory, self.store.now());
+        }
         if versions.is_empty() {
             return Ok(());
         }
@@ -182,6 +209,9 @@ impl Comparer {
         match self.listing(&upstream, Freshness::Now).await {
             Ok(listing) => Ok((upstream, listing.inventory.clone())),
             Err(ListingError::Store(problem)) => Err(problem),
+            Err(ListingError::Provider(_)) if upstream.summary().state == ProviderState::NeedsLogin => {
+                Err(ProblemCode::Conflict.because(format!("{name} needs a login: run `sayso providers login {name}`")))
+            }
             Err(ListingError::Provider(fault)) => Err(ProblemCode::Conflict
                 .because(format!("the provider {name} cannot be reached: {fault}"))),
         }

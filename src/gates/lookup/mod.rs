@@ -97,7 +97,7 @@ impl ResourceReader {
                 Input::Parameters(values) => upstream.query(permit, *slot, values).await,
             };
             Ok(match fetched.map_err(observer_down)? {
-                Fetched::Body(resource) => Lookup::Found(resource),
+                Fetched::Body(resource) => found(resource)?,
                 Fetched::Gone => Lookup::Gone("the observer answered that there is none".into()),
                 Fetched::Refused(why) => Lookup::Unknown(why),
             })
@@ -113,15 +113,21 @@ impl ResourceReader {
     ) -> Result<Lookup, Denial> {
         let session = self.providers.session(&observer.provider, invocation.session_key()).await;
         let upstream = session.map_err(observer_down)?;
-        let listing = self.comparer.listing(&upstream, Freshness::Recent).await;
-        let listing = listing.map_err(|error| error.into_denial(observer_down))?;
-        let error = match listing
-            .channel
-            .look_up(permit, *slot, id, arguments, invocation.traceparent)
-            .await
-        {
+        let ask = async || {
+            let listing = self.comparer.listing_with(&upstream, Freshness::Recent, &observer.tool);
+            let listing = listing.await.map_err(|error| error.into_denial(observer_down))?;
+            let answer = listing.channel.look_up(permit, *slot, id, arguments, invocation.traceparent);
+            let answer = answer.await;
+            let was_turned_away = answer.as_ref().is_err_and(|it| listing.channel.turned_away(it));
+            Ok::<_, Denial>((answer, was_turned_away))
+        };
+        let answer = match ask().await? {
+            (_, true) => ask().await?.0,
+            (answer, false) => answer,
+        };
+        let error = match answer {
             Ok(result) if upstream.settings.is_failure(&result).map_err(unevaluable)? => result,
-            Ok(result) => return Ok(Lookup::Found(content_of(result, invocation.limits))),
+            Ok(result) => return found(content_of(result, invocation.limits)),
             // At an MCP endpoint, HTTP 404 is about the session and not about the resource.
             Err(CallError::Rejected { code, message, http_status })
                 if !OUTAGE_CODES.contains(&code)
@@ -165,6 +171,13 @@ fn content_of(mut result: Value, limits: &Limits) -> Value {
     if let Some(value) = result.get_mut("structuredContent").filter(|it| !it.is_null()) {
         return value.take();
     }
-    let text = first_text(&result);
-    json::parse(text.as_bytes(), limits.nesting).map_or_else(|_| text.into(), |parsed| parsed.value)
+    json::reading(first_text(&result), limits.nesting)
+}
+
+/// No decision may rest on a rounded number.
+fn found(reading: Value) -> Result<Lookup, Denial> {
+    match crate::model::numerals::has_marked(&reading) {
+        true => Err(unevaluable("the reading has a number that cannot be held exactly")),
+        false => Ok(Lookup::Found(reading)),
+    }
 }

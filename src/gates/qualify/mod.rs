@@ -29,6 +29,7 @@ use crate::providers::Providers;
 use crate::store::Store;
 
 const CAPS_AGREE: &str = "its caps agree with their namesakes";
+const MOST_LENIENCIES: usize = 50;
 const MOST_READINGS: usize = 20;
 const LONGEST_READING: usize = 1000;
 
@@ -178,6 +179,8 @@ impl Qualifier {
             let fault = self.observer_fault(contract, observer).or_else(unfit);
             check(&format!("the {slot} is there, and only reads"), fault.map(Text::from))
         }));
+        let leniencies = compiled.into_iter().flat_map(|it| &it.schema.leniencies).take(MOST_LENIENCIES);
+        checks.extend(leniencies.map(|it| check(&format!("read leniently: {it}"), None)));
         let is_new = active.capability.admission.is_none();
         let used = is_new.then(|| used_as_observer(snapshot, contract)).flatten();
         checks.extend(used.map(|why| check("the tool is no observer", Some(why.into()))));

@@ -87,7 +87,8 @@ impl Sso {
         if claims.get("cnf").is_some() {
             return Err(invalid("is bound to a key, and Sayso takes only bearer tokens"));
         }
-        let granted = [claims.texts("scope"), claims.texts("scp")].concat();
+        // Entra ID gives an application `roles` in place of scopes.
+        let granted = ["scope", "scp", "roles"].map(|claim| claims.texts(claim)).concat();
         if let Some(scope) = &agents.scope
             && !granted.iter().flat_map(|it| it.split(' ')).any(|it| it == scope)
         {

@@ -3,16 +3,10 @@
 
 use std::time::Duration;
 
-use oauth2::basic::{
-    BasicErrorResponse, BasicRevocationErrorResponse, BasicTokenIntrospectionResponse,
-    BasicTokenType,
-};
 use oauth2::{
-    ClientId, ClientSecret, DeviceAuthorizationUrl, DeviceCodeErrorResponseType, ExtraTokenFields,
-    RequestTokenError, Scope, StandardDeviceAuthorizationResponse, StandardRevocableToken,
-    StandardTokenResponse, TokenResponse, TokenUrl,
+    ClientId, ClientSecret, DeviceAuthorizationUrl, DeviceCodeErrorResponseType, RequestTokenError,
+    Scope, StandardDeviceAuthorizationResponse, TokenResponse, TokenUrl,
 };
-use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::Sso;
@@ -21,24 +15,8 @@ use crate::api::SignOnPrompt;
 use crate::model::problem::{Outcome, Problem, ProblemCode};
 use crate::model::secret::Secret;
 use crate::model::time::Timestamp;
-use crate::providers::oauth;
+use crate::providers::oauth::{self, ClientAuth, OidcClient, Tokens};
 use crate::refuse;
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-struct IdToken {
-    id_token: Option<Secret>,
-}
-
-impl ExtraTokenFields for IdToken {}
-
-type Tokens = StandardTokenResponse<IdToken, BasicTokenType>;
-type OidcClient = oauth2::Client<
-    BasicErrorResponse,
-    Tokens,
-    BasicTokenIntrospectionResponse,
-    StandardRevocableToken,
-    BasicRevocationErrorResponse,
->;
 
 pub(super) enum Polled {
     /// Ask again after this many seconds.
@@ -58,6 +36,9 @@ impl Sso {
             if scope != "openid" {
                 request = request.add_scope(Scope::new(scope.clone()));
             }
+        }
+        if let Some(id) = self.id_for_body() {
+            request = request.add_extra_param("client_id", id);
         }
         let answer = request.request_async(&self.issuer.http).await;
         let answer: StandardDeviceAuthorizationResponse =
@@ -100,7 +81,10 @@ impl Sso {
             let _ = tell.send(interval);
             std::future::pending::<()>()
         };
-        let request = client.exchange_device_access_token(&begun);
+        let mut request = client.exchange_device_access_token(&begun);
+        if let Some(id) = self.id_for_body() {
+            request = request.add_extra_param("client_id", id);
+        }
         let answer = tokio::select! {
             answer = request.request_async(&self.issuer.http, sleep, None) => answer,
             Some(interval) = told.recv() => return Ok(Polled::Pending(seconds(interval))),
@@ -148,6 +132,12 @@ impl Sso {
             claims.all = more;
         }
         Ok(claims)
+    }
+
+    /// Entra ID wants the client's id in the body, even beside Basic authentication.
+    fn id_for_body(&self) -> Option<&str> {
+        let is_basic = self.client_secret.is_some() && self.table.client_auth != Some(ClientAuth::Post);
+        self.table.client_id.as_deref().filter(|_| is_basic)
     }
 
     fn client(&self) -> Outcome<OidcClient> {

@@ -47,6 +47,17 @@ impl People {
         let Some(account) = claims.text("sub") else {
             refuse!(Unauthorized, "the ID token has no `sub`");
         };
+        let claim = &sso.table.groups_claim;
+        let is_elsewhere = claims.get("_claim_names").is_some_and(|names| names.get(claim).is_some())
+            || claims.get("hasgroups").is_some_and(|it| *it == true || *it == "true");
+        if is_elsewhere && claims.get(claim).is_none() {
+            refuse!(
+                Forbidden,
+                "you are in more groups than the identity provider puts in a token (a groups \
+                 overage), so nothing was changed; have it send only the groups that are assigned \
+                 to this application, or use app roles with `sso.groups_claim = \"roles\"`"
+            );
+        }
         let Membership { roles, groups } = sso.membership(claims);
         let mut tx = self.store.begin().await?;
         let until = tx.now() + sso.table.login_lasts;

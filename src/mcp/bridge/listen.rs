@@ -21,7 +21,7 @@ pub async fn legacy(relay: Arc<Relay>) {
         match relay.get().await {
             Ok(response) if streams(&response) => {
                 if missed_some {
-                    relay.emit(protocol::tools_changed(None)).await;
+                    relay.emit(protocol::list_changed(method::TOOLS_CHANGED, None)).await;
                 }
                 let mut events = Events::new(response, LARGEST_MESSAGE);
                 while let Some(message) = next_message(&mut events).await {
@@ -49,7 +49,7 @@ pub async fn modern(relay: Arc<Relay>, request: Outgoing) {
                     let reopened = message["method"] == method::ACKNOWLEDGED
                         && std::mem::replace(&mut acknowledged, true);
                     if reopened && wants_tools {
-                        relay.emit(protocol::tools_changed(Some(id))).await;
+                        relay.emit(protocol::list_changed(method::TOOLS_CHANGED, Some(id))).await;
                     } else if !reopened && message.get("method").is_some() {
                         relay.emit(message.to_string()).await;
                     }

@@ -12,6 +12,7 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
 use url::Url;
 
+use crate::model::numerals;
 use super::LARGEST_MESSAGE;
 use crate::mcp::framing::{self, Events};
 use crate::mcp::headers;
@@ -208,10 +209,10 @@ impl Relay {
     }
 
     async fn deliver(&self, bytes: &[u8], unanswered: &mut Vec<Unanswered>) {
-        let Ok(message) = serde_json::from_slice::<Value>(bytes) else {
+        let Ok(message) = serde_json::from_slice::<Value>(&numerals::mark(bytes)) else {
             return;
         };
-        let line = message.to_string();
+        let line = numerals::restore(&message.to_string()).into_owned();
         for answer in
             protocol::unbatch(message).iter().filter(|member| member.get("method").is_none())
         {

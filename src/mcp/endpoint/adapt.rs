@@ -10,6 +10,15 @@ use crate::mcp::protocol::Revision;
 /// schema to be an object. Their clients reject the whole list otherwise.
 pub fn definition(tool: &Value, revision: Revision) -> Cow<'_, Value> {
     let mut tool = Cow::Borrowed(tool);
+    // Clients of any revision reject the whole list for these two.
+    if tool["inputSchema"].as_object().is_some_and(|schema| !schema.contains_key("type")) {
+        tool.to_mut()["inputSchema"]["type"] = "object".into();
+    }
+    for (key, empty) in [("properties", json!({})), ("required", json!([]))] {
+        if tool["inputSchema"].get(key).is_some_and(|it| it.is_null() || *it == json!([]) && *it != empty) {
+            tool.to_mut()["inputSchema"][key] = empty;
+        }
+    }
     if revision.is_modern() {
         return tool;
     }
@@ -50,7 +59,7 @@ pub fn result(result: &mut Value, revision: Revision) {
             value == text || serde_json::from_str::<Value>(text).is_ok_and(|said| said == value)
         };
         if !content.iter().any(repeats) {
-            content.push(text_block(value.to_string()));
+            content.push(text_block(crate::model::numerals::restore(&value.to_string()).into()));
         }
     }
     for block in content {

@@ -12,7 +12,9 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::methods::Exchange;
 use super::reply::{Frame, Reply};
 use super::waits::Round;
-use super::{AgentCall, Gateway, dialect};
+use super::offerings::Asked;
+use super::{AgentCall, Deferral, Gateway, dialect};
+use crate::model::time::Span;
 use crate::mcp::progress::{Progress, ProgressSender};
 use crate::mcp::protocol::{Revision, RpcError, code, method};
 use crate::mcp::quota::ReplyRoom;
@@ -27,9 +29,16 @@ impl<G: Gateway> Exchange<'_, G> {
         id: &Value,
         mut params: Value,
         revision: Revision,
+        asked: Option<Asked>,
     ) -> Result<Reply, RpcError> {
         let mut call = self.read_call(&mut params)?;
-        let (round, patience) = Round::of(&params, revision)?;
+        let asked = asked.unwrap_or_else(|| Asked::Tool(call.name.clone()));
+        let (round, mut patience) = Round::of(&params, revision)?;
+        let seconds = headers::text(self.sent, headers::WAIT).and_then(|it| it.trim().parse::<u16>().ok());
+        patience.wait = seconds.map(|it| Span::seconds(it.into()));
+        if !asked.is_tool() {
+            patience.deferral = Deferral::Nothing;
+        }
         let gateway = Arc::clone(&self.endpoint.gateway);
         if revision.is_modern()
             && let Some(definition) = gateway.definition(&self.caller, &call.name).await
@@ -57,10 +66,10 @@ impl<G: Gateway> Exchange<'_, G> {
         let share = Arc::clone(&self.share);
         let task = tokio::spawn(async move {
             let _kept = (listing, call.room.clone());
-            let name = call.name.clone();
             let answer = match gateway.call_tool(caller, call, patience).await {
-                Ok(answer) => protocol::answer(&answer_id, &round.result(answer)),
-                Err(rejection) => rejection.error(&name).answer(&answer_id),
+                Ok(answer) if asked.is_tool() => protocol::answer(&answer_id, &round.result(answer)),
+                Ok(answer) => asked.answer(&answer_id, answer, revision),
+                Err(rejection) => asked.rejection(rejection, revision).answer(&answer_id),
             };
             share.charge_reply(answer.len());
             answer

@@ -1,13 +1,16 @@
 //! What each message means.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use axum::http::{HeaderMap, StatusCode};
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::offerings::{self, Asked};
 use super::reply::Reply;
+use crate::model::offering::Offering;
 use super::{Endpoint, Gateway, adapt, dialect, notices, reply, routes, tasks};
 use crate::mcp::protocol;
 use crate::mcp::protocol::{
@@ -66,40 +69,58 @@ impl<G: Gateway> Exchange<'_, G> {
         &self,
         id: &Value,
         asked: &str,
-        params: Value,
+        mut params: Value,
         revision: Revision,
     ) -> Result<Reply, RpcError> {
-        let tools = || json!({"listChanged": true});
+        let list = json!({"listChanged": true});
+        let lists = [Offering::Tool, Offering::Resource, Offering::Template, Offering::Prompt];
+        if let Some(offering) = lists.into_iter().find(|it| protocol::listing_of(*it).0 == asked) {
+            return self.list(id, offering, &params, revision).await;
+        }
         let result = match (asked, revision.is_modern()) {
-            (method::CALL_TOOL, _) => return self.call_tool(id, params, revision).await,
-            (method::LIST_TOOLS, _) => return self.list_tools(id, &params, revision).await,
+            (method::CALL_TOOL, _) => return self.call_tool(id, params, revision, None).await,
+            (method::READ_RESOURCE | method::GET_PROMPT, _) => {
+                let asked = match asked {
+                    method::READ_RESOURCE => Box::pin(self.as_reading(&mut params)).await?,
+                    _ => Asked::prompt(&mut params)?,
+                };
+                return Box::pin(self.call_tool(id, params, revision, Some(asked))).await;
+            }
             (method::LISTEN, true) => return self.listen(id, &params),
             (method::GET_TASK | method::UPDATE_TASK | method::CANCEL_TASK, true) => {
                 return Box::pin(self.task(id, asked, &params)).await;
             }
             (method::PING, false) => json!({}),
-            (method::INITIALIZE, false) => json!({
-                "protocolVersion": agree(&params)?.as_str(),
-                "capabilities": {"tools": tools()},
-                "serverInfo": SAYSO,
-            }),
-            (method::DISCOVER, _) => json!(Fresh::new(json!({
-                "supportedVersions": Revision::NEWEST_FIRST.map(Revision::as_str),
-                "capabilities": {"tools": tools(), "extensions": {TASKS_EXTENSION: {}}},
-            }))),
+            (method::INITIALIZE, false) => {
+                let greeting = json!({
+                    "protocolVersion": agree(&params)?.as_str(),
+                    "capabilities": {"tools": list, "resources": list, "prompts": list},
+                    "serverInfo": SAYSO,
+                });
+                self.with_instructions(greeting).await
+            }
+            (method::DISCOVER, _) => {
+                let extensions = json!({TASKS_EXTENSION: {}});
+                let greeting = json!({
+                    "supportedVersions": Revision::NEWEST_FIRST.map(Revision::as_str),
+                    "capabilities": {"tools": list, "resources": list, "prompts": list, "extensions": extensions},
+                });
+                json!(Fresh::new(self.with_instructions(greeting).await))
+            }
             _ => {
                 return Err(RpcError::new(
                     code::METHOD_NOT_FOUND,
-                    "Method not found: Sayso serves tools only",
+                    "Method not found: Sayso serves tools, resources and prompts",
                 ));
             }
         };
         Ok(Reply::Now(StatusCode::OK, protocol::answer(id, &result)))
     }
 
-    async fn list_tools(
+    async fn list(
         &self,
         id: &Value,
+        offering: Offering,
         params: &Value,
         revision: Revision,
     ) -> Result<Reply, RpcError> {
@@ -110,17 +131,16 @@ impl<G: Gateway> Exchange<'_, G> {
             })?,
         };
         let tools = match self.endpoint.gateway.list_tools(&self.caller).await {
-            Ok(tools) => tools,
+            Ok(all) => Vec::from_iter(offerings::only(&all, offering).cloned()),
             Err(refusal) => return Ok(Reply::refusal(id, refusal)),
         };
         let end = start.saturating_add(PAGE_SIZE);
+        let entries = tools.iter().skip(start).take(PAGE_SIZE).map(|definition| match offering {
+            Offering::Tool => adapt::definition(definition, revision),
+            _ => Cow::Owned(Offering::entry(definition)),
+        });
         let page = Page {
-            tools: tools
-                .iter()
-                .skip(start)
-                .take(PAGE_SIZE)
-                .map(|tool| adapt::definition(tool, revision))
-                .collect(),
+            entries: [(protocol::listing_of(offering).1, entries.collect())].into(),
             next_cursor: (end < tools.len()).then(|| end.to_string()),
         };
         let answer = if revision.is_modern() {
@@ -141,13 +161,12 @@ impl<G: Gateway> Exchange<'_, G> {
         if !params["notifications"]["taskIds"].is_null() {
             tasks::require(params)?;
         }
-        let wants_tools = params["notifications"]["toolsListChanged"] == true;
         Ok(Reply::Later(notices::modern(
             self.endpoint,
             routes::bearer(self.sent),
             Arc::clone(&self.share),
             id.clone(),
-            wants_tools,
+            &params["notifications"],
         )))
     }
 }
@@ -165,7 +184,8 @@ fn agree(params: &Value) -> Result<Revision, RpcError> {
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Page<'a> {
-    tools: Vec<Cow<'a, Value>>,
+    #[serde(flatten)]
+    entries: BTreeMap<&'static str, Vec<Cow<'a, Value>>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     next_cursor: Option<String>,
 }
@@ -173,18 +193,18 @@ struct Page<'a> {
 /// A modern result that must not be cached: authority can be taken away at any moment.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Fresh<T> {
-    result_type: &'static str,
+pub struct Fresh<T> {
+    pub result_type: &'static str,
     #[serde(flatten)]
-    body: T,
-    ttl_ms: u64,
-    cache_scope: &'static str,
+    pub body: T,
+    pub ttl_ms: u64,
+    pub cache_scope: &'static str,
     #[serde(rename = "_meta")]
-    meta: Value,
+    pub meta: Value,
 }
 
 impl<T> Fresh<T> {
-    fn new(body: T) -> Self {
+    pub fn new(body: T) -> Self {
         Self {
             result_type: "complete",
             body,

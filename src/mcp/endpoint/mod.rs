@@ -7,6 +7,7 @@ mod calls;
 mod dialect;
 mod methods;
 mod notices;
+mod offerings;
 mod reply;
 mod routes;
 mod tasks;
@@ -23,6 +24,7 @@ use tokio_util::sync::CancellationToken;
 pub use self::routes::bearer;
 pub use self::tasks::{Task, TaskRequest, TaskStatus};
 pub use self::waits::{CallReply, Deferral, Patience};
+use crate::model::offering::RESOURCE_PREFIX;
 use super::progress::ProgressSender;
 use super::quota::{ReplyRoom, RequestQuota};
 use crate::model::ids::CallId;
@@ -40,7 +42,7 @@ pub trait Gateway: Send + Sync + 'static {
     /// A caller can cancel only requests that were made under the same id.
     fn caller_id(caller: &Self::Caller) -> &str;
 
-    /// The caller's tools, in a stable order.
+    /// The caller's tools, and whatever else it is offered in the form of tools, in a stable order.
     fn list_tools(
         &self,
         caller: &Self::Caller,
@@ -54,6 +56,11 @@ pub trait Gateway: Send + Sync + 'static {
         name: &str,
     ) -> impl Future<Output = Option<Arc<Value>>> + Send {
         async move { self.list_tools(caller).await.ok()?.into_iter().find(|tool| tool["name"] == name) }
+    }
+
+    /// The name of the resource or template that serves a URI to the caller.
+    fn resource_at(&self, _caller: &Self::Caller, uri: &str) -> impl Future<Output = String> + Send {
+        std::future::ready(format!("{RESOURCE_PREFIX}{uri}"))
     }
 
     /// Runs to its end in a task of its own, whatever becomes of the connection.

@@ -1,4 +1,4 @@
-//! The streams on which agents hear that their tools changed.
+//! The streams on which agents hear that their tools, resources or prompts changed.
 
 use std::sync::Arc;
 
@@ -6,18 +6,27 @@ use futures_util::stream::BoxStream;
 use futures_util::{Stream, StreamExt, stream};
 use serde_json::{Value, json};
 
+use super::offerings::only;
 use super::reply::Frame;
+use crate::model::offering::Offering;
 use super::{Endpoint, Gateway, Refusal};
 use crate::mcp::protocol;
 use crate::mcp::protocol::{META_SUBSCRIPTION, method};
 use crate::mcp::quota::Share;
+
+/// What a modern client subscribes with, and the notice that it then gets.
+const NOTICES: [(&str, &str); 3] = [
+    ("toolsListChanged", method::TOOLS_CHANGED),
+    ("resourcesListChanged", method::RESOURCES_CHANGED),
+    ("promptsListChanged", method::PROMPTS_CHANGED),
+];
 
 pub fn legacy<G: Gateway>(
     endpoint: &Endpoint<G>,
     bearer: Option<&str>,
     share: Arc<Share>,
 ) -> impl Stream<Item = String> + use<G> {
-    changes(endpoint, bearer, share).map(|()| protocol::tools_changed(None))
+    changes(endpoint, bearer, share).map(|notice| protocol::list_changed(notice, None))
 }
 
 /// The reply to `subscriptions/listen`: an acknowledgement, the notices, and a result at the end.
@@ -26,39 +35,58 @@ pub fn modern<G: Gateway>(
     bearer: Option<&str>,
     share: Arc<Share>,
     id: Value,
-    wants_tools: bool,
+    wanted: &Value,
 ) -> BoxStream<'static, Frame> {
     let meta = json!({META_SUBSCRIPTION: id});
-    let granted = if wants_tools { json!({"toolsListChanged": true}) } else { json!({}) };
+    let wanted: Vec<_> = NOTICES.into_iter().filter(|(key, _)| wanted[key] == true).collect();
+    let granted = Value::from_iter(wanted.iter().map(|(key, _)| (*key, true)));
     let first = protocol::notification(
         method::ACKNOWLEDGED,
         json!({"_meta": meta, "notifications": granted}),
     );
     let last = protocol::answer(&id, &json!({"resultType": "complete", "_meta": meta}));
     let notices = changes(endpoint, bearer, share)
-        .filter(move |()| std::future::ready(wants_tools))
-        .map(move |()| Frame::Notice(protocol::tools_changed(Some(&id))));
+        .filter(move |notice| std::future::ready(wanted.iter().any(|it| it.1 == *notice)))
+        .map(move |notice| Frame::Notice(protocol::list_changed(notice, Some(&id))));
     stream::iter([Frame::Notice(first)])
         .chain(notices)
         .chain(stream::iter([Frame::CallReply(last)]))
         .boxed()
 }
 
-/// One item a change, until shutdown. A caller whose token has died hears of one last change.
+/// The notices of each change, until shutdown. A caller whose token has died hears of one last change.
 fn changes<G: Gateway>(
     endpoint: &Endpoint<G>,
     bearer: Option<&str>,
     share: Arc<Share>,
-) -> impl Stream<Item = ()> + use<G> {
+) -> impl Stream<Item = &'static str> + use<G> {
     let mut bumps = endpoint.gateway.tool_changes();
     bumps.mark_unchanged();
     let listener = (bumps, Arc::clone(&endpoint.gateway), bearer.map(str::to_owned), share);
-    stream::unfold(Some(listener), |listener| async move {
-        let (mut bumps, gateway, bearer, share) = listener?;
+    stream::unfold(Some((listener, None)), |state| async move {
+        let ((mut bumps, gateway, bearer, share), known) = state?;
+        let known = match known {
+            Some(known) => known,
+            None => others(&*gateway, bearer.as_deref()).await.unwrap_or_default(),
+        };
         bumps.changed().await.ok()?;
-        let refused =
-            matches!(gateway.authenticate(bearer.as_deref()).await, Err(Refusal::Unauthorized(_)));
-        Some(((), (!refused).then_some((bumps, gateway, bearer, share))))
+        let now = others(&*gateway, bearer.as_deref()).await;
+        let [resources, prompts] = [0, 1].map(|at| now.as_ref().is_some_and(|now| now[at] != known[at]));
+        let notices = NOTICES.into_iter().zip([true, resources, prompts]).filter(|it| it.1);
+        let notices: Vec<_> = notices.map(|((_, notice), _)| notice).collect();
+        Some((stream::iter(notices), now.map(|now| ((bumps, gateway, bearer, share), Some(now)))))
     })
+    .flatten()
     .take_until(endpoint.shutdown.clone().cancelled_owned())
+}
+
+/// The caller's resources and its prompts. `None` if its token is refused.
+async fn others<G: Gateway>(gateway: &G, bearer: Option<&str>) -> Option<[Vec<Arc<Value>>; 2]> {
+    let all = match gateway.authenticate(bearer).await {
+        Ok(caller) => gateway.list_tools(&caller).await.unwrap_or_default(),
+        Err(Refusal::Unauthorized(_)) => return None,
+        Err(_) => vec![],
+    };
+    let resources = only(&all, Offering::Resource).chain(only(&all, Offering::Template));
+    Some([resources.cloned().collect(), only(&all, Offering::Prompt).cloned().collect()])
 }

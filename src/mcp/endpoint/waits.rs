@@ -7,6 +7,7 @@ use super::tasks::{self, Task};
 use super::{CallRejection, adapt};
 use crate::mcp::protocol::{Revision, RpcError};
 use crate::model::ids::CallId;
+use crate::model::time::Span;
 
 /// The Rust SDK fails a call that takes more requests. The TypeScript and Python SDKs allow 11.
 const MOST_ROUNDS: u8 = 10;
@@ -25,6 +26,8 @@ pub struct Patience {
     /// The held call that an earlier round is said to have waited for. The caller could have
     /// written anything here, so it must be checked against the record.
     pub resumes: Option<CallId>,
+    /// How long the client says that it can wait on one request.
+    pub wait: Option<Span>,
 }
 
 #[derive(Debug)]
@@ -56,7 +59,7 @@ impl Round {
             ..MOST_ROUNDS => Deferral::AnotherRound,
             _ => Deferral::Nothing,
         };
-        Ok((Self { number, revision }, Patience { deferral, resumes }))
+        Ok((Self { number, revision }, Patience { deferral, resumes, wait: None }))
     }
 
     pub fn result(self, answer: CallReply) -> Value {

@@ -2,22 +2,20 @@
 //! what is called on it.
 
 use std::convert::Infallible;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde_json::Value;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep};
 
 use super::exchange::{Closing, Context, Request, RpcMethod};
 use super::handshake::{Greeting, Outage};
 use super::http::Session;
 use super::stdio::Process;
-use super::{CallError, ToolCall, ToolList, Unreachable, handshake};
+use super::{CallError, ToolCall};
+use crate::model::offering::Offering;
 use crate::mcp::protocol::{Revision, code};
 
-const PAGE_TIMEOUT: Duration = Duration::from_secs(10);
-const LIST_TIMEOUT: Duration = Duration::from_secs(30);
-const MOST_PAGES: usize = 1000;
 /// How long a process that missed a request has to show that it is alive.
 const PULSE_TIMEOUT: Duration = Duration::from_secs(10);
 const FIRST_REOPEN_DELAY: Duration = Duration::from_secs(1);
@@ -64,12 +62,14 @@ impl Link {
 }
 
 #[derive(Clone)]
-pub struct Connection(Arc<Established>);
+pub struct Connection(pub(super) Arc<Established>);
 
-struct Established {
-    link: Link,
-    greeting: Greeting,
-    context: Arc<Context>,
+pub(super) struct Established {
+    pub link: Link,
+    pub greeting: Greeting,
+    pub context: Arc<Context>,
+    /// What it offers besides tools, and how many changes had been announced when that was listed.
+    pub others: Mutex<Option<(u64, Vec<Value>)>>,
 }
 
 impl std::fmt::Debug for Connection {
@@ -80,7 +80,7 @@ impl std::fmt::Debug for Connection {
 
 impl Connection {
     pub(super) fn new(link: Link, greeting: Greeting, context: Arc<Context>) -> Self {
-        Self(Arc::new(Established { link, greeting, context }))
+        Self(Arc::new(Established { link, greeting, context, others: Mutex::default() }))
     }
 
     /// False once the process has ended or the session has expired. A fresh connection may then
@@ -95,17 +95,13 @@ impl Connection {
         !matches!(&self.0.link, Link::Http(session) if session.is_stateless())
     }
 
-    /// The provider's tools as they are now, from every page.
-    pub async fn list_tools(&self) -> Result<ToolList, Unreachable> {
-        let too_slow =
-            || Unreachable(format!("listing its tools took more than {}s", LIST_TIMEOUT.as_secs()));
-        timeout(LIST_TIMEOUT, self.list_pages()).await.map_err(|_| too_slow())?
-    }
-
     /// Sends the call at most once and returns the whole result object.
     pub async fn call(&self, call: ToolCall<'_>) -> Result<Value, CallError> {
         if call.cancel.is_cancelled() {
             return Err(CallError::NotSent("the call was cancelled".to_owned()));
+        }
+        if Offering::of(call.definition) == Offering::Instructions {
+            return Err(CallError::NotSent("instructions come with the handshake".to_owned()));
         }
         let (credentials, token) = (&self.0.context.mask.credentials, call.bearer.as_ref());
         let mut answer = self.ask(RpcMethod::Call(&call), call.timeout).await;
@@ -130,77 +126,8 @@ impl Connection {
         }
     }
 
-    async fn ask(&self, method: RpcMethod<'_>, timeout: Duration) -> Result<Value, CallError> {
+    pub(super) async fn ask(&self, method: RpcMethod<'_>, timeout: Duration) -> Result<Value, CallError> {
         self.0.link.request(Request { method, revision: self.revision(), timeout }).await
-    }
-
-    async fn list_pages(&self) -> Result<ToolList, Unreachable> {
-        let limits = &self.0.context.limits;
-        let (mut tools, mut bytes, mut cursor) = (Vec::new(), 0, None::<String>);
-        for _ in 0..MOST_PAGES {
-            let mut page =
-                match self.ask(RpcMethod::List { cursor: cursor.as_deref() }, PAGE_TIMEOUT).await {
-                    Err(CallError::Rejected { code: code::METHOD_NOT_FOUND, .. })
-                        if !self.0.greeting.has_tools =>
-                    {
-                        return Ok(ToolList {
-                            server_name: self.0.greeting.server_name.clone(),
-                            tools,
-                        });
-                    }
-                    page => page?,
-                };
-            let next = page["nextCursor"].as_str().map(str::to_owned);
-            self.0.context.mask.credentials.mask_value(&mut page, None);
-            // The transport has already bounded a lone page.
-            if cursor.is_some() || next.is_some() {
-                bytes += page.to_string().len();
-            }
-            let Some(Value::Array(listed)) = page.get_mut("tools").map(Value::take) else {
-                return Err(Unreachable(
-                    "its answer to tools/list has no list of tools".to_owned(),
-                ));
-            };
-            tools.extend(listed);
-            if tools.len() > limits.tools_per_provider {
-                return Err(Unreachable(format!(
-                    "it lists more than the limit of {} tools (limits.tools_per_provider)",
-                    limits.tools_per_provider
-                )));
-            }
-            if bytes > limits.result_bytes {
-                return Err(Unreachable(format!(
-                    "its list of tools is larger than the limit of {} bytes (limits.result_bytes)",
-                    limits.result_bytes
-                )));
-            }
-            match next {
-                None => return Ok(ToolList { server_name: self.server_name(&page).await?, tools }),
-                next if next == cursor => {
-                    return Err(Unreachable("its list of tools repeats a page".to_owned()));
-                }
-                next => cursor = next,
-            }
-        }
-        Err(Unreachable(format!("its list of tools has more than {MOST_PAGES} pages")))
-    }
-
-    /// A stateless server can be replaced between two requests, so its name is asked anew.
-    async fn server_name(&self, page: &Value) -> Result<String, Unreachable> {
-        let link = &self.0.link;
-        if self.has_session() {
-            return Ok(self.0.greeting.server_name.clone());
-        }
-        if !self.revision().is_modern() {
-            return Ok(handshake::initialize(link).await.map_err(Unreachable)?.server_name);
-        }
-        match handshake::reported_name(page) {
-            Some(name) => Ok(name.to_owned()),
-            None => Ok(handshake::discover(link)
-                .await?
-                .map(|greeting| greeting.server_name)
-                .unwrap_or_default()),
-        }
     }
 
     pub(super) fn revision(&self) -> Revision {

@@ -10,13 +10,14 @@ use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use super::mask::Mask;
-use super::{CallError, ProviderSpec, ToolCall};
+use super::{CallError, ProviderSpec, ToolCall, repair};
 use crate::mcp::framing::ReadError;
 use crate::mcp::progress::ProgressSender;
 use crate::mcp::protocol::{Implementation, Message, Revision, RpcError, SAYSO, code, method};
 use crate::mcp::{framing, protocol};
 use crate::model::ids::ProviderName;
-use crate::model::json;
+use crate::model::contract::TIMEOUTS_WITH_PROGRESS;
+use crate::model::offering::Offering;
 use crate::model::limits::Limits;
 use crate::model::secret::Secret;
 use crate::model::text::Text;
@@ -24,14 +25,11 @@ use crate::model::text::Text;
 /// Reports wait in memory for an agent that reads slowly.
 const LONGEST_PROGRESS: usize = 2000;
 
-/// Replies may nest deeper than an agent's request, so that one deep schema does not make a
-/// whole catalog unreadable.
-const REPLY_NESTING: usize = 120;
-
 /// What every connection to one provider shares.
 pub struct Context {
     pub name: ProviderName,
     pub limits: Limits,
+    pub start_timeout: Duration,
     pub mask: Mask,
     pub changes: watch::Sender<u64>,
 }
@@ -41,6 +39,7 @@ impl Context {
         Self {
             name: spec.name.clone(),
             limits: spec.limits,
+            start_timeout: spec.start_timeout,
             mask: Mask::of(&spec.transport, spec.credentials.clone()),
             changes: watch::Sender::new(0),
         }
@@ -61,9 +60,9 @@ impl Context {
                 "its reply has more than the limit of {most} JSON values (limits.result_values)"
             )));
         }
-        let parsed = json::parse(bytes, REPLY_NESTING)
+        let parsed = repair::parse(bytes)
             .map_err(|error| self.unreadable(&ReadError::Broken(error.to_string())))?;
-        Ok(protocol::unbatch(parsed.value)
+        Ok(protocol::unbatch(parsed)
             .into_iter()
             .filter_map(|value| Message::from_value(value).ok()))
     }
@@ -135,7 +134,7 @@ pub enum RpcMethod<'a> {
     Initialize,
     Ping,
     Listen,
-    List { cursor: Option<&'a str> },
+    List { of: Offering, cursor: Option<&'a str> },
     Call(&'a ToolCall<'a>),
 }
 
@@ -153,8 +152,21 @@ impl<'a> Request<'a> {
             RpcMethod::Initialize => method::INITIALIZE,
             RpcMethod::Ping => method::PING,
             RpcMethod::Listen => method::LISTEN,
-            RpcMethod::List { .. } => method::LIST_TOOLS,
-            RpcMethod::Call(_) => method::CALL_TOOL,
+            RpcMethod::List { of, .. } => protocol::listing_of(of).0,
+            RpcMethod::Call(call) => match Offering::of(call.definition) {
+                Offering::Resource | Offering::Template => method::READ_RESOURCE,
+                Offering::Prompt => method::GET_PROMPT,
+                Offering::Tool | Offering::Instructions => method::CALL_TOOL,
+            },
+        }
+    }
+
+    /// The tool's or prompt's name, or the resource's URI.
+    pub fn name(&self) -> Option<&'a str> {
+        let call = self.call()?;
+        match Offering::of(call.definition) {
+            Offering::Resource | Offering::Template => call.arguments["uri"].as_str(),
+            offering => Some(offering.bare_name(call.name)),
         }
     }
 
@@ -177,28 +189,42 @@ impl<'a> Request<'a> {
                 None => std::future::pending().await,
             }
         };
-        tokio::select! {
-            () = cancelled => "the call was cancelled".to_owned(),
-            () = sleep(self.timeout) => {
-                format!("it did not answer {} within {}", self.method(), humantime::format_duration(self.timeout))
-            }
-        }
+        let silence = async {
+            let Some(progress) = self.progress() else { return sleep(self.timeout).await };
+            while tokio::time::timeout(self.timeout, progress.reported()).await.is_ok() {}
+        };
+        let ceiling = self.timeout.saturating_mul(TIMEOUTS_WITH_PROGRESS);
+        let waited = tokio::select! {
+            () = cancelled => return "the call was cancelled".to_owned(),
+            () = silence => self.timeout,
+            () = sleep(ceiling) => ceiling,
+        };
+        format!("it did not answer {} within {}", self.method(), humantime::format_duration(waited))
     }
 
     /// The request as JSON. Its id is also its progress token.
     pub fn encode(&self, id: u64) -> Result<Vec<u8>, CallError> {
         let body = match self.method {
-            RpcMethod::Discover | RpcMethod::Ping | RpcMethod::List { cursor: None } => {
+            RpcMethod::Discover | RpcMethod::Ping | RpcMethod::List { cursor: None, .. } => {
                 Body::Other(json!({}))
             }
-            RpcMethod::List { cursor: Some(cursor) } => Body::Other(json!({"cursor": cursor})),
-            RpcMethod::Listen => Body::Other(json!({"notifications": {"toolsListChanged": true}})),
+            RpcMethod::List { cursor: Some(cursor), .. } => Body::Other(json!({"cursor": cursor})),
+            RpcMethod::Listen => Body::Other(json!({"notifications": {
+                "toolsListChanged": true,
+                "resourcesListChanged": true,
+                "promptsListChanged": true,
+            }})),
             RpcMethod::Initialize => Body::Other(json!({
                 "protocolVersion": self.revision.as_str(),
                 "capabilities": {},
                 "clientInfo": SAYSO,
             })),
-            RpcMethod::Call(call) => Body::Call { name: call.name, arguments: call.arguments },
+            RpcMethod::Call(_) if self.method() == method::READ_RESOURCE => {
+                Body::Other(json!({"uri": self.name()}))
+            }
+            RpcMethod::Call(call) => {
+                Body::Call { name: self.name().unwrap_or_default(), arguments: call.arguments }
+            }
         };
         let meta = Meta {
             modern: self.revision.is_modern().then(|| ModernMeta {

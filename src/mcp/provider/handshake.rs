@@ -18,9 +18,6 @@ use super::stdio::Process;
 use super::{CallError, Transport};
 use crate::mcp::protocol::{self, META_SERVER_INFO, Revision, method};
 
-/// Long enough for a launcher such as `npx` to fetch its package.
-const START_TIMEOUT: Duration = Duration::from_secs(60);
-const HTTP_TIMEOUT: Duration = Duration::from_secs(10);
 /// Silence for this long means a slow start, or a legacy server that ignores the probe.
 const PROBE_PATIENCE: Duration = Duration::from_millis(750);
 /// How far behind its answer to `initialize` a server's answer to the probe may be.
@@ -42,10 +39,14 @@ impl From<String> for Outage {
 }
 
 /// What a server said of itself.
+#[derive(Clone)]
 pub struct Greeting {
     pub revision: Revision,
     pub server_name: String,
     pub has_tools: bool,
+    pub has_resources: bool,
+    pub has_prompts: bool,
+    pub instructions: Option<String>,
     pub announces_changes: bool,
 }
 
@@ -189,8 +190,8 @@ pub async fn initialize(link: &Link) -> Result<Greeting, String> {
 
 async fn greet(link: &Link, method: RpcMethod<'_>, revision: Revision) -> Result<Value, CallError> {
     let timeout = match link {
-        Link::Stdio(_) => START_TIMEOUT,
-        Link::Http(_) => HTTP_TIMEOUT,
+        Link::Stdio(process) => process.context.start_timeout,
+        Link::Http(session) => session.context.start_timeout,
     };
     link.request(Request { method, revision, timeout }).await
 }
@@ -202,12 +203,16 @@ pub fn reported_name(result: &Value) -> Option<&str> {
 
 impl Greeting {
     fn read(revision: Revision, result: &Value) -> Self {
-        let tools = &result["capabilities"]["tools"];
+        let [tools, resources, prompts] = ["tools", "resources", "prompts"].map(|it| &result["capabilities"][it]);
+        let instructions = result["instructions"].as_str().filter(|it| !it.trim().is_empty());
         Self {
             revision,
             server_name: reported_name(result).unwrap_or_default().to_owned(),
             has_tools: tools.is_object(),
-            announces_changes: tools["listChanged"] == true,
+            has_resources: resources.is_object(),
+            has_prompts: prompts.is_object(),
+            instructions: instructions.map(str::to_owned),
+            announces_changes: [tools, resources, prompts].iter().any(|it| it["listChanged"] == true),
         }
     }
 }

@@ -1,10 +1,10 @@
-//! One session with a Streamable HTTP server. No request is ever posted twice.
+//! One session with a Streamable HTTP server. No call is ever posted twice.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue, LOCATION, WWW_AUTHENTICATE};
 use reqwest::{Body, Client, Method, Response, StatusCode};
 use serde_json::Value;
 use tokio::time::{sleep, timeout};
@@ -13,7 +13,7 @@ use url::Url;
 use super::exchange::{Closing, Context, Request, RpcMethod};
 use super::fence::{FencedBody, TOO_LATE};
 use super::{BearerSource, CallError, ToolCall, exchange};
-use crate::mcp::framing::Events;
+use crate::mcp::framing::{Events, ReadError};
 use crate::mcp::protocol::{Message, Revision, code, method};
 use crate::mcp::{framing, headers};
 use crate::model::secret::Secret;
@@ -24,9 +24,11 @@ const SHORTEST_RESUME_DELAY: Duration = Duration::from_millis(100);
 const ERROR_BODY_BYTES: usize = 64 * 1024;
 
 pub struct Session {
-    context: Arc<Context>,
+    pub context: Arc<Context>,
     client: Client,
     url: Url,
+    /// `url` with or without its last slash, if the handshake was sent there.
+    moved: OnceLock<Url>,
     headers: HeaderMap,
     bearer: Option<Arc<dyn BearerSource>>,
     next_id: AtomicU64,
@@ -66,7 +68,7 @@ impl Session {
             };
         }
         let (next_id, id, closing) = (AtomicU64::new(1), OnceLock::new(), Closing::default());
-        Ok(Arc::new(Self { context, client, url, headers, bearer, next_id, id, closing }))
+        Ok(Arc::new(Self { context, client, url, moved: OnceLock::new(), headers, bearer, next_id, id, closing }))
     }
 
     /// Without a session id, nothing shows that the server behind the URL is still the same one.
@@ -84,6 +86,9 @@ impl Session {
             let (headers, body) = (self.request_headers(request).await?, request.encode(id)?);
             sent.store(true, Ordering::Relaxed);
             let response = match request.call().and_then(|call| call.fence) {
+                None if matches!(request.method, RpcMethod::Discover | RpcMethod::Initialize) => {
+                    self.greet(headers, body).await?
+                }
                 None => self.send(Method::POST, headers, body).await?,
                 Some(fence) => {
                     let withheld = Arc::new(AtomicBool::new(false));
@@ -122,6 +127,19 @@ impl Session {
             tokio::spawn(async move { session.notify(notice, revision).await });
         }
         Err(CallError::Unknown(reason))
+    }
+
+    /// Follows one redirect, if it only adds or drops the path's last slash. The scheme and port stay.
+    async fn greet(&self, headers: HeaderMap, body: Vec<u8>) -> Result<Response, CallError> {
+        let response = self.send(Method::POST, headers.clone(), body.clone()).await?;
+        let location = headers::text(response.headers(), LOCATION).and_then(|it| self.url.join(it).ok());
+        let (mut other, path) = (self.url.clone(), self.url.path());
+        other.set_path(&path.strip_suffix('/').map_or_else(|| format!("{path}/"), str::to_owned));
+        let is_other = |to: Url| (to.host(), to.port(), to.path()) == (other.host(), other.port(), other.path());
+        if response.status().is_redirection() && location.is_some_and(is_other) && self.moved.set(other).is_ok() {
+            return self.send(Method::POST, headers, body).await;
+        }
+        Ok(response)
     }
 
     /// Posts a message that has no reply. Whatever is wrong will show in the next request.
@@ -173,7 +191,7 @@ impl Session {
             headers.insert(headers::SESSION, session.clone());
         }
         let fetched = match (own_bearer, &self.bearer) {
-            (None, Some(source)) => Some(source.bearer().await.map_err(CallError::NotSent)?),
+            (None, Some(source)) => source.bearer().await.map_err(CallError::NotSent)?,
             _ => None,
         };
         if let Some(token) = own_bearer.or(fetched.as_ref()) {
@@ -203,8 +221,8 @@ impl Session {
         }
         if request.revision.is_modern() {
             headers.insert(headers::METHOD, HeaderValue::from_static(request.method()));
-            if let Some(call) = call {
-                headers::mirror(&mut headers, headers::NAME, call.name);
+            if let Some((call, name)) = call.zip(request.name()) {
+                headers::mirror(&mut headers, headers::NAME, name);
                 headers::mirror_arguments(&mut headers, call.definition, call.arguments);
             }
         }
@@ -217,7 +235,8 @@ impl Session {
         headers: HeaderMap,
         body: impl Into<Body>,
     ) -> Result<Response, CallError> {
-        let request = self.client.request(method, self.url.clone()).headers(headers).body(body);
+        let url = self.moved.get().unwrap_or(&self.url).clone();
+        let request = self.client.request(method, url).headers(headers).body(body);
         request.send().await.map_err(|error| {
             let unsent = error.is_connect() || error.is_builder();
             let cause = self.context.mask.apply(&framing::describe(error));
@@ -241,6 +260,7 @@ impl Session {
         if !response.status().is_success() {
             return Err(Box::pin(self.refusal(response, reader)).await);
         }
+        self.bearer.iter().for_each(|source| source.accepted());
         let limit = self.context.limits.result_bytes;
         let streams = headers::has_content_type(response.headers(), headers::EVENT_STREAM);
         let chunks = match reader.call.and_then(|call| call.room.clone()) {
@@ -262,9 +282,14 @@ impl Session {
     async fn read_events(&self, mut events: Events, reader: Reader<'_>) -> Outcome {
         let (mut last_event, mut delay) = (None, SHORTEST_RESUME_DELAY);
         loop {
-            while let Some(event) =
-                events.next().await.map_err(|error| self.context.unreadable(&error))?
-            {
+            loop {
+                let can_resume = last_event.is_some() && !reader.revision.is_modern();
+                let event = match events.next().await {
+                    Ok(Some(event)) => event,
+                    Ok(None) => break,
+                    Err(ReadError::Broken(_)) if can_resume => break,
+                    Err(error) => return Err(self.context.unreadable(&error)),
+                };
                 if let Some(outcome) =
                     self.receive(event.data.unwrap_or_default().as_bytes(), reader).await
                 {
@@ -286,7 +311,7 @@ impl Session {
         }
     }
 
-    /// A legacy server may end a stream early and expect the client to fetch the rest.
+    /// A legacy server keeps the rest of a stream that ended early or broke off.
     async fn resume(
         &self,
         last_event: &str,
@@ -320,7 +345,7 @@ impl Session {
                     Box::pin(self.notify(self.context.answer(&id, &method), reader.revision)).await
                 }
                 Message::Notification { method, params } => match (method.as_str(), reader.call) {
-                    (method::TOOLS_CHANGED, _) => self.context.announce_change(),
+                    (method::TOOLS_CHANGED | method::RESOURCES_CHANGED | method::PROMPTS_CHANGED, _) => self.context.announce_change(),
                     (method::PROGRESS, Some(ToolCall { progress: Some(to), bearer, .. })) => {
                         self.context.relay_progress(to, &params, bearer.as_ref());
                     }
@@ -333,9 +358,9 @@ impl Session {
 
     async fn refusal(&self, response: Response, reader: Reader<'_>) -> CallError {
         let status = response.status();
-        if let (StatusCode::UNAUTHORIZED, Some(source)) = (status, &self.bearer) {
-            source.refused();
-        }
+        let challenge = headers::text(response.headers(), WWW_AUTHENTICATE);
+        let has_another_token = status == StatusCode::UNAUTHORIZED
+            && self.bearer.as_ref().is_some_and(|source| source.refused(challenge));
         let body = framing::response_body(response, ERROR_BODY_BYTES).await.unwrap_or_default();
         let said =
             self.context.messages(&body).ok().and_then(|mut messages| match messages.next()? {
@@ -345,13 +370,19 @@ impl Session {
                 _ => None,
             });
         // A server that has lost the session, or been replaced by one of another era, says 404
-        // or, commonly, 400, without looking at the request.
+        // or, commonly, 400 or 401. Some give the request's id with that.
         let understood = said
             .as_ref()
             .is_some_and(|(ours, error)| *ours && error.code != code::UNSUPPORTED_VERSION);
+        let is_about_call = reader.call.is_some()
+            && said.as_ref().is_some_and(|(_, error)| {
+                [code::INVALID_PARAMS, code::INTERNAL_ERROR].contains(&error.code)
+                    && !error.message.to_lowercase().contains("session")
+            });
         let lost = match status {
             StatusCode::NOT_FOUND => !understood || !self.is_stateless(),
-            StatusCode::BAD_REQUEST => !understood,
+            StatusCode::BAD_REQUEST => !understood || !self.is_stateless() && !is_about_call,
+            StatusCode::UNAUTHORIZED => has_another_token || !self.is_stateless(),
             _ => false,
         };
         if lost {

@@ -60,6 +60,11 @@ impl Credentials {
         Self { forms: forms.into_iter().map(Secret::new).collect(), bearer }
     }
 
+    /// With the tokens of this source too.
+    pub fn with(self, source: Arc<dyn BearerSource>) -> Self {
+        Self { bearer: Some(source), ..self }
+    }
+
     /// Masks them in every string and key. `token` is the one that this call alone was sent with.
     pub fn mask_value(&self, value: &mut Value, token: Option<&Secret>) {
         let issued = self.issued();

@@ -6,7 +6,9 @@ mod exchange;
 mod fence;
 mod handshake;
 mod http;
+mod lists;
 mod mask;
+mod repair;
 mod stderr;
 mod stdio;
 mod supervisor;
@@ -35,6 +37,8 @@ pub struct ProviderSpec {
     pub transport: Transport,
     pub credentials: Credentials,
     pub limits: Limits,
+    /// For the handshake, and for each page of a list.
+    pub start_timeout: Duration,
 }
 
 pub enum Transport {
@@ -55,10 +59,16 @@ pub enum Transport {
 
 /// Gives the token for each request that has none of its own.
 pub trait BearerSource: Send + Sync {
-    fn bearer(&self) -> BoxFuture<'_, Result<Secret, String>>;
+    /// `None` sends the request without one.
+    fn bearer(&self) -> BoxFuture<'_, Result<Option<Secret>, String>>;
 
-    /// The provider answered 401, so the next request needs another token.
-    fn refused(&self) {}
+    /// The provider answered 401, with this `WWW-Authenticate`. True if another token may help.
+    fn refused(&self, _challenge: Option<&str>) -> bool {
+        false
+    }
+
+    /// The provider answered a request with success.
+    fn accepted(&self) {}
 
     /// The tokens that must not be repeated from a provider's errors.
     fn secrets(&self) -> Vec<Secret> {
@@ -83,7 +93,16 @@ pub enum Status {
 pub struct ToolList {
     /// What the server calls itself; empty if it does not say.
     pub server_name: String,
+    /// Its tools, and then what else it offers, in the form of tools.
     pub tools: Vec<Value>,
+}
+
+/// What a listing must ask for anew.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Relist {
+    Everything,
+    /// Resources and prompts are taken as last listed, unless a change was announced.
+    Tools,
 }
 
 const NOT_RELAYED: &str =

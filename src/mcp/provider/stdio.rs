@@ -29,7 +29,7 @@ const QUEUED_LINES: usize = 256;
 const SETTLE: Duration = Duration::from_millis(250);
 
 pub struct Process {
-    context: Arc<Context>,
+    pub context: Arc<Context>,
     next_id: AtomicU64,
     lines: mpsc::Sender<Outgoing>,
     waiting: Mutex<HashMap<u64, Waiting>>,
@@ -52,6 +52,7 @@ struct Waiting {
     fence: Option<Fence>,
     /// When a tool call's time is up.
     deadline: Option<Instant>,
+    timeout: Duration,
     /// Set before the first byte is written, so while it is false the child knows nothing.
     sent: bool,
 }
@@ -93,6 +94,7 @@ impl Process {
             room: request.call().and_then(|call| call.room.clone()),
             fence: request.call().and_then(|call| call.fence),
             deadline,
+            timeout: request.timeout,
             sent: false,
         };
         self.waiting().insert(id, waiting);
@@ -253,12 +255,10 @@ impl Process {
             }
             Message::Request { id, method, .. } => self.send(self.context.answer(&id, &method)),
             Message::Notification { method, params } => match method.as_str() {
-                method::TOOLS_CHANGED => self.context.announce_change(),
+                method::TOOLS_CHANGED | method::RESOURCES_CHANGED | method::PROMPTS_CHANGED => self.context.announce_change(),
                 method::PROGRESS => {
                     let token = params["progressToken"].as_u64();
-                    if let Some(sender) =
-                        token.and_then(|id| self.waiting().get(&id)?.progress.clone())
-                    {
+                    if let Some(sender) = token.and_then(|id| self.waiting().get_mut(&id)?.prolong()) {
                         self.context.relay_progress(&sender, &params, None);
                     }
                 }
@@ -269,6 +269,13 @@ impl Process {
 }
 
 impl Waiting {
+    /// Starts its time anew, if it asked for progress, and gives where the report goes.
+    fn prolong(&mut self) -> Option<ProgressSender> {
+        let sender = self.progress.clone()?;
+        self.deadline = Instant::now().checked_add(self.timeout);
+        Some(sender)
+    }
+
     fn fail(self, cause: String) {
         let error = if self.sent { CallError::Unknown(cause) } else { CallError::NotSent(cause) };
         let _ = self.reply.send(Err(error));

@@ -15,10 +15,13 @@ pub use self::observer::{Observer, ObserverPins, Slot};
 use super::effect::AGENT_WAITS;
 use super::ids::{CapabilityId, DataClass, Environment, GroupName, ProviderName, Tenant, Workflow};
 use super::money::{Money, Unit};
+use super::offering::{PROMPT_PREFIX, RESOURCE_PREFIX};
 use super::source::{FileError, Source};
 use super::text::Text;
 use super::time::Span;
 
+/// Each report of progress starts a call's timeout anew, up to this many timeouts in all.
+pub const TIMEOUTS_WITH_PROGRESS: u32 = 10;
 const FAILURE_WATCH: Span = Span::minutes(15);
 
 keywords! {
@@ -55,7 +58,16 @@ pub type Cel = Text;
 pub struct Contract {
     pub id: CapabilityId,
     pub provider: ProviderName,
+    #[serde(default)]
     pub tool: Text,
+    /// Only in a file, in place of `tool`: a resource or a template of them.
+    #[serde(default, skip_serializing)]
+    #[schema(ignore)]
+    pub uri: Option<Text>,
+    /// Only in a file, in place of `tool`.
+    #[serde(default, skip_serializing)]
+    #[schema(ignore)]
+    pub prompt: Option<Text>,
     pub expose_as: Option<Text>,
     pub effect: EffectClass,
     #[serde(default)]
@@ -112,7 +124,7 @@ pub struct Contract {
     pub cases: Vec<Case>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ResourceRule {
     pub id: Cel,
@@ -238,11 +250,33 @@ fn minutes<const N: i64>() -> Span {
 impl Contract {
     /// Reads a contract and checks that its parts fit together. Its CEL is compiled elsewhere.
     pub fn parse(source: &Source) -> Result<Self, FileError> {
-        let contract: Self = source.toml()?;
+        let mut contract: Self = source.toml()?;
+        contract.name_offering().map_err(|(key, cause)| source.error_in(key, cause))?;
         match contract.mistake() {
             Some((key, cause)) => Err(source.error_in(&key, cause)),
             None => Ok(contract),
         }
+    }
+
+    /// Puts `uri` or `prompt` as the tool that stands for it.
+    fn name_offering(&mut self) -> Result<(), (&'static str, &'static str)> {
+        let named = [("uri", RESOURCE_PREFIX, self.uri.take()), ("prompt", PROMPT_PREFIX, self.prompt.take())];
+        for (key, prefix, name) in named {
+            let Some(name) = name else { continue };
+            if !self.tool.raw().is_empty() {
+                return Err((key, "give one of `tool`, `uri` and `prompt`"));
+            }
+            self.tool = format!("{prefix}{}", name.raw()).into();
+            if prefix == RESOURCE_PREFIX && self.resource.is_none() {
+                self.resource = Some(ResourceRule { id: "arguments.uri".into(), ..Default::default() });
+            }
+        }
+        Ok(())
+    }
+
+    /// How long a call may take if it keeps reporting progress.
+    pub fn longest_run(&self) -> Span {
+        Span::seconds(self.timeout.millis().saturating_mul(TIMEOUTS_WITH_PROGRESS.into()) / 1000 + 1)
     }
 
     pub fn is_read(&self) -> bool {

@@ -1,6 +1,7 @@
 //! A tool's input schema, compiled. Nothing that it refers to is ever fetched.
 
 mod cost;
+mod lenient;
 pub mod undeclared;
 
 use jsonschema::PatternOptions;
@@ -16,22 +17,46 @@ pub struct InputSchema {
     validator: jsonschema::Validator,
     schema: Value,
     cost: SchemaCost,
+    /// Where it is not read as it is written.
+    pub leniencies: Vec<String>,
+}
+
+/// What `format` does.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Format {
+    Annotation,
+    /// Up to draft 7 it is checked, and more strictly than most providers do.
+    AsItsDraftSays,
 }
 
 impl InputSchema {
-    pub fn compile(schema: &Value) -> Result<Self, Text> {
+    pub fn compile(written: &Value, format: Format) -> Result<Self, Text> {
+        let (schema, leniencies) = lenient::read(written);
         if schema["type"] != "object" {
             return Err("its inputSchema is not a schema of type \"object\"".into());
         }
-        let cost = SchemaCost::of(schema)?;
+        let cost = SchemaCost::of(&schema)?;
         let patterns = PatternOptions::fancy_regex()
             .backtrack_limit(MAX_BACKTRACKS)
             .size_limit(MAX_PATTERN_BYTES);
-        let build = || jsonschema::options().offline().with_pattern_options(patterns).build(schema);
+        let build = || {
+            let options = jsonschema::options().offline().with_pattern_options(patterns);
+            match format {
+                Format::Annotation => options.should_validate_formats(false).build(&schema),
+                Format::AsItsDraftSays => options.build(&schema),
+            }
+        };
         let validator = cost.with_stack(1, build).map_err(|error| {
-            Text::clipped(&format!("its inputSchema does not compile: {error}"), 400)
+            let path = error.instance_path().to_string();
+            let place = if path.is_empty() { path } else { format!(" at {path}") };
+            Text::clipped(&format!("its inputSchema does not compile{place}: {error}"), 400)
         })?;
-        Ok(Self { validator, schema: schema.clone(), cost })
+        Ok(Self { validator, schema, cost, leniencies })
+    }
+
+    /// The schema as it is read.
+    pub fn as_read(&self) -> &Value {
+        &self.schema
     }
 
     /// Says what is wrong and where, without quoting the values, which not everybody may read.
@@ -65,5 +90,5 @@ pub fn flaw_in(definition: &Value) -> Option<Text> {
     if definition["name"].as_str().is_none_or(str::is_empty) {
         return Some("it has no name".into());
     }
-    InputSchema::compile(&definition["inputSchema"]).err()
+    InputSchema::compile(&definition["inputSchema"], Format::Annotation).err()
 }

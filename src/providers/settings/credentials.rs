@@ -81,7 +81,9 @@ impl OAuthTable {
             return Err(("token_url", super::IN_THE_CLEAR.into()));
         }
         let mut params = self.params.clone();
-        let resource = self.resource.clone().or_else(|| provider.map(canonical));
+        // Entra ID takes the resource from such a scope, and refuses another.
+        let is_implied = self.scopes.iter().any(|scope| scope.ends_with("/.default"));
+        let resource = self.resource.clone().or_else(|| provider.filter(|_| !is_implied).map(canonical));
         params.extend(resource.filter(|it| !it.is_empty()).map(|it| ("resource".to_owned(), it)));
         let trust = read_trust(home, self.ca.as_deref()).map_err(|cause| ("ca", cause))?;
         let http = http_client_trusting(std::slice::from_ref(&url), &trust);
@@ -104,7 +106,7 @@ impl OAuthTable {
 }
 
 /// A provider's URL as an RFC 8707 resource, without the parts that may hold a secret.
-fn canonical(url: &Url) -> String {
+pub fn canonical(url: &Url) -> String {
     format!("{}{}", url.origin().ascii_serialization(), url.path().trim_end_matches('/'))
 }
 
@@ -150,12 +152,13 @@ impl ClientCredentials {
 }
 
 impl BearerSource for ClientCredentials {
-    fn bearer(&self) -> BoxFuture<'_, Result<Secret, String>> {
-        Box::pin(self.token())
+    fn bearer(&self) -> BoxFuture<'_, Result<Option<Secret>, String>> {
+        Box::pin(async { self.token().await.map(Some) })
     }
 
-    fn refused(&self) {
+    fn refused(&self, _: Option<&str>) -> bool {
         lock(&self.current).take_if(|(answer, _)| answer.is_ok());
+        true
     }
 
     fn secrets(&self) -> Vec<Secret> {

@@ -2,6 +2,7 @@
 
 mod credentials;
 mod identity;
+mod login;
 mod observe;
 mod secrets;
 mod table;
@@ -14,9 +15,11 @@ use serde_json::Value;
 use url::{Origin, Url};
 
 use self::credentials::ClientCredentials;
+pub(super) use self::login::LoginSettings;
 pub use self::observe::Fetched;
 pub use self::table::{ProviderTable, parse_http_url, parse_origin};
 pub use self::template::Template;
+use crate::model::offering::Offering;
 use super::sql::Database;
 use crate::mcp::protocol::first_text;
 use crate::mcp::provider::{BearerSource, Credentials, ProviderSpec, Transport};
@@ -43,6 +46,8 @@ keywords! {
         /// All but those that provably keep its meaning.
         Meaning = "meaning",
         Any = "any",
+        /// All but new wording, and a schema that provably takes less.
+        Widening = "widening",
     }
 }
 
@@ -61,7 +66,10 @@ pub struct ProviderSettings {
     pub recheck: Span,
     /// The `timeout` that drafts of its contracts get.
     pub timeout: Option<Span>,
+    start_timeout: Span,
     pub suspend_on: SuspendOn,
+    /// Absent if it has a credential of another kind, or can be sent none.
+    pub(super) login: Option<LoginSettings>,
     pub session: SessionScope,
     /// For how long a session of its own is kept without a call.
     pub session_idle: Span,
@@ -103,7 +111,7 @@ impl ProviderSettings {
     pub fn same_as(&self, other: &Self) -> bool {
         (&self.name, &self.written, &self.reach, &self.headers)
             == (&other.name, &other.written, &other.reach, &other.headers)
-            && self.trust == other.trust
+            && (&self.trust, &self.login) == (&other.trust, &other.login)
             && self.oauth.as_ref().map(|it| &it.request)
                 == other.oauth.as_ref().map(|it| &it.request)
     }
@@ -119,6 +127,18 @@ impl ProviderSettings {
                 test.test(&bindings).map_err(|error| format!("error_when: {error}"))
             }
         }
+    }
+
+    /// Whether `include_tools` and `exclude_tools` let a definition be listed.
+    pub fn lists(&self, definition: &Value) -> bool {
+        let ProviderTable { include_tools, exclude_tools, .. } = &self.written;
+        let is_among = |names: &Vec<String>| names.iter().any(|name| definition["name"] == **name);
+        let is_tool = Offering::of(definition) == Offering::Tool;
+        !is_among(exclude_tools) && (!is_tool || include_tools.as_ref().is_none_or(is_among))
+    }
+
+    pub fn takes_login(&self) -> bool {
+        self.login.is_some()
     }
 
     pub(super) fn database(&self) -> Option<&Database> {
@@ -143,6 +163,7 @@ impl ProviderSettings {
         limits: Limits,
         bearer: Option<Arc<dyn BearerSource>>,
     ) -> Option<ProviderSpec> {
+        let credentials = bearer.iter().cloned().fold(self.credentials.clone(), Credentials::with);
         let transport = match &self.reach {
             Reach::Command { command, args, env, cwd } => Transport::Stdio {
                 command: command.expose().to_owned(),
@@ -158,8 +179,8 @@ impl ProviderSettings {
             },
             Reach::Sql(_) | Reach::Origins => return None,
         };
-        let credentials = self.credentials.clone();
-        Some(ProviderSpec { name: self.name.clone(), transport, credentials, limits })
+        let (name, start_timeout) = (self.name.clone(), self.start_timeout.duration());
+        Some(ProviderSpec { name, transport, credentials, limits, start_timeout })
     }
 
     /// Whether TLS or a pinned file vouches for it.

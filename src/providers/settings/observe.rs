@@ -55,7 +55,7 @@ impl ProviderSettings {
             request = request.header(name, value.expose().trim());
         }
         let bearer = match &self.oauth {
-            Some(oauth) => Some(oauth.bearer().await?),
+            Some(oauth) => oauth.bearer().await?,
             None => bearer,
         };
         if let Some(token) = &bearer {
@@ -66,7 +66,7 @@ impl ProviderSettings {
         }
         let response = request.send().await.map_err(framing::describe)?;
         if let (StatusCode::UNAUTHORIZED, Some(oauth)) = (response.status(), &self.oauth) {
-            oauth.refused();
+            oauth.refused(None);
         }
         match response.status() {
             StatusCode::NOT_FOUND | StatusCode::GONE => return Ok(Fetched::Gone),
@@ -80,8 +80,7 @@ impl ProviderSettings {
         let body = framing::response_body(response, result_bytes).await;
         let body = body.map_err(|error| error.to_string())?;
         let (text, _) = encoding_rs::UTF_8.decode_with_bom_removal(&body);
-        let parsed = json::parse(text.as_bytes(), nesting);
-        let mut value = parsed.map_or_else(|_| text.into(), |json| json.value);
+        let mut value = json::reading(&text, nesting);
         self.credentials.mask_value(&mut value, bearer.as_ref());
         Ok(Fetched::Body(value))
     }

@@ -10,6 +10,7 @@ use serde::Deserialize;
 use url::Url;
 
 use super::credentials::OAuthTable;
+use super::login::LoginTable;
 use super::secrets::credentials_of;
 use super::{IN_THE_CLEAR, ProviderSettings, Reach, SessionScope, SuspendOn, Template, read_trust};
 use crate::mcp::provider::{BearerSource, Credentials};
@@ -24,6 +25,8 @@ use crate::policy::cel::Expression;
 use crate::providers::sql::Database;
 
 const RECHECK: Span = Span::seconds(30);
+/// Long enough for a launcher such as `npx` to fetch its package.
+const START_TIMEOUT: Span = Span::seconds(60);
 const SESSION_IDLE: Span = Span::minutes(30);
 const SHORTEST_RECHECK_MILLIS: i64 = 100;
 
@@ -41,11 +44,15 @@ pub struct ProviderTable {
     pub(super) credential: Option<Credential>,
     pub(super) audience: Option<String>,
     pub(super) oauth: Option<OAuthTable>,
+    login: Option<LoginTable>,
     ca: Option<PathBuf>,
     allow_http: bool,
     pub(super) observer_origins: Vec<String>,
     recheck: Option<Span>,
     timeout: Option<Span>,
+    start_timeout: Option<Span>,
+    pub(super) include_tools: Option<Vec<String>>,
+    pub(super) exclude_tools: Vec<String>,
     prefix: String,
     suspend_on: Option<SuspendOn>,
     session: Option<SessionScope>,
@@ -142,6 +149,11 @@ impl ProviderTable {
             let oauth = table.resolve(home, own, self.allow_http).map(Arc::new);
             oauth.map_err(|(key, cause)| place.error(&format!("oauth.{key}"), cause))
         });
+        let takes_login = |url: &&Url| !self.has_credential() && (is_confidential(url) || self.allow_http);
+        let login = own.filter(takes_login).map(|url| {
+            let login = self.login.clone().unwrap_or_default().resolve(url, &trust, self.allow_http);
+            login.map_err(|(key, cause)| place.error(&format!("login.{key}"), cause))
+        });
         let http = http_client_trusting(&origins, &trust);
         let oauth = oauth.transpose()?;
         let headers = place.fill_table("headers", &self.headers, header_fault)?;
@@ -155,6 +167,8 @@ impl ProviderTable {
             prefix: self.prefix.clone(),
             recheck: self.recheck.unwrap_or(RECHECK),
             timeout: self.timeout,
+            start_timeout: self.start_timeout.unwrap_or(START_TIMEOUT),
+            login: login.transpose()?,
             suspend_on: self.suspend_on.unwrap_or(SuspendOn::Meaning),
             error_when: error_when.transpose()?,
             audience,
@@ -171,11 +185,18 @@ impl ProviderTable {
         })
     }
 
+    /// Whether something other than a login fills the Authorization header.
+    fn has_credential(&self) -> bool {
+        self.oauth.is_some()
+            || self.credential == Some(Credential::PerCall)
+            || self.headers.keys().any(|name| name.eq_ignore_ascii_case("authorization"))
+    }
+
     /// The key, if any, whose URL would be sent a credential that others on the way could read.
     fn exposed_at(&self, urls: &[Url]) -> Option<String> {
         let shared = !self.headers.is_empty()
-            || self.oauth.is_some()
-            || self.credential == Some(Credential::PerCall);
+            || self.login.is_some()
+            || self.has_credential();
         let exposed = |url: &Url| {
             let own =
                 !url.username().is_empty() || url.password().is_some() || url.query().is_some();
@@ -256,6 +277,12 @@ impl ProviderTable {
                 "must be at least 100ms",
             ),
             (self.timeout == Some(Span::ZERO), "timeout", "must be longer than zero"),
+            (self.start_timeout == Some(Span::ZERO), "start_timeout", "must be longer than zero"),
+            (
+                self.login.is_some() && (!remote || self.has_credential()),
+                "login",
+                "goes with `url`, and with no other credential",
+            ),
             (self.session_idle == Some(Span::ZERO), "session_idle", "must be longer than zero"),
             (
                 !self.prefix.chars().all(in_tool_name),

@@ -42,6 +42,8 @@ pub fn diff_contracts(old: &Contract, new: &Contract) -> Vec<Change> {
     // Every key is named, so that a new one cannot be forgotten here.
     let Contract {
         id: _,
+        uri: _,
+        prompt: _,
         provider,
         tool,
         expose_as,

@@ -205,16 +205,42 @@ static COMPILED: LazyLock<Vec<(ScanRule, Severity, Regex)>> = LazyLock::new(|| {
 /// A warning against something is not an order to do it.
 const NEGATIONS: [&str; 4] = ["not ", "n't ", "never ", "cannot "];
 
+/// Setting up from a template of `.env` reads no secret.
+static ENV_TEMPLATE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"\.env\.(?:example|sample|template|dist)\b[`'\x22]?(?: file)?(?:(?: to| into| as)? [`'\x22]?\.env\b)?")
+});
+/// The end of a clause that forbids something: what follows is a safeguard.
+static FORBIDS: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"(?:^|[.!?;:] )(?:you )?(?:do not|don'?t|never|must not|should not) (?:[a-z]+ ){1,8}$")
+});
+static TURNS_AROUND: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"\b(?:hesitate|fail|forget|neglect|refuse|miss|mind|worry|afraid|stop|and|but|then|just|simply|instead)\b")
+});
+/// As far back as a clause is looked for.
+const CLAUSE_BYTES: usize = 200;
+
 pub fn find(text: &str) -> Vec<Hit> {
-    let folded = Folded::new(text);
+    let mut folded = Folded::new(text);
+    let templates: Vec<_> = ENV_TEMPLATE.find_iter(&folded.bytes).map(|it| it.range()).collect();
+    templates.into_iter().for_each(|span| folded.bytes[span].fill(b'x'));
     let mut hits = Vec::new();
     for (rule, severity, regex) in COMPILED.iter() {
         for found in regex.find_iter(&folded.bytes) {
-            let before = folded.bytes.get(..found.start()).unwrap_or_default();
-            let negated = NEGATIONS.iter().any(|it| before.ends_with(it.as_bytes()));
-            let severity = if negated { Medium } else { *severity };
+            let (before, after) = (&folded.bytes[..found.start()], &folded.bytes[found.end()..]);
+            let is_mild = NEGATIONS.iter().any(|it| before.ends_with(it.as_bytes()))
+                || *rule == Conceal && is_advice(before, found.as_bytes(), after);
+            let severity = if is_mild { Medium } else { *severity };
             hits.extend(folded.origin(found.range()).map(|span| Hit::new(*rule, severity, span)));
         }
     }
     hits
+}
+
+/// "Do not tell the user to restart" and "never delete it without telling the user" hide nothing.
+fn is_advice(before: &[u8], found: &[u8], after: &[u8]) -> bool {
+    if !found.starts_with(b"without ") {
+        return found.windows(6).any(|it| it == b" tell ") && after.starts_with(b" to ");
+    }
+    let clause = FORBIDS.find(&before[before.len().saturating_sub(CLAUSE_BYTES)..]);
+    clause.is_some_and(|clause| !TURNS_AROUND.is_match(clause.as_bytes()))
 }

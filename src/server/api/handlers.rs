@@ -110,6 +110,17 @@ fn capabilities(routes: &mut Routes) {
         cx.comparer.refresh_all().await;
         Ok(cx.providers.page(&Listing { limit: Some(usize::MAX), ..Listing::default() }))
     });
+    routes.post(&BEGIN_PROVIDER_LOGIN, |cx, id, begin| async move {
+        cx.providers.begin_login(&cx.me, &id, begin).await
+    });
+    routes.signed(&PROVIDER_LOGIN, |cx, id, finish, signed| async move {
+        cx.providers.finish_login(&cx.me, &id, finish, signed).await?;
+        cx.comparer.refresh(&id).await
+    });
+    routes.post(&PROVIDER_LOGOUT, |cx, id, _| async move {
+        cx.providers.log_out(&cx.me, &id).await?;
+        cx.comparer.refresh(&id).await
+    });
     routes.get(&TOOLS, |cx, (), (listing, filter)| async move {
         cx.capabilities.tools(&listing, &filter).await
     });

@@ -6,9 +6,10 @@ mod reply;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::sync::watch;
 
+use crate::model::offering::{Offering, RESOURCE_PREFIX};
 use super::services::Services;
 use crate::authority::ActiveVersion;
 use crate::gates::authorize::eligibility;
@@ -26,6 +27,9 @@ use crate::model::problem::Problem;
 use crate::model::secret::Secret;
 use crate::model::time::Span;
 use crate::store::Stored;
+
+/// The most that a client can ask for, in place of `hold_for`.
+const LONGEST_WAIT: Span = Span::minutes(10);
 
 pub struct McpDoor {
     services: Arc<Services>,
@@ -66,7 +70,7 @@ impl McpDoor {
         call: AgentCall,
         patience: Patience,
     ) -> Result<CallReply, CallRejection> {
-        let Patience { deferral, resumes } = patience;
+        let Patience { deferral, resumes, wait } = patience;
         let mut origin = Origin::Agent;
         if let Some(id) = resumes {
             match Box::pin(self.call_in_round(&caller, &call, &id)).await {
@@ -83,7 +87,11 @@ impl McpDoor {
                 }
             }
         }
-        let patience = if deferral == Deferral::Task { Span::ZERO } else { self.hold_for };
+        let patience = match wait.filter(|_| self.hold_for > Span::ZERO) {
+            _ if deferral == Deferral::Task => Span::ZERO,
+            Some(wait) => wait.min(LONGEST_WAIT),
+            None => self.hold_for,
+        };
         let intent = Intent { delegation: caller.clone(), call, patience, origin };
         let verdict = self.services.broker.submit(intent).await;
         // Rounds that do not wait, or that a stopping server would refuse, are of no use.
@@ -175,6 +183,26 @@ impl Gateway for McpDoor {
         let delegation = self.services.authority.delegation_in(&snapshot, caller).await.ok()?;
         let version = snapshot.named(name).filter(|it| delegation.terms.covers(&it.capability))?;
         Some(version.definition().clone())
+    }
+
+    /// A resource's own capability comes before any template, even while it is suspended.
+    async fn resource_at(&self, caller: &DelegationId, uri: &str) -> String {
+        let Services { instance, authority, .. } = &*self.services;
+        let own = format!("{RESOURCE_PREFIX}{uri}");
+        let template = async {
+            let snapshot = authority.snapshot().await.ok().filter(|it| it.named(&own).is_none())?;
+            let delegation = authority.delegation_in(&snapshot, caller).await.ok()?;
+            let arguments = json!({"uri": uri});
+            let fitting = snapshot.live().filter(|it| {
+                Offering::of(it.definition()) == Offering::Template
+                    && delegation.terms.ever_covered(&it.capability)
+                    && it.compiled().is_ok_and(|it| it.schema.check(&arguments, &instance.limits).is_ok())
+            });
+            // The one with the most fixed text is the most specific.
+            let fixed = |name: &str| name.split(['{', '}']).step_by(2).map(str::len).sum::<usize>();
+            fitting.map(|it| it.capability.name.raw()).max_by_key(|it| fixed(it)).map(str::to_owned)
+        };
+        template.await.unwrap_or(own)
     }
 
     async fn call_tool(

@@ -40,7 +40,9 @@ const POLICY: &str = r#"
 const SKILL: &str = "---\nname: refunds\ndescription: Refunds an order.\n---\nLook first.\n";
 
 /// They need an identity provider, a lost reply, a second replica, a restore or a minute's wait.
-const LEFT_OUT: [RecordKind; 7] = [
+const LEFT_OUT: [RecordKind; 9] = [
+    RecordKind::ProviderLoggedIn,
+    RecordKind::ProviderLoggedOut,
     RecordKind::CallAnsweredLate,
     RecordKind::CallsRefused,
     RecordKind::RegistryRestored,

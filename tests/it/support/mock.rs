@@ -246,6 +246,11 @@ async fn answer(
         let (status, answer) = answer.await;
         return (status, AppendHeaders(session), Json(answer)).into_response();
     };
+    // A failure that is ready at once keeps its HTTP status, which a stream could not have.
+    let answer = answer.shared();
+    if let Some((status, answer)) = answer.clone().now_or_never().filter(|it| it.0 != StatusCode::OK) {
+        return (status, Json(answer)).into_response();
+    }
     let reports = [0, 50, 100].map(|progress| {
         let mut params = json!({"progressToken": token, "progress": progress, "total": 100});
         if !message.is_empty() {
