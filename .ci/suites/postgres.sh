@@ -12,6 +12,6 @@ export SAYSO_TEST_POSTGRES=$postgres_url
 
 # Recovery from a crash syncs every database, so this goes before the tests that make hundreds.
 ignored_tests postgres_crashing
-ignored_tests postgres:: payments:: governing:: paging::delivery:: --skip postgres_crashing
+ignored_tests postgres:: payments:: governing:: real::login:: paging::delivery:: --skip postgres_crashing
 read -ra tests <<<"${SAYSO_TEST_COMMAND:-cargo test --locked --test it --}"
 "${tests[@]}"

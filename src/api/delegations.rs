@@ -87,6 +87,18 @@ pub struct DelegationDetail {
 impl NewDelegation {
     /// For all that is admitted now, with no tenant and no limit.
     pub fn new(agent: AgentName, expires: Span) -> Self {
-        Self { agent, expires, user: None, tenant: None, workflow: None, purpose: None, capabilities: vec![], data: Default::default(), limit: None, budget: None, subject: None }
+        Self {
+            agent,
+            expires,
+            user: None,
+            tenant: None,
+            workflow: None,
+            purpose: None,
+            capabilities: vec![],
+            data: Default::default(),
+            limit: None,
+            budget: None,
+            subject: None,
+        }
     }
 }

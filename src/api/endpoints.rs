@@ -18,7 +18,8 @@ use crate::model::call::CallView;
 use crate::model::delegation::Delegation;
 use crate::model::drift::Drift;
 use crate::model::ids::{
-    CallId, DelegationId, DeliveryId, DriftId, GrantId, IncidentId, ProviderName, SkillName, StopId, UserName,
+    CallId, DelegationId, DeliveryId, DriftId, GrantId, IncidentId, ProviderName, SkillName,
+    StopId, UserName,
 };
 use crate::model::incident::Incident;
 use crate::model::listing::{CallFilter, Page};

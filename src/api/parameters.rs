@@ -6,8 +6,8 @@ use utoipa::openapi::path::{Parameter, ParameterIn};
 use super::{CapabilityFilter, Earlier, ReportFilter, WhichVersion};
 use crate::ledger::LedgerFilter;
 use crate::model::ids::{
-    CallId, CapabilityId, DelegationId, DeliveryId, DriftId, GrantId, IncidentId, ProviderName, SkillName,
-    StopId, UserName,
+    CallId, CapabilityId, DelegationId, DeliveryId, DriftId, GrantId, IncidentId, ProviderName,
+    SkillName, StopId, UserName,
 };
 use crate::model::listing::{CallFilter, Listing};
 
@@ -49,7 +49,8 @@ path_ids!(
     DriftId,
     GrantId,
     IncidentId,
-    ProviderName, SkillName,
+    ProviderName,
+    SkillName,
     StopId,
     UserName
 );

@@ -234,7 +234,7 @@ pub(super) async fn put_in_service(
         covered_since: epoch,
         known_since: epoch,
         declared_arguments_only: true,
-format_is_annotation: true,
+        format_is_annotation: true,
     };
     match &version.admission {
         Some(earlier) if version.state != Lifecycle::Retired => {

@@ -9,7 +9,6 @@ use super::admission::{admit_in, attach_receipt};
 use super::drafting::Template;
 use super::known::{Known, Omitted};
 use super::naming::Naming;
-use crate::model::offering::Offering;
 use super::profiles::Profile;
 use super::proposal::{pin_tool, propose_in};
 use crate::api::{Adopt, AdoptPlan, Adopted, Adoption, AdoptionState, LeftOut, Omission};
@@ -17,6 +16,7 @@ use crate::model::capability::{Capability, Pin, Receipt};
 use crate::model::contract::Contract;
 use crate::model::contract::ObserverPins;
 use crate::model::digest::{Digest, Domain};
+use crate::model::offering::Offering;
 use crate::model::problem::Outcome;
 use crate::model::review::Finding;
 use crate::model::signature::Signed;
@@ -83,12 +83,16 @@ impl Capabilities {
         let mut taken = BTreeSet::new();
         if adopt.with_others {
             let mut shared = BTreeSet::new();
-            for other in self.providers.upstreams().iter().filter(|it| it.settings.name != adopt.provider) {
+            for other in
+                self.providers.upstreams().iter().filter(|it| it.settings.name != adopt.provider)
+            {
                 let listed = other.last_listing().map(|it| it.inventory.clone());
                 for (name, tool) in listed.iter().flat_map(|it| &it.tools) {
                     // A URI cannot be renamed, so it goes to the first provider that has it.
                     match Offering::of(&tool.definition) {
-                        Offering::Resource | Offering::Template if other.settings.name < adopt.provider => {
+                        Offering::Resource | Offering::Template
+                            if other.settings.name < adopt.provider =>
+                        {
                             taken.insert(name.clone())
                         }
                         _ => other.settings.prefix.is_empty() && shared.insert(name.clone()),
@@ -128,10 +132,9 @@ impl Capabilities {
                 plan.left_out.push(LeftOut { tool: tool.clone(), cause, detail });
                 continue;
             }
-            let profiled = profile
-                .iter()
-                .flat_map(|it| it.drafts(tool, &inventory))
-                .map(|body| (profile.map(|it| it.name), template.draft_from(tool, &listed.definition, body)));
+            let profiled = profile.iter().flat_map(|it| it.drafts(tool, &inventory)).map(|body| {
+                (profile.map(|it| it.name), template.draft_from(tool, &listed.definition, body))
+            });
             let left_out = plan.left_out.len();
             // The first draft that binds is taken, and the hints come last.
             for (profile, text) in profiled

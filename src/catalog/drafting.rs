@@ -5,13 +5,13 @@ use serde_json::Value;
 use toml_edit::{DocumentMut, Item, value};
 
 use super::naming::{Naming, sounds_like_a_write};
-use crate::model::offering::Offering;
-use crate::model::time::Span;
 use crate::model::contract::{Contract, EffectClass};
 use crate::model::ids::ProviderName;
+use crate::model::offering::Offering;
 use crate::model::problem::Outcome;
 use crate::model::source::{FileError, Source};
 use crate::model::text::Text;
+use crate::model::time::Span;
 use crate::policy::rules::Rules;
 
 const TOOL: &str = "{tool}";
@@ -28,7 +28,13 @@ pub struct Template<'a> {
 
 impl<'a> Template<'a> {
     pub fn empty(provider: &'a ProviderName) -> Self {
-        Self { provider, document: DocumentMut::new(), sample: None, naming: Naming::default(), timeout: None }
+        Self {
+            provider,
+            document: DocumentMut::new(),
+            sample: None,
+            naming: Naming::default(),
+            timeout: None,
+        }
     }
 
     /// For the tools that the provider lists now, and with its `timeout`.
@@ -101,10 +107,12 @@ impl<'a> Template<'a> {
             Offering::Prompt => ("prompt", offering.bare_name(tool.raw())),
         };
         let id = format!("{provider}.{slug}");
-        let (name, timeout) = (self.naming.expose_as(tool, offering), self.timeout.map(|it| it.to_string()));
+        let (name, timeout) =
+            (self.naming.expose_as(tool, offering), self.timeout.map(|it| it.to_string()));
         let keys = [("id", &*id), ("provider", provider), named, ("effect", hinted.as_str())];
         let more = [("expose_as", name.as_deref()), ("timeout", timeout.as_deref())];
-        let keys = keys.into_iter().chain(more.into_iter().filter_map(|(key, text)| Some((key, text?))));
+        let keys =
+            keys.into_iter().chain(more.into_iter().filter_map(|(key, text)| Some((key, text?))));
         for (key, text) in keys.filter(|(key, _)| !body.contains_key(key)) {
             head[key] = value(text);
         }

@@ -21,13 +21,19 @@ pub struct Naming {
 }
 
 fn plain(name: &str, also: &str) -> String {
-    name.replace(|c: char| !c.is_ascii_alphanumeric() && !"_-".contains(c) && !also.contains(c), "_")
+    name.replace(
+        |c: char| !c.is_ascii_alphanumeric() && !"_-".contains(c) && !also.contains(c),
+        "_",
+    )
 }
 
 impl Naming {
     pub fn of(inventory: &Inventory, prefix: &str) -> Self {
         let mut alike = BTreeMap::new();
-        inventory.tools.keys().for_each(|name| *alike.entry(plain(name.raw(), "")).or_default() += 1);
+        inventory
+            .tools
+            .keys()
+            .for_each(|name| *alike.entry(plain(name.raw(), "")).or_default() += 1);
         Self { prefix: prefix.to_owned(), alike, shared: None }
     }
 
@@ -52,7 +58,8 @@ impl Naming {
     /// A name for agents, if its own will not do.
     pub fn expose_as(&self, tool: &Text, offering: Offering) -> Option<String> {
         let own = format!("{}{}", self.prefix, offering.bare_name(tool.raw()));
-        let provider = self.shared.as_ref().filter(|it| self.prefix.is_empty() && it.1.contains(tool));
+        let provider =
+            self.shared.as_ref().filter(|it| self.prefix.is_empty() && it.1.contains(tool));
         let name = format!("{}{own}", provider.map_or("", |it| &it.0));
         let name = match offering {
             Offering::Tool if plain(&name, "") == name && name.len() <= LONGEST_NAME => name,
@@ -70,13 +77,18 @@ impl Naming {
             let digest = Digest::of_bytes(tool.as_bytes()).half();
             name.truncate(longest - 7);
             let kept = name.trim_matches('_');
-            return format!("{}_{:06x}", if kept.is_empty() { "tool" } else { kept }, digest & 0xff_ffff);
+            return format!(
+                "{}_{:06x}",
+                if kept.is_empty() { "tool" } else { kept },
+                digest & 0xff_ffff
+            );
         }
         name
     }
 }
 
-const READS: &str = "get list read search find fetch show describe view query count check lookup preview validate";
+const READS: &str =
+    "get list read search find fetch show describe view query count check lookup preview validate";
 const WRITES: &str = "delete remove drop destroy purge erase truncate wipe send write create update edit insert \
     upload publish transfer move rename modify add set put";
 

@@ -1,6 +1,5 @@
 //! Proposing a contract: pinning it to what its provider serves, as a candidate version.
 
-use crate::model::offering::Offering;
 use super::Capabilities;
 use crate::api::CapabilityDetail;
 use crate::authority::halt;
@@ -8,6 +7,7 @@ use crate::ledger::Event;
 use crate::model::capability::{Capability, Lifecycle, Pin};
 use crate::model::contract::{Contract, Observer, ObserverPins};
 use crate::model::digest::Digest;
+use crate::model::offering::Offering;
 use crate::model::problem::{Outcome, Problem, ProblemCode};
 use crate::model::source::{FileError, Source, near_match};
 use crate::model::text::{Text, is_hidden};

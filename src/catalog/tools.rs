@@ -26,7 +26,10 @@ impl Capabilities {
         let mut templates = std::collections::BTreeMap::new();
         for (settings, listing) in &listings {
             let naming = Naming::of(&listing.inventory, &settings.prefix);
-            templates.insert(&settings.name, Template::empty(&settings.name).fitted(naming, settings.timeout));
+            templates.insert(
+                &settings.name,
+                Template::empty(&settings.name).fitted(naming, settings.timeout),
+            );
         }
         let all = listings.iter().flat_map(|(settings, listing)| {
             listing.inventory.tools.iter().map(move |(name, listed)| (&settings.name, name, listed))

@@ -65,13 +65,21 @@ impl Drafts {
 
 impl Renewal {
     pub async fn renew(self, context: &Context, client: &Client) -> CommandResult {
-        self.batch.run(context, client, Adopt { renew: true, ..self.batch.selection(self.provider) }).await
+        self.batch
+            .run(context, client, Adopt { renew: true, ..self.batch.selection(self.provider) })
+            .await
     }
 }
 
 impl Batch {
     fn selection(&self, provider: ProviderName) -> Adopt {
-        Adopt { provider, tools: self.tools.clone(), template: None, renew: false, with_others: false }
+        Adopt {
+            provider,
+            tools: self.tools.clone(),
+            template: None,
+            renew: false,
+            with_others: false,
+        }
     }
 
     async fn run(&self, context: &Context, client: &Client, adopt: Adopt) -> CommandResult {

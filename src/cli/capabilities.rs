@@ -10,13 +10,13 @@ use super::exit::{CommandResult, Exit};
 use super::layout::{joined, relative, row};
 use super::listing::ListFlags;
 use super::withdrawal::Preview;
-use crate::client::all_pages;
-use crate::model::capability::Lifecycle;
-use crate::model::listing::Listing;
 use crate::api::{AsSeen, CapabilityFilter, CapabilitySummary, Target};
 use crate::client::Client;
+use crate::client::all_pages;
+use crate::model::capability::Lifecycle;
 use crate::model::digest::Digest;
 use crate::model::ids::{CapabilityId, ProviderName};
+use crate::model::listing::Listing;
 use crate::model::time::{Clock, SystemClock};
 
 #[derive(clap::Subcommand)]
@@ -177,14 +177,22 @@ async fn admit(
 }
 
 /// One that cannot be resumed is named, and holds up no other.
-async fn resume_all(context: &Context, client: &Client, provider: Option<ProviderName>, reason: &str) -> CommandResult {
+async fn resume_all(
+    context: &Context,
+    client: &Client,
+    provider: Option<ProviderName>,
+    reason: &str,
+) -> CommandResult {
     let filter = &CapabilityFilter { provider, ..CapabilityFilter::default() };
     let page = |listing| async move { client.capabilities(&listing, filter).await };
     let all = all_pages(Listing::default(), page).await?;
     anyhow::ensure!(!all.is_empty(), "that provider has no capabilities");
     let (mut resumed, mut is_all) = (vec![], true);
     for version in all.into_iter().filter(|it| it.state == Lifecycle::Suspended) {
-        match client.resume_capability(&version.id, AsSeen::new(version.digest, reason)).await {
+        match client
+            .resume_capability(&version.id, AsSeen::new(version.digest, reason.into()))
+            .await
+        {
             Ok(version) => resumed.push(version),
             Err(error) => {
                 note(format!("{} stays suspended: {error}", version.id));

@@ -36,7 +36,8 @@ impl McpClient {
     /// Going by where each keeps its settings.
     pub fn of_file(file: &Path) -> Self {
         let path = std::path::absolute(file).unwrap_or(file.into());
-        let path: Vec<_> = path.iter().rev().take(2).map(|it| it.to_string_lossy().to_lowercase()).collect();
+        let path: Vec<_> =
+            path.iter().rev().take(2).map(|it| it.to_string_lossy().to_lowercase()).collect();
         let signs = [
             (".toml", Self::Codex),
             ("gemini", Self::Gemini),

@@ -9,8 +9,8 @@ use super::confirm::{ask, at_terminal};
 use super::context::{Context, note};
 use super::exit::{CommandResult, Exit};
 use super::init::Init;
-use super::{detach, serve};
 use super::signals::Signals;
+use super::{detach, serve};
 use crate::client::{Client, Logins};
 use crate::console::{self, Ending, Login, Options};
 use crate::model::listing::Listing;
@@ -50,7 +50,9 @@ impl Console {
         if let Some(server) = server {
             let stays = matches!(shown, Ok(Ending::Quit)) && should_stay(context, &saved).await?;
             if !stays {
-                note("Stopping the server. `sayso serve --detach` keeps one running without the console.");
+                note(
+                    "Stopping the server. `sayso serve --detach` keeps one running without the console.",
+                );
             }
             serve::stop(server, &mut Signals::listen()?).await?;
             if stays {
@@ -66,9 +68,12 @@ impl Console {
 async fn should_stay(context: &Context, saved: &Logins) -> anyhow::Result<bool> {
     let Some(own) = saved.registries.values().find(|login| login.local) else { return Ok(false) };
     let live = Client::resume(&context.home, own)?.delegations(&Listing::default()).await;
-    let Some(first) = live.ok().and_then(|page| page.items.into_iter().next()) else { return Ok(false) };
+    let Some(first) = live.ok().and_then(|page| page.items.into_iter().next()) else {
+        return Ok(false);
+    };
     let agent = first.terms.agent;
-    let answer = ask(&format!("Agents such as {agent} still use this server. Leave it running? [Y/n]"));
+    let answer =
+        ask(&format!("Agents such as {agent} still use this server. Leave it running? [Y/n]"));
     Ok(answer.is_ok_and(|it| !it.starts_with(['n', 'N'])))
 }
 
@@ -120,7 +125,10 @@ async fn unlock(logins: &[Login]) {
 
 async fn serve_unless_served(context: &Context, saved: &Logins) -> anyhow::Result<Option<Running>> {
     let home = &context.home;
-    if !server::is_home(home) || !saved.registries.values().any(|login| login.local) || detach::is_served(context).await? {
+    if !server::is_home(home)
+        || !saved.registries.values().any(|login| login.local)
+        || detach::is_served(context).await?
+    {
         return Ok(None);
     }
     serve::log_to(detach::open_log(home)?, false)?;

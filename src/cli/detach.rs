@@ -51,7 +51,11 @@ pub fn open_log(home: &Path) -> anyhow::Result<File> {
     let (mut options, file) = (OpenOptions::new(), home.join(LOG_FILE));
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    options.create(true).append(true).open(&file).with_context(|| format!("cannot write {}", file.display()))
+    options
+        .create(true)
+        .append(true)
+        .open(&file)
+        .with_context(|| format!("cannot write {}", file.display()))
 }
 
 /// Returns once it listens.
@@ -73,7 +77,10 @@ pub async fn start(home: &Path, restored: bool) -> anyhow::Result<Detached> {
         }
         tokio::time::sleep(POLL).await;
     }
-    Ok(Detached { url: std::fs::read_to_string(home.join(URL_FILE))?.trim().to_owned(), pid: child.id() })
+    Ok(Detached {
+        url: std::fs::read_to_string(home.join(URL_FILE))?.trim().to_owned(),
+        pid: child.id(),
+    })
 }
 
 /// Returns once its running calls have finished and it has ended.

@@ -62,7 +62,10 @@ async fn log_in(context: &Context, name: &ProviderName) -> CommandResult {
     };
     let provider = client.finish_provider_login(name, &pending.ended_at(answer)).await?;
     let next = match provider.state {
-        ProviderState::Up => format!("It lists {} tools; `sayso capabilities adopt {name}` admits new ones.", provider.tools),
+        ProviderState::Up => format!(
+            "It lists {} tools; `sayso capabilities adopt {name}` admits new ones.",
+            provider.tools
+        ),
         state => format!("It is still {state}: {}", provider.detail),
     };
     context.answer(&provider, format!("Logged in to {name}. {next}"))

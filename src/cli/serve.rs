@@ -42,7 +42,11 @@ impl Serve {
         }
         if self.detach {
             let home = &context.home;
-            anyhow::ensure!(server::is_home(home), "{} is not a server's home; run `sayso init`", home.display());
+            anyhow::ensure!(
+                server::is_home(home),
+                "{} is not a server's home; run `sayso init`",
+                home.display()
+            );
             let server = detach::start(home, self.restored).await?;
             let text = format!("Listening on {}, until `sayso serve --stop`.", server.url);
             return context.answer(&server, text);

@@ -10,7 +10,9 @@ pub fn run(context: &Context) -> CommandResult {
     // A service gets a bare PATH, on which it would not find `npx` or `uvx`.
     let path = std::env::var("PATH").unwrap_or_default();
     let (unit, steps) = match cfg!(target_os = "macos") {
-        true => (launchd(&words, &path, &context.home.join(LOG_FILE).to_string_lossy()), LAUNCHD_STEPS),
+        true => {
+            (launchd(&words, &path, &context.home.join(LOG_FILE).to_string_lossy()), LAUNCHD_STEPS)
+        }
         false => (systemd(&words, &path, &home), SYSTEMD_STEPS),
     };
     note(steps);
@@ -24,7 +26,8 @@ const LAUNCHD_STEPS: &str = "Save this as ~/Library/LaunchAgents/sayso.plist, an
 
 fn systemd(words: &[&str], path: &str, home: &str) -> String {
     let escaped = |text: &str| text.replace('%', "%%").replace('\n', "\\n");
-    let quoted = |text: &str| format!("\"{}\"", escaped(&text.replace('\\', "\\\\").replace('"', "\\\"")));
+    let quoted =
+        |text: &str| format!("\"{}\"", escaped(&text.replace('\\', "\\\\").replace('"', "\\\"")));
     let command: Vec<_> = words.iter().map(|word| quoted(&word.replace('$', "$$"))).collect();
     format!(
         "[Unit]\nDescription=Sayso\n\n[Service]\nExecStart={}\nEnvironment={}\n\
@@ -37,7 +40,9 @@ fn systemd(words: &[&str], path: &str, home: &str) -> String {
 }
 
 fn launchd(words: &[&str], path: &str, log: &str) -> String {
-    let string = |text: &str| format!("<string>{}</string>", text.replace('&', "&amp;").replace('<', "&lt;"));
+    let string = |text: &str| {
+        format!("<string>{}</string>", text.replace('&', "&amp;").replace('<', "&lt;"))
+    };
     format!(
         "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<plist version=\"1.0\"><dict>\n\
          <key>Label</key><string>sayso</string>\n<key>ProgramArguments</key><array>{}</array>\n\

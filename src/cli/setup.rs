@@ -58,11 +58,16 @@ impl Setup {
             note(format!("Made a server's home in {}.", home.display()));
         }
         if !context.logins()?.current()?.local {
-            refuse!(Invalid, "the current login is to another registry; choose this home's own with --login");
+            refuse!(
+                Invalid,
+                "the current login is to another registry; choose this home's own with --login"
+            );
         }
         if !detach::is_served(context).await? {
             let url = detach::start(home, false).await?.url;
-            note(format!("The server runs at {url}, until `sayso serve --stop`. `sayso service` starts it at each login."));
+            note(format!(
+                "The server runs at {url}, until `sayso serve --stop`. `sayso service` starts it at each login."
+            ));
         }
         let client = context.client()?;
         note("Starting the providers.");
@@ -72,18 +77,23 @@ impl Setup {
             return context.answer(&done, done.adopted.table());
         }
         let target = self.client.unwrap_or_else(|| McpClient::of_file(&self.file));
-        let agent = self.agent.map_or_else(|| target.name().parse().map_err(anyhow::Error::msg), Ok)?;
+        let agent =
+            self.agent.map_or_else(|| target.name().parse().map_err(anyhow::Error::msg), Ok)?;
         let also = format!(", and lend them to {agent} for {}", self.expires);
         done.adopted.admit(&client, &self.seen, &also).await?;
         note(done.adopted.outcome());
         if !done.adopted.has_any() {
-            refuse!(Conflict, "no provider has anything to admit; mend what is named above, and run this again");
+            refuse!(
+                Conflict,
+                "no provider has anything to admit; mend what is named above, and run this again"
+            );
         }
         let draft = client.draft_delegation(&NewDelegation::new(agent, self.expires)).await?;
         let (program, url) = (std::env::current_exe()?, client.public_url().await?);
         let issued = client.issue_delegation(&draft).await?;
         done.config = issued.token.as_ref().map(|token| target.settings(&url, token, &program));
-        let (file, text) = done.config.as_ref().map(|it| (it.file, it.text.clone())).unwrap_or_default();
+        let (file, text) =
+            done.config.as_ref().map(|it| (it.file, it.text.clone())).unwrap_or_default();
         note(format!(
             "\n{} lasts until {}.\nPut this in {file}, in place of the servers that are now behind Sayso. It holds \
              the token,\nso keep it out of version control. Then run `sayso` to answer the agent's requests.\n",

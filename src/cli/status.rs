@@ -26,9 +26,16 @@ pub async fn run(context: &Context) -> CommandResult {
         .list("lapses", me.sign_on.as_ref().map(|it| moment(it.until)))
         .field("waiting", joined(waiting))
         .list("stopped", stops)
-        .list("expiring", overview.expiring.iter().map(|it| {
-            format!("{}: sayso delegations renew {} --expires 8h", it.summary(overview.now), it.id)
-        }))
+        .list(
+            "expiring",
+            overview.expiring.iter().map(|it| {
+                format!(
+                    "{}: sayso delegations renew {} --expires 8h",
+                    it.summary(overview.now),
+                    it.id
+                )
+            }),
+        )
         .list("unreachable", overview.unreachable.iter().map(|it| &it.summary));
     context.answer(&overview, card)
 }

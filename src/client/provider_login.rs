@@ -41,7 +41,8 @@ impl Client {
         let (mut listener, mut port) = listen(0).await?;
         let prompt = self.post(&BEGIN_PROVIDER_LOGIN, name, &BeginLogin { port }).await?;
         // A client that was registered beforehand has a port of its own. If that is taken, pasting works.
-        if let Some(fixed) = prompt.redirect_uri.port().filter(|it| *it != port && is_loopback(&prompt.redirect_uri))
+        if let Some(fixed) =
+            prompt.redirect_uri.port().filter(|it| *it != port && is_loopback(&prompt.redirect_uri))
             && let Ok(other) = listen(fixed).await
         {
             (listener, port) = other;
@@ -49,7 +50,10 @@ impl Client {
         let ((arrived, answer), state) = (watch::channel(None), prompt.state.clone());
         let come_back = move |uri: Uri, Query(said): Query<HashMap<String, String>>| async move {
             if said.get("state").is_none_or(|it| it != state.expose()) {
-                return (StatusCode::BAD_REQUEST, "This is not the login that Sayso is waiting for.");
+                return (
+                    StatusCode::BAD_REQUEST,
+                    "This is not the login that Sayso is waiting for.",
+                );
             }
             arrived.send_replace(Some(Secret::new(uri.to_string())));
             (StatusCode::OK, "You can close this page, and go back to Sayso.")
@@ -62,7 +66,11 @@ impl Client {
         Ok(PendingLogin { prompt, shortcut, answer, _listening: AbortOnDropHandle::new(listening) })
     }
 
-    pub async fn finish_provider_login(&self, name: &ProviderName, finish: &FinishLogin) -> Result<ProviderSummary> {
+    pub async fn finish_provider_login(
+        &self,
+        name: &ProviderName,
+        finish: &FinishLogin,
+    ) -> Result<ProviderSummary> {
         self.post_signed(&PROVIDER_LOGIN, name, finish).await
     }
 
@@ -72,7 +80,9 @@ impl Client {
 }
 
 async fn listen(port: u16) -> Result<(TcpListener, u16)> {
-    let failed = |error: std::io::Error| ProblemCode::Conflict.because(format!("cannot listen for the browser: {error}"));
+    let failed = |error: std::io::Error| {
+        ProblemCode::Conflict.because(format!("cannot listen for the browser: {error}"))
+    };
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await.map_err(failed)?;
     let port = listener.local_addr().map_err(failed)?.port();
     Ok((listener, port))

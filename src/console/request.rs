@@ -9,7 +9,8 @@ use crate::cards::text::counted;
 use crate::model::call::CallView;
 use crate::model::digest::Digest;
 use crate::model::ids::{
-    CallId, CapabilityId, DelegationId, DeliveryId, DriftId, GrantId, IncidentId, ProviderName, SkillName, StopId,
+    CallId, CapabilityId, DelegationId, DeliveryId, DriftId, GrantId, IncidentId, ProviderName,
+    SkillName, StopId,
 };
 use crate::model::source::Source;
 use crate::model::stop::StopScope;

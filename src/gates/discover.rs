@@ -32,7 +32,8 @@ pub async fn list_tools(
     }
     let mut list = list?;
     list.tools.retain(|definition| upstream.settings.lists(definition));
-    let mut identity = upstream.settings.identity(instance.salt.expose(), &list.server_name).await?;
+    let mut identity =
+        upstream.settings.identity(instance.salt.expose(), &list.server_name).await?;
     identity.0.extend(upstream.account().map(|account| ("account".into(), account)));
     let same = upstream.last_listing().filter(|last| last.inventory.is(&identity, &list.tools));
     let inventory = match &same {

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use serde_json::Value;
 use tokio_util::task::TaskTracker;
 
-use crate::mcp::progress::ProgressSender;
 use super::authorize::{Authorized, ComparedSession, Exclusion};
 use super::compare::Comparer;
 use super::denials::no_answer;
@@ -19,6 +18,7 @@ use super::verify::SentCall;
 use super::vouching::Vouching;
 use crate::authority::{ActiveVersion, RestoreGuard};
 use crate::mcp::endpoint::AgentCall;
+use crate::mcp::progress::ProgressSender;
 use crate::mcp::protocol::{error_result, first_text};
 use crate::mcp::provider::{CallError, Certainty, Fence};
 use crate::mcp::quota::ReplyRoom;

@@ -27,7 +27,9 @@ impl LedgerEntry {
         let sentence = match self.kind {
             Kind::RegistryCreated => format!("The registry {it} was made"),
             Kind::RegistryRekeyed => format!("{who} replaced the registry's key"),
-            Kind::ProviderLoggedIn => format!("{who} logged in to {it}{}", after(" as ", "/account")),
+            Kind::ProviderLoggedIn => {
+                format!("{who} logged in to {it}{}", after(" as ", "/account"))
+            }
             Kind::ProviderLoggedOut => format!("{who} logged out of {it}"),
             Kind::PlanApplied => format!("{who} applied a folder of contracts and policy"),
             Kind::UserInvited => {

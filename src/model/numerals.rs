@@ -15,7 +15,8 @@ pub fn mark(json: &[u8]) -> Vec<u8> {
     let (mut marked, mut done) = (Vec::with_capacity(json.len()), 0);
     for span in rounded_numbers(json) {
         marked.extend(&json[done..span.start]);
-        marked.extend(format!("\"{MARK}{}\"", String::from_utf8_lossy(&json[span.clone()])).bytes());
+        marked
+            .extend(format!("\"{MARK}{}\"", String::from_utf8_lossy(&json[span.clone()])).bytes());
         done = span.end;
     }
     marked.extend(&json[done..]);

@@ -40,7 +40,10 @@ impl Offering {
             Self::Tool => return Some(listed),
             Self::Resource => {
                 let uri = text("uri")?;
-                (format!("{RESOURCE_PREFIX}{uri}"), taking_uri(json!({"type": "string", "const": uri})))
+                (
+                    format!("{RESOURCE_PREFIX}{uri}"),
+                    taking_uri(json!({"type": "string", "const": uri})),
+                )
             }
             Self::Template => {
                 let template = text("uriTemplate")?;
@@ -54,7 +57,10 @@ impl Offering {
         let Value::Object(mut listed) = listed else { return None };
         // These follow the content, which is not pinned.
         listed.shift_remove("size");
-        listed.get_mut("annotations").and_then(Value::as_object_mut).map(|it| it.shift_remove("lastModified"));
+        listed
+            .get_mut("annotations")
+            .and_then(Value::as_object_mut)
+            .map(|it| it.shift_remove("lastModified"));
         let mut definition = json!({"name": name, "inputSchema": schema, KIND_KEY: self});
         if let Some(description) = listed.shift_remove("description") {
             definition["description"] = description;
@@ -109,7 +115,8 @@ fn prompt_schema(prompt: &Value) -> Value {
 /// The URIs that an RFC 6570 template can expand to.
 fn pattern_of(template: &str) -> String {
     let literal = |text: &str| -> String {
-        let escape = |c: char| if r"\^$.|?*+()[]{}".contains(c) { format!("\\{c}") } else { c.into() };
+        let escape =
+            |c: char| if r"\^$.|?*+()[]{}".contains(c) { format!("\\{c}") } else { c.into() };
         text.chars().map(escape).collect()
     };
     let (mut pattern, mut rest) = (String::from("^"), template);

@@ -94,7 +94,9 @@ impl ServerKey {
     pub fn seal(&self, purpose: &str, plain: &[u8]) -> Option<Secret> {
         let (nonce, mut bytes) = (random_bytes(), plain.to_vec());
         let unique = Nonce::assume_unique_for_key(nonce);
-        self.for_sealing()?.seal_in_place_append_tag(unique, Aad::from(purpose), &mut bytes).ok()?;
+        self.for_sealing()?
+            .seal_in_place_append_tag(unique, Aad::from(purpose), &mut bytes)
+            .ok()?;
         Some(Secret::new(BASE64_URL_SAFE_NO_PAD.encode([&nonce[..], &bytes].concat())))
     }
 

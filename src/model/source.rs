@@ -61,7 +61,8 @@ impl Source {
         if let Some(at) = self.text.lines().position(|line| line.trim_start().starts_with("```"))
             && error.line.is_none_or(|line| line == at + 1)
         {
-            let cause = "this line is a Markdown fence; remove the lines that begin with ```".into();
+            let cause =
+                "this line is a Markdown fence; remove the lines that begin with ```".into();
             return FileError { line: Some(at + 1), cause, ..error };
         }
         let line = error.line.and_then(|line| self.text.lines().nth(line.checked_sub(1)?));

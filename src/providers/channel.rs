@@ -66,14 +66,16 @@ impl Channel {
 
     /// Whether the error says that the session or its token is no longer known.
     pub fn turned_away(&self, error: &CallError) -> bool {
-        matches!(error, CallError::Rejected { http_status: Some(400 | 401 | 404), .. }) && !self.is_open()
+        matches!(error, CallError::Rejected { http_status: Some(400 | 401 | 404), .. })
+            && !self.is_open()
     }
 
     /// Sends the permitted call, which uses the permit up.
     pub async fn send(&self, permit: Permit, options: SendOptions<'_>) -> Sent {
         let answer = self.send_permitted(&permit, options).await;
         let is_unused = answer.as_ref().is_err_and(|error| {
-            matches!(error, CallError::NotSent(_)) || permit.version.contract.is_read() && self.turned_away(error)
+            matches!(error, CallError::NotSent(_))
+                || permit.version.contract.is_read() && self.turned_away(error)
         });
         Sent { unused: is_unused.then_some(permit), answer }
     }

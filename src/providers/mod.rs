@@ -24,12 +24,10 @@ use tokio::sync::{mpsc, watch};
 
 pub use self::channel::{Channel, SendOptions, Sent};
 pub use self::inventory::{Inventory, Listed};
+use self::login::Vault;
 pub use self::permit::{Authorization, LookupPermit, Permit, abridged};
 pub use self::sessions::SessionKey;
-use self::login::Vault;
 use self::settings::ProviderSettings;
-use crate::model::offering::Offering;
-use crate::store::Store;
 pub use self::upstream::{Freshness, ToolListing, Upstream};
 use crate::api::ProviderSummary;
 use crate::mcp::provider::{Provider, Relist, Status, Unreachable};
@@ -37,7 +35,9 @@ use crate::model::ids::ProviderName;
 use crate::model::instance::Instance;
 use crate::model::limits::Limits;
 use crate::model::listing::{Listing, Page};
+use crate::model::offering::Offering;
 use crate::model::sync::lock;
+use crate::store::Store;
 
 pub struct Providers {
     instance: Arc<Instance>,
@@ -50,9 +50,19 @@ pub struct Providers {
 }
 
 impl Providers {
-    pub fn new(store: Arc<Store>, instance: Arc<Instance>, started: mpsc::UnboundedSender<Arc<Upstream>>) -> Self {
+    pub fn new(
+        store: Arc<Store>,
+        instance: Arc<Instance>,
+        started: mpsc::UnboundedSender<Arc<Upstream>>,
+    ) -> Self {
         let vault = Arc::new(Vault { store, instance: instance.clone() });
-        Self { instance, vault, upstreams: Mutex::default(), started, changes: watch::Sender::new(0) }
+        Self {
+            instance,
+            vault,
+            upstreams: Mutex::default(),
+            started,
+            changes: watch::Sender::new(0),
+        }
     }
 
     /// Makes these the providers. One whose settings are unchanged keeps its connection.

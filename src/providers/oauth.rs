@@ -11,9 +11,9 @@ use oauth2::{
     AsyncHttpClient, AuthType, ErrorResponse, ExtraTokenFields, HttpRequest, HttpResponse,
     RequestTokenError, StandardRevocableToken, StandardTokenResponse,
 };
-use serde::{Deserialize, Serialize};
 use reqwest::header::ACCEPT;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use url::Url;
 
 use crate::mcp::framing;
@@ -74,11 +74,19 @@ impl Http {
         Self::read(url, request).await
     }
 
-    pub async fn post<T: DeserializeOwned>(&self, url: &Url, body: &impl Serialize) -> Result<T, String> {
-        Self::read(url, self.0.post(url.clone()).header(ACCEPT, "application/json").json(body)).await
+    pub async fn post<T: DeserializeOwned>(
+        &self,
+        url: &Url,
+        body: &impl Serialize,
+    ) -> Result<T, String> {
+        Self::read(url, self.0.post(url.clone()).header(ACCEPT, "application/json").json(body))
+            .await
     }
 
-    async fn read<T: DeserializeOwned>(url: &Url, request: reqwest::RequestBuilder) -> Result<T, String> {
+    async fn read<T: DeserializeOwned>(
+        url: &Url,
+        request: reqwest::RequestBuilder,
+    ) -> Result<T, String> {
         let read = async {
             let response = send(request).await.map_err(|failed| failed.0)?;
             if !response.status().is_success() {

@@ -89,7 +89,10 @@ impl Drop for Upstream {
 impl Upstream {
     pub(super) fn start(settings: Arc<ProviderSettings>, vault: &Arc<Vault>) -> Self {
         let instance = &vault.instance;
-        let login = settings.login.clone().map(|it| Arc::new(Login::new(settings.name.clone(), it, vault.clone())));
+        let login = settings
+            .login
+            .clone()
+            .map(|it| Arc::new(Login::new(settings.name.clone(), it, vault.clone())));
         let minter =
             settings.audience.clone().map(|audience| Arc::new(Minter::new(instance, audience)));
         let bearer = minter.clone().map(|minter| minter as Arc<dyn BearerSource>);
@@ -217,8 +220,13 @@ impl Upstream {
         let status = self.provider.as_ref().map_or_else(for_lookups, |it| it.status());
         let (state, detail) = match (status, self.fault()) {
             (Status::Starting, _) => (ProviderState::Starting, String::new()),
-            (Status::Down { .. }, _) | (_, Some(_)) if self.login.as_ref().is_some_and(|it| it.is_wanted()) => {
-                (ProviderState::NeedsLogin, format!("run `sayso providers login {}`", self.settings.name))
+            (Status::Down { .. }, _) | (_, Some(_))
+                if self.login.as_ref().is_some_and(|it| it.is_wanted()) =>
+            {
+                (
+                    ProviderState::NeedsLogin,
+                    format!("run `sayso providers login {}`", self.settings.name),
+                )
             }
             (Status::Down { cause }, _) | (Status::Up { .. }, Some(Unreachable(cause))) => {
                 (ProviderState::Down, cause)

@@ -39,7 +39,8 @@ impl Catalog {
         let json::Parsed { mut value, inexact } =
             json::parse(source.text.as_bytes(), Limits::default().nesting).map_err(|error| {
                 let found = error.found_in(&source.text).map(|it| format!(", at `{}`", it.raw()));
-                let error = refuse(format!("cannot be read as JSON: {error}{}", found.unwrap_or_default()));
+                let error =
+                    refuse(format!("cannot be read as JSON: {error}{}", found.unwrap_or_default()));
                 source.with_stray(error)
             })?;
         let mut warnings: Vec<Text> = inexact.into_iter().map(Text::from).collect();

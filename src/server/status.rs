@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use crate::model::delegation::Delegation;
-use crate::model::time::Span;
 use super::services::Services;
 use crate::api::{CapabilitySummary, Counts, Expiring, Overview, ProviderState, Pulse};
 use crate::model::capability::Lifecycle;
+use crate::model::delegation::Delegation;
 use crate::model::ids::GroupName;
 use crate::model::problem::Outcome;
+use crate::model::time::Span;
 use crate::model::user::{Role, User};
 
 const SOON: Span = Span::minutes(60);
@@ -32,11 +32,9 @@ impl Services {
         let needy = (snapshot.live().map(|active| CapabilitySummary::of(&active.capability, now)))
             .filter(|it| it.review_pressing || it.state == Lifecycle::Suspended);
         counts.capabilities = needy.count() as u64;
-        let down = self
-            .providers
-            .upstreams()
-            .into_iter()
-            .filter(|it| matches!(it.summary().state, ProviderState::Down | ProviderState::NeedsLogin));
+        let down = self.providers.upstreams().into_iter().filter(|it| {
+            matches!(it.summary().state, ProviderState::Down | ProviderState::NeedsLogin)
+        });
         counts.providers_down = down.count() as u64;
         let owners = snapshot.live().map(|it| &it.contract().owner).collect();
         let unreachable = match me.confined_to() {
@@ -55,7 +53,11 @@ impl Services {
             it.revocation.is_none() && !ending.iter().any(takes_over)
         };
         let expiring = ending.iter().filter(|it| it.terms.expires_at < now + SOON && is_last(it));
-        let expiring = expiring.map(|it| Expiring { id: it.id.clone(), agent: it.terms.agent.clone(), expires_at: it.terms.expires_at });
+        let expiring = expiring.map(|it| Expiring {
+            id: it.id.clone(),
+            agent: it.terms.agent.clone(),
+            expires_at: it.terms.expires_at,
+        });
         Ok(Overview {
             expiring: expiring.collect(),
             unreachable,

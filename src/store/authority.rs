@@ -39,7 +39,11 @@ impl Db {
     }
 
     /// The few of one issuer's that end soonest after `after`.
-    pub async fn delegations_ending(&mut self, issuer: &UserName, after: Timestamp) -> Stored<Vec<Delegation>> {
+    pub async fn delegations_ending(
+        &mut self,
+        issuer: &UserName,
+        after: Timestamp,
+    ) -> Stored<Vec<Delegation>> {
         let sql = "SELECT body FROM delegations WHERE live_until > $1 AND issuer = $2 ORDER BY live_until LIMIT 50";
         self.all(sql, params![after, issuer]).await
     }

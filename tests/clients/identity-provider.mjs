@@ -28,9 +28,10 @@ function withNewKey(issuer) {
       { ...NO_REDIRECTS, client_id: "bot", client_secret: "bot-secret", grant_types: ["client_credentials"] },
     ],
     claims: { openid: ["sub"], email: ["email", "email_verified"], groups: ["groups"] },
-    ttl: { IdToken: DAY, ClientCredentials: 600 },
+    ttl: { IdToken: DAY, ClientCredentials: 600, AccessToken: 3 },
     features: {
       deviceFlow: { enabled: true },
+      registration: { enabled: true },
       clientCredentials: { enabled: true },
       resourceIndicators: {
         enabled: true,

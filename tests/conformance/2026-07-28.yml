@@ -3,24 +3,11 @@ server:
   - server-stateless:sep-2575-server-rejects-undeclared-capability # no tool needs a capability of the client
   - server-stateless:sep-2575-missing-capability-http-400 # no tool needs a capability of the client
   - server-stateless:sep-2575-server-sends-tools-list-changed-on-subscription # it needs a tool that changes the list, which only people can do
-  - caching:sep-2549-prompts-list-caching-hints # Sayso serves no prompts
-  - caching:sep-2549-resources-list-caching-hints # Sayso serves no resources
-  - caching:sep-2549-resources-templates-list-caching-hints # Sayso serves no resources
-  - completion-complete # completion is for prompts and resources
-  - resources-list # Sayso serves no resources
-  - resources-read-text # Sayso serves no resources
-  - resources-read-binary # Sayso serves no resources
-  - resources-templates-read # Sayso serves no resources
-  - sep-2164-resource-not-found # Sayso serves no resources
-  - prompts-list # Sayso serves no prompts
-  - prompts-get-simple # Sayso serves no prompts
-  - prompts-get-with-args # Sayso serves no prompts
-  - prompts-get-embedded-resource # Sayso serves no prompts
-  - prompts-get-with-image # Sayso serves no prompts
+  - completion-complete # completion is not relayed
   - input-required-result-basic-elicitation # elicitation is not relayed
   - input-required-result-basic-sampling # sampling is not relayed
   - input-required-result-basic-list-roots # roots are not relayed
-  - input-required-result-non-tool-request # Sayso serves no prompts
+  - input-required-result-non-tool-request # it needs a prompt that asks for input
   - input-required-result-request-state # it needs a tool that asks for input, and Sayso's rounds ask for none
   - input-required-result-multiple-input-requests # it needs a tool that asks for input, and Sayso's rounds ask for none
   - input-required-result-multi-round # it needs a tool that asks for input, and Sayso's rounds ask for none

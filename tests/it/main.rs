@@ -23,6 +23,7 @@ mod paging;
 mod payments;
 mod postgres;
 mod protocol;
+mod real;
 mod refunds;
 mod review;
 mod sdk;

@@ -123,7 +123,7 @@ impl Planner<'_> {
             covered_since: Default::default(),
             known_since: Default::default(),
             declared_arguments_only: true,
-format_is_annotation: true,
+            format_is_annotation: true,
         };
         all.retain(|it| it.admission.is_some());
         all.extend(changes.iter().filter_map(|it| it.version.as_deref()).map(|it| Capability {

@@ -118,9 +118,11 @@ async fn check_providers(client: &Client, report: &mut Report) -> client::Result
         match provider.state {
             ProviderState::Up => report.ok(&id, format!("tools: {}", provider.tools)),
             ProviderState::Starting => report.warn(&id, "still starting", "Check again shortly."),
-            ProviderState::NeedsLogin => {
-                report.fail(&id, "it needs a login", format!("Run `sayso providers login {}`.", provider.id))
-            }
+            ProviderState::NeedsLogin => report.fail(
+                &id,
+                "it needs a login",
+                format!("Run `sayso providers login {}`.", provider.id),
+            ),
             ProviderState::Down => report.provider_down(&provider.id, &provider.detail),
         }
     }

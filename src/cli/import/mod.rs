@@ -86,7 +86,8 @@ impl Import {
         let mut config = ConfigFile::open(home)?;
         let import = |server: &Server| import(server, &mut config);
         let servers = self.servers()?.iter().map(import).collect::<anyhow::Result<Vec<_>>>()?;
-        let report = Report { file: config.path.clone(), dry_run: self.dry_run, servers, providers: None };
+        let report =
+            Report { file: config.path.clone(), dry_run: self.dry_run, servers, providers: None };
         if report.has(ImportState::Added) && !self.dry_run {
             config.save()?;
         }
@@ -97,11 +98,16 @@ impl Import {
         let (source, path) = (read_source(&self.file)?, std::path::absolute(&self.file)?);
         let mut servers = settings::read(&source, &path).map_err(Problem::from)?;
         let names: Vec<_> = servers.iter().map(|server| server.name.as_str()).collect();
-        let is_named = |server: &str, name: &str| name == server || name == translate::provider_name(server);
-        if let Some(unknown) = self.only.iter().find(|name| !names.iter().any(|it| is_named(it, name))) {
+        let is_named =
+            |server: &str, name: &str| name == server || name == translate::provider_name(server);
+        if let Some(unknown) =
+            self.only.iter().find(|name| !names.iter().any(|it| is_named(it, name)))
+        {
             refuse!(NotFound, "{} has no server {unknown}, only {}", source.file, names.join(", "));
         }
-        servers.retain(|server| self.only.is_empty() || self.only.iter().any(|name| is_named(&server.name, name)));
+        servers.retain(|server| {
+            self.only.is_empty() || self.only.iter().any(|name| is_named(&server.name, name))
+        });
         Ok(servers)
     }
 }
@@ -186,9 +192,15 @@ impl Report {
         let names = |all: &[&ProviderSummary]| joined(all.iter().map(|it| &it.id));
         match (&self.providers, up.is_empty(), down.is_empty()) {
             (None, ..) => writeln!(text, "None was started, since no server is running here.")?,
-            (_, true, _) => return Ok(text + "None came up. Mend them there, and run `sayso providers refresh`."),
+            (_, true, _) => {
+                return Ok(
+                    text + "None came up. Mend them there, and run `sayso providers refresh`."
+                );
+            }
             (_, false, true) => writeln!(text, "Came up: {}.", names(&up))?,
-            (_, false, false) => writeln!(text, "Came up: {}. Did not: {}.", names(&up), names(&down))?,
+            (_, false, false) => {
+                writeln!(text, "Came up: {}. Did not: {}.", names(&up), names(&down))?
+            }
         }
         let first = up.first().map_or(first, |it| it.id.clone());
         let before = match self.file.parent().is_some_and(home::is_home) {

@@ -18,10 +18,12 @@ const JSON_PLACES: [&str; 8] = [
     "/customizations/vscode/mcp/servers",
     "/context_servers",
 ];
-const GEMINI_KEYS: [&str; 6] = ["httpUrl", "includeTools", "excludeTools", "trust", "allowed", "excluded"];
+const GEMINI_KEYS: [&str; 6] =
+    ["httpUrl", "includeTools", "excludeTools", "trust", "allowed", "excluded"];
 const TOML_PLACE: &str = "/mcp_servers";
 /// Settings in a folder of one of these names belong to the project around it.
-const SETTINGS_FOLDERS: [&str; 6] = [".vscode", ".cursor", ".codex", ".devcontainer", ".gemini", ".zed"];
+const SETTINGS_FOLDERS: [&str; 6] =
+    [".vscode", ".cursor", ".codex", ".devcontainer", ".gemini", ".zed"];
 
 /// One server as a client has it.
 pub struct Server {

@@ -102,14 +102,19 @@ pub fn server(server: &Server) -> Result<Translation, String> {
         (None, None) => return Err("it has neither a `command` nor a `url`".into()),
     };
     let in_seconds = entry.timeout.map(|it| if it < SHORTEST_MILLIS { it } else { it / 1000.0 });
-    let timeouts = [("timeout", entry.tool_timeout_sec.or(in_seconds)), ("start_timeout", entry.startup_timeout_sec)];
+    let timeouts = [
+        ("timeout", entry.tool_timeout_sec.or(in_seconds)),
+        ("start_timeout", entry.startup_timeout_sec),
+    ];
     for (key, seconds) in timeouts {
         if let Some(seconds) = seconds.filter(|it| *it > 0.0) {
             table[key] = value(format!("{}s", seconds.ceil()));
         }
     }
     let excluded = Some(&entry.disabled_tools).filter(|it| !it.is_empty());
-    for (key, tools) in [("include_tools", entry.enabled_tools.as_ref()), ("exclude_tools", excluded)] {
+    for (key, tools) in
+        [("include_tools", entry.enabled_tools.as_ref()), ("exclude_tools", excluded)]
+    {
         if let Some(tools) = tools {
             table[key] = value(Array::from_iter(tools));
         }
@@ -123,7 +128,8 @@ pub fn server(server: &Server) -> Result<Translation, String> {
 
 /// Letters lose their accents, and anything else between words becomes a dash.
 pub fn provider_name(server: &str) -> String {
-    let bare: String = server.replace('ß', "ss").nfkd().filter(|c| !is_combining_mark(*c)).collect();
+    let bare: String =
+        server.replace('ß', "ss").nfkd().filter(|c| !is_combining_mark(*c)).collect();
     let words = bare.split(|c: char| !c.is_ascii_alphanumeric() && !"_.-".contains(c));
     words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-")
 }
@@ -142,14 +148,20 @@ fn entry_of(server: &Server) -> Result<Entry, String> {
     let mut entry: Entry = serde_path_to_error::deserialize(&keys)
         .map_err(|error| format!("its `{}` is not of the type that clients take", error.path()))?;
     // Cursor takes a whole command line as `command`.
-    if let Some(line) = entry.command.as_ref().filter(|it| !Path::new(it).exists() && !it.contains('\\'))
+    if let Some(line) =
+        entry.command.as_ref().filter(|it| !Path::new(it).exists() && !it.contains('\\'))
         && entry.args.as_ref().is_none_or(Vec::is_empty)
         && let Ok([command, args @ ..]) = shell_words::split(line).as_deref()
     {
-        (entry.command, entry.args) = (Some(command.clone()), Some(args.iter().cloned().map(Scalar).collect()));
+        (entry.command, entry.args) =
+            (Some(command.clone()), Some(args.iter().cloned().map(Scalar).collect()));
     }
     let path = entry.url.as_deref().and_then(|url| url.split('?').next()).unwrap_or_default();
-    let seems = if path.trim_end_matches('/').ends_with("/sse") && keys.get("httpUrl").is_none() { "sse" } else { "" };
+    let seems = if path.trim_end_matches('/').ends_with("/sse") && keys.get("httpUrl").is_none() {
+        "sse"
+    } else {
+        ""
+    };
     let transport = entry.transport.as_deref().unwrap_or(seems).to_lowercase();
     if server.name == "sayso" || json::to_string(&server.entry).contains(SAYSO_TOKEN) {
         Err("it is Sayso itself".into())
@@ -206,7 +218,11 @@ fn local(
 
 /// No shell stands between Sayso and a program to fill in `~`.
 fn at_home(path: String) -> String {
-    match path.strip_prefix('~').filter(|it| it.is_empty() || it.starts_with('/')).zip(std::env::home_dir()) {
+    match path
+        .strip_prefix('~')
+        .filter(|it| it.is_empty() || it.starts_with('/'))
+        .zip(std::env::home_dir())
+    {
         Some((rest, home)) => literal(&home.to_string_lossy()) + rest,
         None => path,
     }

@@ -53,7 +53,8 @@ impl Variables<'_> {
             Some(("input", id)) => {
                 let name = id.replace(|c: char| !c.is_ascii_alphanumeric(), "_").to_uppercase();
                 let mut inputs = self.server.inputs.as_array().into_iter().flatten();
-                let default = inputs.find(|it| it["id"] == id).and_then(|it| it["default"].as_str());
+                let default =
+                    inputs.find(|it| it["id"] == id).and_then(|it| it["default"].as_str());
                 // Under its bare name, an input such as `home` or `path` would get the system's value.
                 match default.filter(|it| !it.is_empty() && !it.contains(['}', '$'])) {
                     Some(default) => Ok(format!("${{INPUT_{name}:-{default}}}")),

@@ -13,9 +13,9 @@ use terminal::{Signals, Terminal};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
-use crate::console::Ending;
 use super::state::{Effect, Message, State};
 use crate::client::{Client, Error};
+use crate::console::Ending;
 
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const SLOWEST_RETRY: Duration = Duration::from_secs(5);

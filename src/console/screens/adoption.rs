@@ -7,7 +7,13 @@ use crate::console::request::{Act, Preview};
 use crate::model::ids::ProviderName;
 
 pub(super) fn begin(provider: &ProviderName) -> Step {
-    let adopt = Adopt { provider: provider.clone(), tools: vec![], template: None, renew: false, with_others: false };
+    let adopt = Adopt {
+        provider: provider.clone(),
+        tools: vec![],
+        template: None,
+        renew: false,
+        with_others: false,
+    };
     Step::Preview(vec![Preview::Adopt(adopt)])
 }
 

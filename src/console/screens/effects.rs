@@ -100,6 +100,7 @@ impl Row for Incident {
             LateSend => "late send",
             Restore => "restore",
             Clock => "clock",
+            NeedsLogin => "login",
         };
         vec![
             incident_status(self),

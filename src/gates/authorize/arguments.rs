@@ -26,11 +26,7 @@ pub fn check(invocation: Invocation<'_>, policies: &Policies) -> Result<(), Deni
             |path: Vec<String>| Some(path.strip_prefix(&["arguments".to_owned()][..])?.to_vec());
         in_contract.chain(in_policy).filter_map(members).collect()
     };
-    let stray = undeclared::find(
-        schema.as_read(),
-        invocation.arguments,
-        declared_only,
-        &paths_read,
-    );
+    let stray =
+        undeclared::find(schema.as_read(), invocation.arguments, declared_only, &paths_read);
     stray.map_or(Ok(()), |stray| Err(invalid_arguments(stray)))
 }

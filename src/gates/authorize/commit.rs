@@ -144,8 +144,7 @@ impl Pass<'_> {
         let run = if contract.is_read() { contract.timeout } else { contract.longest_run() };
         let within =
             contract.verify.as_ref().map_or(Span::ZERO, |verify| verify.within.min(AGENT_WAITS));
-        let stage =
-            Stage::Running { sent_at: now, due_at: now + run + within + GRACE };
+        let stage = Stage::Running { sent_at: now, due_at: now + run + within + GRACE };
         let is_new = open.is_none();
         let mut call = match open {
             Some(call) => self.resume(call, stage),

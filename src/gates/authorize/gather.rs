@@ -240,8 +240,10 @@ impl Pass<'_> {
                 observers.push(compare_observer(observer));
             }
         }
-        let (listing, observers) =
-            tokio::join!(comparer.listing_with(&upstream, freshness, [&contract.tool]), join_all(observers));
+        let (listing, observers) = tokio::join!(
+            comparer.listing_with(&upstream, freshness, [&contract.tool]),
+            join_all(observers)
+        );
         let epoch = store.head().epoch;
         if epoch != self.snapshot.epoch {
             return Err(Interruption::Outdated(epoch));

@@ -13,7 +13,12 @@ use crate::providers::{Inventory, Upstream};
 const GRACE: Span = Span::seconds(60);
 
 /// Of the versions that differ, leaves out those that have only been absent for a short while.
-pub fn excuse(versions: &mut Vec<&Arc<ActiveVersion>>, upstream: &Upstream, inventory: &Inventory, now: Timestamp) {
+pub fn excuse(
+    versions: &mut Vec<&Arc<ActiveVersion>>,
+    upstream: &Upstream,
+    inventory: &Inventory,
+    now: Timestamp,
+) {
     let mut absences = lock(&upstream.absences);
     let before = std::mem::take(&mut *absences);
     versions.retain(|version| {
@@ -21,7 +26,8 @@ pub fn excuse(versions: &mut Vec<&Arc<ActiveVersion>>, upstream: &Upstream, inve
             return true;
         }
         let digest = version.capability.digest;
-        now >= *absences.entry(digest).or_insert(before.get(&digest).copied().unwrap_or(now)) + GRACE
+        now >= *absences.entry(digest).or_insert(before.get(&digest).copied().unwrap_or(now))
+            + GRACE
     });
 }
 
@@ -35,6 +41,9 @@ fn is_only_absent(version: &ActiveVersion, upstream: &Upstream, inventory: &Inve
     let mut observers = contract.observers().filter(|(_, it)| it.provider == *provider);
     (contract.provider != *provider || is_absent_or(&contract.tool, &pin))
         && observers.all(|(slot, it)| {
-            it.tool.as_ref().zip(observer_pins.get(slot)).is_none_or(|(tool, pin)| is_absent_or(tool, pin))
+            it.tool
+                .as_ref()
+                .zip(observer_pins.get(slot))
+                .is_none_or(|(tool, pin)| is_absent_or(tool, pin))
         })
 }

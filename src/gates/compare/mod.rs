@@ -11,11 +11,9 @@ use futures_util::FutureExt;
 use tokio::time::Instant;
 
 pub use self::departure::Departure;
-use crate::api::ProviderState;
-use crate::model::sync::lock;
-use crate::model::text::Text;
 use super::discover;
 use super::discover::Discovered;
+use crate::api::ProviderState;
 use crate::authority::{ActiveVersion, Authority};
 use crate::mcp::provider::{Relist, Unreachable};
 use crate::model::capability::{Capability, Lifecycle};
@@ -24,6 +22,8 @@ use crate::model::ids::ProviderName;
 use crate::model::instance::Instance;
 use crate::model::problem::{Outcome, Problem, ProblemCode};
 use crate::model::reason::Denial;
+use crate::model::sync::lock;
+use crate::model::text::Text;
 use crate::providers::{Freshness, Inventory, Providers, ToolListing, Upstream};
 use crate::store::Store;
 
@@ -73,13 +73,17 @@ impl Comparer {
         freshness: Freshness,
         tools: impl IntoIterator<Item = &'a Text> + Copy,
     ) -> Result<Arc<ToolListing>, ListingError> {
-        let lacks = |it: &ToolListing| tools.into_iter().find(|tool| !it.inventory.tools.contains_key(*tool));
+        let lacks = |it: &ToolListing| {
+            tools.into_iter().find(|tool| !it.inventory.tools.contains_key(*tool))
+        };
         let mut listing = self.listing(upstream, freshness).await?;
         if freshness == Freshness::Recent && lacks(&listing).is_some() {
             listing = self.listing(upstream, Freshness::Now).await?;
         }
         match lacks(&listing) {
-            Some(tool) => Err(Unreachable(format!("it does not list {} just now", tool.raw())).into()),
+            Some(tool) => {
+                Err(Unreachable(format!("it does not list {} just now", tool.raw())).into())
+            }
             None => Ok(listing),
         }
     }
@@ -100,7 +104,8 @@ impl Comparer {
         if let Some(fault) = upstream.fault().filter(|_| has_waited) {
             return Err(fault.into());
         }
-        let relist = if freshness == Freshness::ToolsNow { Relist::Tools } else { Relist::Everything };
+        let relist =
+            if freshness == Freshness::ToolsNow { Relist::Tools } else { Relist::Everything };
         let listing = self.list_and_compare(upstream, relist).await;
         match &listing {
             Ok(listing) => upstream.set_listing(Some(listing.clone())),
@@ -209,8 +214,11 @@ impl Comparer {
         match self.listing(&upstream, Freshness::Now).await {
             Ok(listing) => Ok((upstream, listing.inventory.clone())),
             Err(ListingError::Store(problem)) => Err(problem),
-            Err(ListingError::Provider(_)) if upstream.summary().state == ProviderState::NeedsLogin => {
-                Err(ProblemCode::Conflict.because(format!("{name} needs a login: run `sayso providers login {name}`")))
+            Err(ListingError::Provider(_))
+                if upstream.summary().state == ProviderState::NeedsLogin =>
+            {
+                Err(ProblemCode::Conflict
+                    .because(format!("{name} needs a login: run `sayso providers login {name}`")))
             }
             Err(ListingError::Provider(fault)) => Err(ProblemCode::Conflict
                 .because(format!("the provider {name} cannot be reached: {fault}"))),

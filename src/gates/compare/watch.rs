@@ -7,10 +7,10 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use tokio::sync::mpsc;
 
-use crate::model::ids::ProviderName;
-use crate::model::problem::{Outcome, ProblemCode};
 use super::{Comparer, ListingError};
 use crate::api::{ProviderState, ProviderSummary};
+use crate::model::ids::ProviderName;
+use crate::model::problem::{Outcome, ProblemCode};
 use crate::model::sync::lock;
 use crate::providers::{Freshness, Upstream};
 
@@ -31,7 +31,8 @@ impl Comparer {
 
     /// Lists and compares one provider now, and says how it stands.
     pub async fn refresh(&self, name: &ProviderName) -> Outcome<ProviderSummary> {
-        let upstream = self.providers.upstream(name).map_err(|it| ProblemCode::NotFound.because(it.0))?;
+        let upstream =
+            self.providers.upstream(name).map_err(|it| ProblemCode::NotFound.because(it.0))?;
         let _ = self.listing(&upstream, Freshness::Now).await;
         Ok(upstream.summary())
     }

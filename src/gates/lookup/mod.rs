@@ -116,7 +116,8 @@ impl ResourceReader {
         let ask = async || {
             let listing = self.comparer.listing_with(&upstream, Freshness::Recent, &observer.tool);
             let listing = listing.await.map_err(|error| error.into_denial(observer_down))?;
-            let answer = listing.channel.look_up(permit, *slot, id, arguments, invocation.traceparent);
+            let answer =
+                listing.channel.look_up(permit, *slot, id, arguments, invocation.traceparent);
             let answer = answer.await;
             let was_turned_away = answer.as_ref().is_err_and(|it| listing.channel.turned_away(it));
             Ok::<_, Denial>((answer, was_turned_away))

@@ -179,7 +179,8 @@ impl Qualifier {
             let fault = self.observer_fault(contract, observer).or_else(unfit);
             check(&format!("the {slot} is there, and only reads"), fault.map(Text::from))
         }));
-        let leniencies = compiled.into_iter().flat_map(|it| &it.schema.leniencies).take(MOST_LENIENCIES);
+        let leniencies =
+            compiled.into_iter().flat_map(|it| &it.schema.leniencies).take(MOST_LENIENCIES);
         checks.extend(leniencies.map(|it| check(&format!("read leniently: {it}"), None)));
         let is_new = active.capability.admission.is_none();
         let used = is_new.then(|| used_as_observer(snapshot, contract)).flatten();

@@ -136,7 +136,8 @@ impl Sso {
 
     /// Entra ID wants the client's id in the body, even beside Basic authentication.
     fn id_for_body(&self) -> Option<&str> {
-        let is_basic = self.client_secret.is_some() && self.table.client_auth != Some(ClientAuth::Post);
+        let is_basic =
+            self.client_secret.is_some() && self.table.client_auth != Some(ClientAuth::Post);
         self.table.client_id.as_deref().filter(|_| is_basic)
     }
 

@@ -48,9 +48,10 @@ impl People {
             refuse!(Unauthorized, "the ID token has no `sub`");
         };
         let claim = &sso.table.groups_claim;
-        let is_elsewhere = claims.get("_claim_names").is_some_and(|names| names.get(claim).is_some())
-            || claims.get("hasgroups").is_some_and(|it| *it == true || *it == "true");
-        if is_elsewhere && claims.get(claim).is_none() {
+        let is_elsewhere =
+            claims.get("_claim_names").is_some_and(|names| names.get(claim).is_some())
+                || claims.get("hasgroups").is_some_and(|it| *it == true || *it == "true");
+        if is_elsewhere && claims.texts(claim).is_empty() {
             refuse!(
                 Forbidden,
                 "you are in more groups than the identity provider puts in a token (a groups \

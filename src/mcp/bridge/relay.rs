@@ -12,11 +12,11 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
 use url::Url;
 
-use crate::model::numerals;
 use super::LARGEST_MESSAGE;
 use crate::mcp::framing::{self, Events};
 use crate::mcp::headers;
 use crate::mcp::protocol::{self, META_VERSION, RpcError, code, method};
+use crate::model::numerals;
 use crate::model::secret::Secret;
 
 /// How long a message waits for a server that is down; less than clients wait for a reply.

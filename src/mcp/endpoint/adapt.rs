@@ -15,7 +15,10 @@ pub fn definition(tool: &Value, revision: Revision) -> Cow<'_, Value> {
         tool.to_mut()["inputSchema"]["type"] = "object".into();
     }
     for (key, empty) in [("properties", json!({})), ("required", json!([]))] {
-        if tool["inputSchema"].get(key).is_some_and(|it| it.is_null() || *it == json!([]) && *it != empty) {
+        if tool["inputSchema"]
+            .get(key)
+            .is_some_and(|it| it.is_null() || *it == json!([]) && *it != empty)
+        {
             tool.to_mut()["inputSchema"][key] = empty;
         }
     }

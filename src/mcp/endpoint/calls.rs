@@ -10,15 +10,15 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::methods::Exchange;
+use super::offerings::Asked;
 use super::reply::{Frame, Reply};
 use super::waits::Round;
-use super::offerings::Asked;
 use super::{AgentCall, Deferral, Gateway, dialect};
-use crate::model::time::Span;
 use crate::mcp::progress::{Progress, ProgressSender};
 use crate::mcp::protocol::{Revision, RpcError, code, method};
 use crate::mcp::quota::ReplyRoom;
 use crate::mcp::{headers, protocol};
+use crate::model::time::Span;
 
 const IDEMPOTENCY_KEY: &str = "sayso/idempotency-key";
 const LONGEST_NAME: usize = 1024;
@@ -34,7 +34,8 @@ impl<G: Gateway> Exchange<'_, G> {
         let mut call = self.read_call(&mut params)?;
         let asked = asked.unwrap_or_else(|| Asked::Tool(call.name.clone()));
         let (round, mut patience) = Round::of(&params, revision)?;
-        let seconds = headers::text(self.sent, headers::WAIT).and_then(|it| it.trim().parse::<u16>().ok());
+        let seconds =
+            headers::text(self.sent, headers::WAIT).and_then(|it| it.trim().parse::<u16>().ok());
         patience.wait = seconds.map(|it| Span::seconds(it.into()));
         if !asked.is_tool() {
             patience.deferral = Deferral::Nothing;
@@ -67,7 +68,9 @@ impl<G: Gateway> Exchange<'_, G> {
         let task = tokio::spawn(async move {
             let _kept = (listing, call.room.clone());
             let answer = match gateway.call_tool(caller, call, patience).await {
-                Ok(answer) if asked.is_tool() => protocol::answer(&answer_id, &round.result(answer)),
+                Ok(answer) if asked.is_tool() => {
+                    protocol::answer(&answer_id, &round.result(answer))
+                }
                 Ok(answer) => asked.answer(&answer_id, answer, revision),
                 Err(rejection) => asked.rejection(rejection, revision).answer(&answer_id),
             };

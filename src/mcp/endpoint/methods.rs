@@ -10,13 +10,13 @@ use serde_json::{Value, json};
 
 use super::offerings::{self, Asked};
 use super::reply::Reply;
-use crate::model::offering::Offering;
 use super::{Endpoint, Gateway, adapt, dialect, notices, reply, routes, tasks};
 use crate::mcp::protocol;
 use crate::mcp::protocol::{
     META_SERVER_INFO, Message, Revision, RpcError, SAYSO, TASKS_EXTENSION, code, method,
 };
 use crate::mcp::quota::Share;
+use crate::model::offering::Offering;
 
 /// Large, since some clients read only the first page.
 const PAGE_SIZE: usize = 1000;

@@ -24,11 +24,11 @@ use tokio_util::sync::CancellationToken;
 pub use self::routes::bearer;
 pub use self::tasks::{Task, TaskRequest, TaskStatus};
 pub use self::waits::{CallReply, Deferral, Patience};
-use crate::model::offering::RESOURCE_PREFIX;
 use super::progress::ProgressSender;
 use super::quota::{ReplyRoom, RequestQuota};
 use crate::model::ids::CallId;
 use crate::model::limits::Limits;
+use crate::model::offering::RESOURCE_PREFIX;
 
 /// What stands behind the endpoint and decides.
 pub trait Gateway: Send + Sync + 'static {
@@ -59,7 +59,11 @@ pub trait Gateway: Send + Sync + 'static {
     }
 
     /// The name of the resource or template that serves a URI to the caller.
-    fn resource_at(&self, _caller: &Self::Caller, uri: &str) -> impl Future<Output = String> + Send {
+    fn resource_at(
+        &self,
+        _caller: &Self::Caller,
+        uri: &str,
+    ) -> impl Future<Output = String> + Send {
         std::future::ready(format!("{RESOURCE_PREFIX}{uri}"))
     }
 

@@ -8,11 +8,11 @@ use serde_json::{Value, json};
 
 use super::offerings::only;
 use super::reply::Frame;
-use crate::model::offering::Offering;
 use super::{Endpoint, Gateway, Refusal};
 use crate::mcp::protocol;
 use crate::mcp::protocol::{META_SUBSCRIPTION, method};
 use crate::mcp::quota::Share;
+use crate::model::offering::Offering;
 
 /// What a modern client subscribes with, and the notice that it then gets.
 const NOTICES: [(&str, &str); 3] = [
@@ -71,7 +71,8 @@ fn changes<G: Gateway>(
         };
         bumps.changed().await.ok()?;
         let now = others(&*gateway, bearer.as_deref()).await;
-        let [resources, prompts] = [0, 1].map(|at| now.as_ref().is_some_and(|now| now[at] != known[at]));
+        let [resources, prompts] =
+            [0, 1].map(|at| now.as_ref().is_some_and(|now| now[at] != known[at]));
         let notices = NOTICES.into_iter().zip([true, resources, prompts]).filter(|it| it.1);
         let notices: Vec<_> = notices.map(|((_, notice), _)| notice).collect();
         Some((stream::iter(notices), now.map(|now| ((bumps, gateway, bearer, share), Some(now)))))

@@ -24,7 +24,11 @@ impl<G: Gateway> Exchange<'_, G> {
     /// Rewrites the parameters of `resources/read` as those of a call.
     pub async fn as_reading(&self, params: &mut Value) -> Result<Asked, RpcError> {
         let uri = params["uri"].as_str().filter(|it| it.len() <= LONGEST_URI).map(str::to_owned);
-        let uri = uri.ok_or_else(|| RpcError::invalid_params(format!("\"uri\" must be a string of at most {LONGEST_URI} bytes")))?;
+        let uri = uri.ok_or_else(|| {
+            RpcError::invalid_params(format!(
+                "\"uri\" must be a string of at most {LONGEST_URI} bytes"
+            ))
+        })?;
         params["name"] = self.endpoint.gateway.resource_at(&self.caller, &uri).await.into();
         params["arguments"] = json!({"uri": uri});
         Ok(Asked::Resource(uri))
@@ -33,7 +37,9 @@ impl<G: Gateway> Exchange<'_, G> {
     /// Adds the admitted instructions of the caller's providers.
     pub async fn with_instructions(&self, mut greeting: Value) -> Value {
         let all = self.endpoint.gateway.list_tools(&self.caller).await.unwrap_or_default();
-        let texts: Vec<_> = only(&all, Offering::Instructions).filter_map(|it| it["description"].as_str()).collect();
+        let texts: Vec<_> = only(&all, Offering::Instructions)
+            .filter_map(|it| it["description"].as_str())
+            .collect();
         if !texts.is_empty() {
             greeting["instructions"] = texts.join("\n\n").into();
         }
@@ -60,12 +66,20 @@ impl Asked {
     pub fn rejection(&self, rejection: CallRejection, revision: Revision) -> RpcError {
         match (self, rejection) {
             (Self::Resource(uri), CallRejection::UnknownTool) => RpcError {
-                code: if revision.is_modern() { code::INVALID_PARAMS } else { code::RESOURCE_NOT_FOUND },
+                code: if revision.is_modern() {
+                    code::INVALID_PARAMS
+                } else {
+                    code::RESOURCE_NOT_FOUND
+                },
                 message: "Resource not found".into(),
                 data: Some(Box::new(json!({"uri": uri}))),
             },
-            (Self::Prompt(name), CallRejection::UnknownTool) => RpcError::invalid_params(format!("Unknown prompt: {name}")),
-            (Self::Tool(name) | Self::Resource(name) | Self::Prompt(name), _) => rejection.error(name),
+            (Self::Prompt(name), CallRejection::UnknownTool) => {
+                RpcError::invalid_params(format!("Unknown prompt: {name}"))
+            }
+            (Self::Tool(name) | Self::Resource(name) | Self::Prompt(name), _) => {
+                rejection.error(name)
+            }
         }
     }
 
@@ -82,7 +96,9 @@ impl Asked {
             return RpcError { code, message: first_text(&result).into(), data }.answer(id);
         }
         // The provider's word on caching would outlast a stop or a revocation.
-        fields.retain(|key, _| !["content", "resultType", "ttlMs", "cacheScope"].contains(&key.as_str()));
+        fields.retain(|key, _| {
+            !["content", "resultType", "ttlMs", "cacheScope"].contains(&key.as_str())
+        });
         if !revision.is_modern() {
             return protocol::answer(id, &fields);
         }

@@ -13,8 +13,8 @@ use super::handshake::{Greeting, Outage};
 use super::http::Session;
 use super::stdio::Process;
 use super::{CallError, ToolCall};
-use crate::model::offering::Offering;
 use crate::mcp::protocol::{Revision, code};
+use crate::model::offering::Offering;
 
 /// How long a process that missed a request has to show that it is alive.
 const PULSE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -126,7 +126,11 @@ impl Connection {
         }
     }
 
-    pub(super) async fn ask(&self, method: RpcMethod<'_>, timeout: Duration) -> Result<Value, CallError> {
+    pub(super) async fn ask(
+        &self,
+        method: RpcMethod<'_>,
+        timeout: Duration,
+    ) -> Result<Value, CallError> {
         self.0.link.request(Request { method, revision: self.revision(), timeout }).await
     }
 

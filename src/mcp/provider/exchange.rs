@@ -15,10 +15,10 @@ use crate::mcp::framing::ReadError;
 use crate::mcp::progress::ProgressSender;
 use crate::mcp::protocol::{Implementation, Message, Revision, RpcError, SAYSO, code, method};
 use crate::mcp::{framing, protocol};
-use crate::model::ids::ProviderName;
 use crate::model::contract::TIMEOUTS_WITH_PROGRESS;
-use crate::model::offering::Offering;
+use crate::model::ids::ProviderName;
 use crate::model::limits::Limits;
+use crate::model::offering::Offering;
 use crate::model::secret::Secret;
 use crate::model::text::Text;
 

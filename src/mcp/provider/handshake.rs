@@ -203,7 +203,8 @@ pub fn reported_name(result: &Value) -> Option<&str> {
 
 impl Greeting {
     fn read(revision: Revision, result: &Value) -> Self {
-        let [tools, resources, prompts] = ["tools", "resources", "prompts"].map(|it| &result["capabilities"][it]);
+        let [tools, resources, prompts] =
+            ["tools", "resources", "prompts"].map(|it| &result["capabilities"][it]);
         let instructions = result["instructions"].as_str().filter(|it| !it.trim().is_empty());
         Self {
             revision,
@@ -212,7 +213,9 @@ impl Greeting {
             has_resources: resources.is_object(),
             has_prompts: prompts.is_object(),
             instructions: instructions.map(str::to_owned),
-            announces_changes: [tools, resources, prompts].iter().any(|it| it["listChanged"] == true),
+            announces_changes: [tools, resources, prompts]
+                .iter()
+                .any(|it| it["listChanged"] == true),
         }
     }
 }

@@ -4,7 +4,9 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue, LOCATION, WWW_AUTHENTICATE};
+use reqwest::header::{
+    AUTHORIZATION, HeaderMap, HeaderName, HeaderValue, LOCATION, WWW_AUTHENTICATE,
+};
 use reqwest::{Body, Client, Method, Response, StatusCode};
 use serde_json::Value;
 use tokio::time::{sleep, timeout};
@@ -68,7 +70,17 @@ impl Session {
             };
         }
         let (next_id, id, closing) = (AtomicU64::new(1), OnceLock::new(), Closing::default());
-        Ok(Arc::new(Self { context, client, url, moved: OnceLock::new(), headers, bearer, next_id, id, closing }))
+        Ok(Arc::new(Self {
+            context,
+            client,
+            url,
+            moved: OnceLock::new(),
+            headers,
+            bearer,
+            next_id,
+            id,
+            closing,
+        }))
     }
 
     /// Without a session id, nothing shows that the server behind the URL is still the same one.
@@ -132,11 +144,17 @@ impl Session {
     /// Follows one redirect, if it only adds or drops the path's last slash. The scheme and port stay.
     async fn greet(&self, headers: HeaderMap, body: Vec<u8>) -> Result<Response, CallError> {
         let response = self.send(Method::POST, headers.clone(), body.clone()).await?;
-        let location = headers::text(response.headers(), LOCATION).and_then(|it| self.url.join(it).ok());
+        let location =
+            headers::text(response.headers(), LOCATION).and_then(|it| self.url.join(it).ok());
         let (mut other, path) = (self.url.clone(), self.url.path());
         other.set_path(&path.strip_suffix('/').map_or_else(|| format!("{path}/"), str::to_owned));
-        let is_other = |to: Url| (to.host(), to.port(), to.path()) == (other.host(), other.port(), other.path());
-        if response.status().is_redirection() && location.is_some_and(is_other) && self.moved.set(other).is_ok() {
+        let is_other = |to: Url| {
+            (to.host(), to.port(), to.path()) == (other.host(), other.port(), other.path())
+        };
+        if response.status().is_redirection()
+            && location.is_some_and(is_other)
+            && self.moved.set(other).is_ok()
+        {
             return self.send(Method::POST, headers, body).await;
         }
         Ok(response)
@@ -345,7 +363,10 @@ impl Session {
                     Box::pin(self.notify(self.context.answer(&id, &method), reader.revision)).await
                 }
                 Message::Notification { method, params } => match (method.as_str(), reader.call) {
-                    (method::TOOLS_CHANGED | method::RESOURCES_CHANGED | method::PROMPTS_CHANGED, _) => self.context.announce_change(),
+                    (
+                        method::TOOLS_CHANGED | method::RESOURCES_CHANGED | method::PROMPTS_CHANGED,
+                        _,
+                    ) => self.context.announce_change(),
                     (method::PROGRESS, Some(ToolCall { progress: Some(to), bearer, .. })) => {
                         self.context.relay_progress(to, &params, bearer.as_ref());
                     }

@@ -60,7 +60,8 @@ impl Connection {
 
     async fn list(&self, of: Offering) -> Result<Pages, Unreachable> {
         let longest = self.0.context.start_timeout.saturating_mul(PAGES_OF_TIME);
-        let too_slow = |_| Unreachable(format!("listing its tools took more than {}s", longest.as_secs()));
+        let too_slow =
+            |_| Unreachable(format!("listing its tools took more than {}s", longest.as_secs()));
         timeout(longest, Box::pin(self.list_pages(of))).await.map_err(too_slow)?
     }
 
@@ -75,8 +76,13 @@ impl Connection {
             let asked = RpcMethod::List { of, cursor: cursor.as_deref() };
             let mut page = match self.ask(asked, context.start_timeout).await {
                 Err(CallError::Rejected { code: code::METHOD_NOT_FOUND, .. })
-                    if !self.0.greeting.has_tools => return Ok(pages),
-                Err(CallError::Rejected { .. }) if may_have_ended && self.is_open() => return Ok(pages),
+                    if !self.0.greeting.has_tools =>
+                {
+                    return Ok(pages);
+                }
+                Err(CallError::Rejected { .. }) if may_have_ended && self.is_open() => {
+                    return Ok(pages);
+                }
                 page => page?,
             };
             let next = page["nextCursor"].as_str().map(str::to_owned);
@@ -89,7 +95,10 @@ impl Connection {
                 return Err(Unreachable(format!("its answer to {method} has no list of {key}")));
             };
             let is_known = |new: &Value| {
-                pages.entries.iter().any(|old| (&old["name"], &old["uri"]) == (&new["name"], &new["uri"]))
+                pages
+                    .entries
+                    .iter()
+                    .any(|old| (&old["name"], &old["uri"]) == (&new["name"], &new["uri"]))
             };
             if may_have_ended && listed.first().is_none_or(is_known) {
                 return Ok(pages);

@@ -255,10 +255,14 @@ impl Process {
             }
             Message::Request { id, method, .. } => self.send(self.context.answer(&id, &method)),
             Message::Notification { method, params } => match method.as_str() {
-                method::TOOLS_CHANGED | method::RESOURCES_CHANGED | method::PROMPTS_CHANGED => self.context.announce_change(),
+                method::TOOLS_CHANGED | method::RESOURCES_CHANGED | method::PROMPTS_CHANGED => {
+                    self.context.announce_change()
+                }
                 method::PROGRESS => {
                     let token = params["progressToken"].as_u64();
-                    if let Some(sender) = token.and_then(|id| self.waiting().get_mut(&id)?.prolong()) {
+                    if let Some(sender) =
+                        token.and_then(|id| self.waiting().get_mut(&id)?.prolong())
+                    {
                         self.context.relay_progress(&sender, &params, None);
                     }
                 }

@@ -115,7 +115,10 @@ async fn the_official_server_is_listed_and_its_errors_are_definite() {
     let provider = provider(server.url());
     let connection = provider.connection().await.unwrap();
     assert_eq!(provider.status(), Status::Up { protocol: MODERN.into() });
-    assert_eq!(connection.list_tools(crate::mcp::provider::Relist::Everything).await.unwrap().server_name, "rmcp");
+    assert_eq!(
+        connection.list_tools(crate::mcp::provider::Relist::Everything).await.unwrap().server_name,
+        "rmcp"
+    );
     assert!(matches!(
         connection.call(tool_call("none", &json!({}))).await,
         Err(CallError::Rejected { .. })
@@ -133,7 +136,14 @@ async fn an_expired_session_heals_without_resending_the_call() {
     let provider = provider(server.url());
     for _ in 0..3 {
         let connection = provider.connection().await.unwrap();
-        assert_eq!(connection.list_tools(crate::mcp::provider::Relist::Everything).await.unwrap().server_name, "old");
+        assert_eq!(
+            connection
+                .list_tools(crate::mcp::provider::Relist::Everything)
+                .await
+                .unwrap()
+                .server_name,
+            "old"
+        );
         session.fetch_add(1, Ordering::SeqCst);
         assert!(matches!(
             connection.call(tool_call("t", &json!({}))).await,
@@ -211,7 +221,14 @@ async fn errors_never_repeat_a_secret_from_the_url() {
     );
     drop(server);
     while connection.is_open() {
-        assert!(!connection.list_tools(crate::mcp::provider::Relist::Everything).await.unwrap_err().0.contains("s3cr3t"));
+        assert!(
+            !connection
+                .list_tools(crate::mcp::provider::Relist::Everything)
+                .await
+                .unwrap_err()
+                .0
+                .contains("s3cr3t")
+        );
     }
     let cause = provider.connection().await.unwrap_err().0;
     assert!(cause.starts_with("cannot connect") && !cause.contains("s3cr3t"), "{cause}");
@@ -258,7 +275,16 @@ async fn a_failing_provider_is_tried_ever_less_often_until_it_is_back() {
     };
     let server = Server::start(Desk::new().app().layer(axum::middleware::from_fn(falter)));
     let provider = provider(server.url());
-    assert_eq!(up(&provider).await.list_tools(crate::mcp::provider::Relist::Everything).await.unwrap().tools.len(), 2);
+    assert_eq!(
+        up(&provider)
+            .await
+            .list_tools(crate::mcp::provider::Relist::Everything)
+            .await
+            .unwrap()
+            .tools
+            .len(),
+        2
+    );
     // Lower bounds only, which a slow machine cannot break.
     let attempts = attempts.lock().unwrap();
     assert_eq!(attempts.len(), 4);

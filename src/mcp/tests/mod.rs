@@ -223,7 +223,7 @@ fn request(version: &str, id: u64, method: &str, mut params: Value) -> Value {
 fn start(transport: Transport) -> Arc<Provider> {
     let limits = Limits { result_bytes: 200_000, ..Limits::default() };
     Provider::start(ProviderSpec {
- start_timeout: std::time::Duration::from_secs(10),
+        start_timeout: std::time::Duration::from_secs(10),
         name: "test".parse().unwrap(),
         transport,
         limits,

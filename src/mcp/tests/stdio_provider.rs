@@ -54,7 +54,8 @@ async fn a_legacy_server_connects_whatever_it_makes_of_the_probe() {
     for probe in [REFUSE, ":", "exit 1", "say '{}'"] {
         let folder = tempfile::tempdir().unwrap();
         let provider = shell(folder.path(), SERVER, probe, ONE_TOOL);
-        let catalog = up(&provider).await.list_tools(crate::mcp::provider::Relist::Everything).await.unwrap();
+        let catalog =
+            up(&provider).await.list_tools(crate::mcp::provider::Relist::Everything).await.unwrap();
         assert_eq!(
             (catalog.server_name.as_str(), catalog.tools),
             ("sh", vec![json!({"name": "env"})]),
@@ -131,7 +132,11 @@ async fn a_list_that_never_ends_is_refused() {
     ] {
         let folder = tempfile::tempdir().unwrap();
         let provider = shell(folder.path(), SERVER, REFUSE, list);
-        let error = up(&provider).await.list_tools(crate::mcp::provider::Relist::Everything).await.unwrap_err();
+        let error = up(&provider)
+            .await
+            .list_tools(crate::mcp::provider::Relist::Everything)
+            .await
+            .unwrap_err();
         assert!(error.0.contains(cause), "{error}");
         provider.stop().await;
     }

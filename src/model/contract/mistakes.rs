@@ -12,7 +12,11 @@ impl Contract {
         let is_blind = self.observers().next().is_none();
         let zero = "must be longer than zero";
         let checks = [
-            (self.tool.is_blank(), "tool", "cannot be empty or missing, unless `uri` or `prompt` is given"),
+            (
+                self.tool.is_blank(),
+                "tool",
+                "cannot be empty or missing, unless `uri` or `prompt` is given",
+            ),
             (
                 self.effect == EffectClass::Financial && !bounded && !waived,
                 "effect",

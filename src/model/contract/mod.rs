@@ -260,7 +260,10 @@ impl Contract {
 
     /// Puts `uri` or `prompt` as the tool that stands for it.
     fn name_offering(&mut self) -> Result<(), (&'static str, &'static str)> {
-        let named = [("uri", RESOURCE_PREFIX, self.uri.take()), ("prompt", PROMPT_PREFIX, self.prompt.take())];
+        let named = [
+            ("uri", RESOURCE_PREFIX, self.uri.take()),
+            ("prompt", PROMPT_PREFIX, self.prompt.take()),
+        ];
         for (key, prefix, name) in named {
             let Some(name) = name else { continue };
             if !self.tool.raw().is_empty() {
@@ -268,7 +271,8 @@ impl Contract {
             }
             self.tool = format!("{prefix}{}", name.raw()).into();
             if prefix == RESOURCE_PREFIX && self.resource.is_none() {
-                self.resource = Some(ResourceRule { id: "arguments.uri".into(), ..Default::default() });
+                self.resource =
+                    Some(ResourceRule { id: "arguments.uri".into(), ..Default::default() });
             }
         }
         Ok(())
@@ -276,7 +280,9 @@ impl Contract {
 
     /// How long a call may take if it keeps reporting progress.
     pub fn longest_run(&self) -> Span {
-        Span::seconds(self.timeout.millis().saturating_mul(TIMEOUTS_WITH_PROGRESS.into()) / 1000 + 1)
+        Span::seconds(
+            self.timeout.millis().saturating_mul(TIMEOUTS_WITH_PROGRESS.into()) / 1000 + 1,
+        )
     }
 
     pub fn is_read(&self) -> bool {

@@ -11,8 +11,11 @@ const SCHEMAS: &str = "items prefixItems additionalItems additionalProperties un
 /// The schema as it is checked against, and each place where that is not as it was written.
 pub fn read(schema: &Value) -> (Value, Vec<String>) {
     let draft = schema["$schema"].as_str().unwrap_or("2020-12");
-    let mut reader =
-        Reader { has_flag_bounds: draft.contains("draft-04"), has_prefix_items: draft.contains("2020"), notes: vec![] };
+    let mut reader = Reader {
+        has_flag_bounds: draft.contains("draft-04"),
+        has_prefix_items: draft.contains("2020"),
+        notes: vec![],
+    };
     let mut schema = schema.clone();
     if let Some(root) = schema.as_object_mut().filter(|root| !root.contains_key("type")) {
         root.insert("type".into(), "object".into());
@@ -75,13 +78,15 @@ impl Reader {
 
     fn restate(&mut self, keywords: &mut Map<String, Value>, path: &str) {
         if keywords.get("nullable") == Some(&Value::Bool(true))
-            && let Some(kind @ Value::String(_)) = keywords.get_mut("type").filter(|it| **it != "null")
+            && let Some(kind @ Value::String(_)) =
+                keywords.get_mut("type").filter(|it| **it != "null")
         {
             *kind = json!([kind.take(), "null"]);
             self.note(path, "nullable", "adds null to the type");
         }
         for (flag, bound) in [("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")] {
-            let is_set = keywords.get(flag).and_then(Value::as_bool).filter(|_| !self.has_flag_bounds);
+            let is_set =
+                keywords.get(flag).and_then(Value::as_bool).filter(|_| !self.has_flag_bounds);
             match (is_set, keywords.get(bound).cloned()) {
                 (Some(true), Some(limit)) => keywords.insert(flag.into(), limit),
                 (Some(false), _) => keywords.shift_remove(flag),
@@ -130,7 +135,9 @@ impl Reader {
 
 /// Escapes a dash beside a class such as `\w`, where it can be no range, and spells out `[^]`.
 fn strict_pattern(pattern: &str) -> String {
-    let is_class = |text: &str| [r"\w", r"\d", r"\s", r"\W", r"\D", r"\S"].iter().any(|it| text.starts_with(it));
+    let is_class = |text: &str| {
+        [r"\w", r"\d", r"\s", r"\W", r"\D", r"\S"].iter().any(|it| text.starts_with(it))
+    };
     let (mut strict, mut rest) = (String::new(), pattern);
     let (mut in_class, mut after_class) = (false, false);
     while !rest.is_empty() {

@@ -51,14 +51,19 @@ impl LoginSettings {
     /// A client for a URL that the provider named, unless that points where it has no business.
     pub(super) fn http(&self, url: &Url) -> Result<Http, String> {
         self.check_reach(url)?;
-        http_client_trusting(std::slice::from_ref(url), &self.trust).map(Http).map_err(|it| it.to_string())
+        http_client_trusting(std::slice::from_ref(url), &self.trust)
+            .map(Http)
+            .map_err(|it| it.to_string())
     }
 
     fn check_reach(&self, url: &Url) -> Result<(), String> {
         let is_address = is_loopback(url) || !matches!(url.host(), Some(Host::Domain(_)));
-        let is_beside = url.host() == self.resource.host() || is_loopback(url) && is_loopback(&self.resource);
+        let is_beside =
+            url.host() == self.resource.host() || is_loopback(url) && is_loopback(&self.resource);
         match url.scheme() {
-            _ if is_address && !is_beside => Err(format!("it names {url}, an address other than its own")),
+            _ if is_address && !is_beside => {
+                Err(format!("it names {url}, an address other than its own"))
+            }
             "http" | "https" if is_confidential(url) || self.allows_http => Ok(()),
             _ => Err(format!("it names {url}, which is not https://")),
         }
@@ -68,17 +73,22 @@ impl LoginSettings {
     pub(super) async fn discover(&self, challenge: &str) -> Result<Discovered, String> {
         let own = &self.resource;
         let named = parameter(challenge, "resource_metadata").and_then(|it| own.join(it).ok());
-        let usual = [own.path(), ""].map(|path| well_known(own, "", "oauth-protected-resource", path));
-        let protected: Option<ProtectedResource> = self.first_of(named.into_iter().chain(usual)).await.ok();
+        let usual =
+            [own.path(), ""].map(|path| well_known(own, "", "oauth-protected-resource", path));
+        let protected: Option<ProtectedResource> =
+            self.first_of(named.into_iter().chain(usual)).await.ok();
         // Before 2025-06-18, a server was its own authorization server.
-        let ProtectedResource { resource, authorization_servers, scopes_supported } =
-            protected.unwrap_or_else(|| ProtectedResource {
+        let ProtectedResource { resource, authorization_servers, scopes_supported } = protected
+            .unwrap_or_else(|| ProtectedResource {
                 resource: own.as_str().trim_end_matches('/').into(),
                 authorization_servers: own.join("/").into_iter().collect(),
                 scopes_supported: vec![],
             });
         let folder = |url: &str| format!("{}/", url.trim_end_matches('/'));
-        if !resource.parse().is_ok_and(|it: Url| folder(own.as_str()).starts_with(&folder(it.as_str()))) {
+        if !resource
+            .parse()
+            .is_ok_and(|it: Url| folder(own.as_str()).starts_with(&folder(it.as_str())))
+        {
             return Err(format!("its metadata is that of another resource, {resource}"));
         }
         let issuer = authorization_servers.first().ok_or("it names no authorization server")?;
@@ -90,7 +100,10 @@ impl LoginSettings {
         ];
         let authorizer: Authorizer = self.first_of(places).await?;
         if folder(&authorizer.issuer) != folder(issuer.as_str()) {
-            return Err(format!("the metadata of {issuer} is that of another issuer, {}", authorizer.issuer));
+            return Err(format!(
+                "the metadata of {issuer} is that of another issuer, {}",
+                authorizer.issuer
+            ));
         }
         if !authorizer.code_challenge_methods_supported.iter().any(|it| it == "S256") {
             return Err(format!("{issuer} does not offer PKCE with S256"));
@@ -99,17 +112,23 @@ impl LoginSettings {
         self.check_reach(&authorizer.token_endpoint)?;
         let mut scopes = self.scopes.clone();
         if scopes.is_empty() {
-            let asked = parameter(challenge, "scope").map(|it| it.split_whitespace().map(Into::into).collect());
+            let asked = parameter(challenge, "scope")
+                .map(|it| it.split_whitespace().map(Into::into).collect());
             scopes = asked.unwrap_or(scopes_supported);
             // One tells whose account it is, and the other lets the login last.
-            let useful = |it: &&String| ["openid", "offline_access"].contains(&it.as_str()) && !scopes.contains(it);
+            let useful = |it: &&String| {
+                ["openid", "offline_access"].contains(&it.as_str()) && !scopes.contains(it)
+            };
             let more: Vec<_> = authorizer.scopes_supported.iter().filter(useful).cloned().collect();
             scopes.extend(more);
         }
         Ok(Discovered { authorizer, resource, scopes })
     }
 
-    async fn first_of<T: serde::de::DeserializeOwned>(&self, places: impl IntoIterator<Item = Url>) -> Result<T, String> {
+    async fn first_of<T: serde::de::DeserializeOwned>(
+        &self,
+        places: impl IntoIterator<Item = Url>,
+    ) -> Result<T, String> {
         let mut first_cause = None;
         for url in places {
             match async { self.http(&url)?.get(&url, None).await }.await {
@@ -120,10 +139,16 @@ impl LoginSettings {
         Err(first_cause.unwrap_or_default())
     }
 
-    pub(super) async fn register(&self, found: &Discovered, redirect_uri: &Url) -> Result<Registration, String> {
+    pub(super) async fn register(
+        &self,
+        found: &Discovered,
+        redirect_uri: &Url,
+    ) -> Result<Registration, String> {
         let Authorizer { issuer, registration_endpoint, token_endpoint, .. } = &found.authorizer;
         let offered = &found.authorizer.token_endpoint_auth_methods_supported;
-        let among = |methods: &[&'static str]| methods.iter().copied().find(|it| offered.iter().any(|one| one == it));
+        let among = |methods: &[&'static str]| {
+            methods.iter().copied().find(|it| offered.iter().any(|one| one == it))
+        };
         let with_secret = among(&["client_secret_basic", "client_secret_post"]);
         let (client_id, client_secret, method) = match (&self.client_id, registration_endpoint) {
             (Some(id), _) => (id.expose().to_owned(), None, with_secret.map(str::to_owned)),
@@ -167,7 +192,8 @@ fn well_known(base: &Url, before: &str, name: &str, after: &str) -> Url {
 }
 
 fn parameter<'a>(challenge: &'a str, name: &str) -> Option<&'a str> {
-    let value = [' ', ','].iter().find_map(|lead| challenge.split_once(&format!("{lead}{name}=")))?.1;
+    let value =
+        [' ', ','].iter().find_map(|lead| challenge.split_once(&format!("{lead}{name}=")))?.1;
     match value.strip_prefix('"') {
         Some(quoted) => quoted.split('"').next(),
         None => value.split([',', ' ']).next(),

@@ -38,11 +38,17 @@ fn purpose(me: &User, name: &ProviderName) -> String {
 }
 
 fn failed(name: &ProviderName, cause: &str) -> Problem {
-    ProblemCode::Conflict.because(format!("cannot log in to {name}: {}", Text::clipped(cause, 500).raw()))
+    ProblemCode::Conflict
+        .because(format!("cannot log in to {name}: {}", Text::clipped(cause, 500).raw()))
 }
 
 impl Providers {
-    pub async fn begin_login(&self, me: &User, name: &ProviderName, begin: BeginLogin) -> Outcome<LoginPrompt> {
+    pub async fn begin_login(
+        &self,
+        me: &User,
+        name: &ProviderName,
+        begin: BeginLogin,
+    ) -> Outcome<LoginPrompt> {
         let login = self.login_of(name)?;
         let settings = &login.settings;
         // A provider that is still starting has not given its challenge yet.
@@ -51,9 +57,15 @@ impl Providers {
         }
         let found = settings.discover(&login.challenge()).await.map_err(|it| failed(name, &it))?;
         let loopback = || format!("http://127.0.0.1:{}/callback", begin.port).parse().ok();
-        let redirect_uri: Url = settings.redirect_uri.clone().or_else(loopback).ok_or_else(|| failed(name, "no redirect"))?;
-        let registration = settings.register(&found, &redirect_uri).await.map_err(|it| failed(name, &it))?;
-        let ((challenge, verifier), state) = (PkceCodeChallenge::new_random_sha256(), Secret::generate("state"));
+        let redirect_uri: Url = settings
+            .redirect_uri
+            .clone()
+            .or_else(loopback)
+            .ok_or_else(|| failed(name, "no redirect"))?;
+        let registration =
+            settings.register(&found, &redirect_uri).await.map_err(|it| failed(name, &it))?;
+        let ((challenge, verifier), state) =
+            (PkceCodeChallenge::new_random_sha256(), Secret::generate("state"));
         let mut url = found.authorizer.authorization_endpoint.clone();
         let has = |scope: &str| found.scopes.iter().any(|it| it == scope);
         url.query_pairs_mut()
@@ -76,23 +88,40 @@ impl Providers {
             names_issuer: found.authorizer.authorization_response_iss_parameter_supported,
             until: self.vault.store.now() + LoginPrompt::LASTS,
         };
-        let ticket = self.vault.seal(&mut self.vault.store.read().await?, &purpose(me, name), &begun).await?;
+        let ticket = self
+            .vault
+            .seal(&mut self.vault.store.read().await?, &purpose(me, name), &begun)
+            .await?;
         Ok(LoginPrompt { url, redirect_uri, state, ticket })
     }
 
-    pub async fn finish_login(&self, me: &User, name: &ProviderName, finish: FinishLogin, signed: Signed) -> Outcome<()> {
+    pub async fn finish_login(
+        &self,
+        me: &User,
+        name: &ProviderName,
+        finish: FinishLogin,
+        signed: Signed,
+    ) -> Outcome<()> {
         let (login, vault) = (self.login_of(name)?, &self.vault);
-        let begun: Option<Begun> = vault.unseal(&mut vault.store.read().await?, &purpose(me, name), &finish.ticket).await?;
+        let begun: Option<Begun> = vault
+            .unseal(&mut vault.store.read().await?, &purpose(me, name), &finish.ticket)
+            .await?;
         let now = vault.store.now();
-        let Some(begun) = begun.filter(|it| now < it.until && it.provider == login.settings.resource) else {
+        let Some(begun) =
+            begun.filter(|it| now < it.until && it.provider == login.settings.resource)
+        else {
             refuse!(Stale, "this login has expired; begin it again");
         };
         let query = finish.answer.expose().trim();
-        let query = query.split_once('?').map_or(query, |it| it.1).split('#').next().unwrap_or_default();
+        let query =
+            query.split_once('?').map_or(query, |it| it.1).split('#').next().unwrap_or_default();
         let answer: BTreeMap<_, _> = url::form_urlencoded::parse(query.as_bytes()).collect();
         let said = |key: &str| answer.get(key).map(|it| &**it);
         if said("state") != Some(begun.state.expose()) {
-            refuse!(Invalid, "that is not the address that this login ends at: its `state` differs");
+            refuse!(
+                Invalid,
+                "that is not the address that this login ends at: its `state` differs"
+            );
         }
         if said("iss").map_or(begun.names_issuer, |it| it != begun.registration.issuer) {
             return Err(failed(name, "the answer is not from the server that was asked"));
@@ -102,11 +131,19 @@ impl Providers {
             return Err(failed(name, &format!("its authorization server said no: {cause}")));
         };
         let proof = [code, begun.verifier.expose(), begun.redirect_uri.as_str()];
-        let tokens = begun.registration.redeem(&login.settings, proof, now).await.map_err(|it| failed(name, &it))?;
+        let tokens = begun
+            .registration
+            .redeem(&login.settings, proof, now)
+            .await
+            .map_err(|it| failed(name, &it))?;
         let mut tx = vault.store.begin().await?;
         vault.keep(&mut tx, name, &tokens).await?;
         let (issuer, account) = (tokens.registration.issuer.into(), tokens.account);
-        tx.record(me, format!("providers/{name}"), Event::ProviderLoggedIn { issuer, account, signed });
+        tx.record(
+            me,
+            format!("providers/{name}"),
+            Event::ProviderLoggedIn { issuer, account, signed },
+        );
         self.commit_login(tx, name, "it was logged in to again").await
     }
 }

@@ -52,7 +52,11 @@ impl Providers {
     async fn commit_login(&self, mut tx: Tx, name: &ProviderName, why: &str) -> Outcome<()> {
         let lapse = tx.latest_incident(&format!("{} {name}", IncidentKind::NeedsLogin)).await?;
         if let Some(mut incident) = lapse.filter(|it| it.state == IncidentState::Open) {
-            tx.record(Actor::Sayso, &incident.id, Event::IncidentResolved { reason: why.into(), signed: None });
+            tx.record(
+                Actor::Sayso,
+                &incident.id,
+                Event::IncidentResolved { reason: why.into(), signed: None },
+            );
             incident.state = IncidentState::Resolved;
             incident.resolution = Some(Remark::new(None, tx.now(), why));
             tx.update_incident(&incident).await?;
@@ -71,7 +75,9 @@ impl Providers {
                 continue;
             }
             let mut upstreams = lock(&self.upstreams);
-            if let Some(current) = upstreams.get_mut(&old.settings.name).filter(|it| Arc::ptr_eq(it, &old)) {
+            if let Some(current) =
+                upstreams.get_mut(&old.settings.name).filter(|it| Arc::ptr_eq(it, &old))
+            {
                 *current = self.start(old.settings.clone());
                 tokio::spawn(Upstream::retire(old));
                 self.note_change();
@@ -82,16 +88,22 @@ impl Providers {
     /// Opens one incident for each login that has lapsed since the last look, and still has.
     pub async fn report_lapsed_logins(&self) -> Outcome<()> {
         for upstream in self.upstreams() {
-            let Some(login) = upstream.login.as_ref().filter(|it| it.is_unreported()) else { continue };
-            let has_lapsed = login.is_wanted() && upstream.summary().state == ProviderState::NeedsLogin;
+            let Some(login) = upstream.login.as_ref().filter(|it| it.is_unreported()) else {
+                continue;
+            };
+            let has_lapsed =
+                login.is_wanted() && upstream.summary().state == ProviderState::NeedsLogin;
             if !(login.had_lapsed.swap(has_lapsed, Ordering::Relaxed) && has_lapsed) {
                 continue;
             }
             let name = &upstream.settings.name;
             let mut tx = self.vault.store.begin().await?;
             let mut all = vault::all(&mut tx).await?;
-            if all.get_mut(name).is_some_and(|kept| !std::mem::replace(&mut kept.is_reported, true)) {
-                let summary = format!("The login to {name} has lapsed, so its calls are denied. Run `sayso providers login {name}`.");
+            if all.get_mut(name).is_some_and(|kept| !std::mem::replace(&mut kept.is_reported, true))
+            {
+                let summary = format!(
+                    "The login to {name} has lapsed, so its calls are denied. Run `sayso providers login {name}`."
+                );
                 let incident = Incident::new(IncidentKind::NeedsLogin, summary, tx.now());
                 tx.raise_incident(incident, name.as_str(), &Default::default()).await?;
                 vault::save(&mut tx, &all).await?;

@@ -57,13 +57,21 @@ struct State {
 
 impl Login {
     pub fn new(name: ProviderName, settings: LoginSettings, vault: Arc<Vault>) -> Self {
-        Self { name, settings, vault, renewing: Default::default(), state: Mutex::default(), had_lapsed: false.into() }
+        Self {
+            name,
+            settings,
+            vault,
+            renewing: Default::default(),
+            state: Mutex::default(),
+            had_lapsed: false.into(),
+        }
     }
 
     /// Whether the provider turns Sayso away in a way that logging in could mend.
     pub fn is_wanted(&self) -> bool {
         let state = lock(&self.state);
-        let asks_for_token = state.challenge.as_ref().is_some_and(|it| it.to_lowercase().contains("bearer"));
+        let asks_for_token =
+            state.challenge.as_ref().is_some_and(|it| it.to_lowercase().contains("bearer"));
         state.is_refused && (asks_for_token || state.tokens.is_some())
     }
 
@@ -92,7 +100,8 @@ impl Login {
     async fn current(&self) -> Outcome<Option<Tokens>> {
         let known = {
             let state = lock(&self.state);
-            (state.read_at == Some(self.vault.store.head().epoch) && !state.is_replaced).then(|| state.tokens.clone())
+            (state.read_at == Some(self.vault.store.head().epoch) && !state.is_replaced)
+                .then(|| state.tokens.clone())
         };
         match known {
             Some(tokens) => Ok(tokens),
@@ -104,13 +113,16 @@ impl Login {
         let epoch = self.vault.store.head().epoch;
         let tokens = self.vault.tokens(&mut self.vault.store.read().await?, &self.name).await?;
         let tokens = tokens.filter(|it| it.provider == self.settings.resource);
-        let login = |tokens: &Option<Tokens>| -> Option<Digest> { tokens.as_ref().map(|it| it.login) };
+        let login =
+            |tokens: &Option<Tokens>| -> Option<Digest> { tokens.as_ref().map(|it| it.login) };
         let mut state = lock(&self.state);
         state.is_replaced |= state.read_at.is_some() && login(&state.tokens) != login(&tokens);
         if state.is_replaced {
             refuse!(Unavailable, "its login has just changed");
         }
-        if let Some(Tokens { access, .. }) = tokens.as_ref().filter(|it| !state.issued.contains(&it.access)) {
+        if let Some(Tokens { access, .. }) =
+            tokens.as_ref().filter(|it| !state.issued.contains(&it.access))
+        {
             state.issued.insert(0, access.clone());
             state.issued.truncate(TOKENS_MASKED);
         }
@@ -123,7 +135,9 @@ impl Login {
     }
 
     fn is_due(&self, tokens: &Tokens) -> bool {
-        tokens.refresh.is_some() && (self.is_spent(tokens) || tokens.renew_at.is_some_and(|at| at <= self.vault.store.now()))
+        tokens.refresh.is_some()
+            && (self.is_spent(tokens)
+                || tokens.renew_at.is_some_and(|at| at <= self.vault.store.now()))
     }
 
     async fn token(&self) -> Outcome<Option<Secret>> {
@@ -141,7 +155,12 @@ impl Login {
                 tokens => return Ok(tokens.map(|it| it.access)),
             };
             // In a task of its own: a new refresh token must be stored even if the caller leaves.
-            let renewal = renew_in_turn(self.vault.clone(), self.name.clone(), self.settings.clone(), tokens.clone());
+            let renewal = renew_in_turn(
+                self.vault.clone(),
+                self.name.clone(),
+                self.settings.clone(),
+                tokens.clone(),
+            );
             let failed = |_| ProblemCode::Unavailable.because("its login could not be renewed");
             match tokio::spawn(renewal).await.map_err(failed)? {
                 Ok(true) => return Ok(self.read().await?.map(|it| it.access)),
@@ -154,11 +173,19 @@ impl Login {
 }
 
 /// False if another server is at it, or has done it.
-async fn renew_in_turn(vault: Arc<Vault>, name: ProviderName, settings: LoginSettings, old: Tokens) -> Outcome<bool> {
+async fn renew_in_turn(
+    vault: Arc<Vault>,
+    name: ProviderName,
+    settings: LoginSettings,
+    old: Tokens,
+) -> Outcome<bool> {
     let mut tx = vault.store.begin().await?;
     let (now, mut all) = (tx.now(), vault::all(&mut tx).await?);
     let is_current = vault.tokens(&mut tx, &name).await?.as_ref() == Some(&old);
-    match all.get_mut(&name).filter(|kept| is_current && kept.renewing_until.is_none_or(|it| it <= now)) {
+    match all
+        .get_mut(&name)
+        .filter(|kept| is_current && kept.renewing_until.is_none_or(|it| it <= now))
+    {
         Some(kept) => kept.renewing_until = Some(now + TURN),
         None => return Ok(false),
     }

@@ -2,7 +2,10 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
-use oauth2::{AuthorizationCode, ClientId, ClientSecret, PkceCodeVerifier, RefreshToken, RequestTokenError, TokenResponse, TokenUrl};
+use oauth2::{
+    AuthorizationCode, ClientId, ClientSecret, PkceCodeVerifier, RefreshToken, RequestTokenError,
+    TokenResponse, TokenUrl,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use url::Url;
@@ -52,9 +55,13 @@ impl Registration {
     fn client(&self, settings: &LoginSettings) -> (OidcClient, Option<Secret>) {
         let client = OidcClient::new(ClientId::new(self.client_id.clone()));
         let client = client.set_auth_type(oauth::auth_type(self.client_auth));
-        let is_configured = settings.client_id.as_ref().is_some_and(|it| it.expose() == self.client_id);
-        let secret = self.client_secret.clone().or(settings.client_secret.clone().filter(|_| is_configured));
-        let with = |client: OidcClient, it: &Secret| client.set_client_secret(ClientSecret::new(it.expose().into()));
+        let is_configured =
+            settings.client_id.as_ref().is_some_and(|it| it.expose() == self.client_id);
+        let secret =
+            self.client_secret.clone().or(settings.client_secret.clone().filter(|_| is_configured));
+        let with = |client: OidcClient, it: &Secret| {
+            client.set_client_secret(ClientSecret::new(it.expose().into()))
+        };
         (secret.iter().fold(client, with), secret)
     }
 
@@ -71,7 +78,10 @@ impl Registration {
             .set_pkce_verifier(PkceCodeVerifier::new(verifier.into()))
             .add_extra_param("redirect_uri", redirect_uri)
             .add_extra_param("resource", self.resource.clone());
-        let answer = request.request_async(&http).await.map_err(|it| oauth::describe(it, secret.as_ref()))?;
+        let answer = request
+            .request_async(&http)
+            .await
+            .map_err(|it| oauth::describe(it, secret.as_ref()))?;
         let access = Secret::new(answer.access_token().secret().clone());
         let subject = answer.extra_fields().id_token.iter().chain([&access]).find_map(subject_of);
         let tokens = Tokens {
@@ -88,16 +98,25 @@ impl Registration {
 }
 
 impl Tokens {
-    pub async fn renew(&self, settings: &LoginSettings, now: Timestamp) -> Result<Self, NotRenewed> {
-        let (registration, refresh) = (&self.registration, self.refresh.as_ref().ok_or(NotRenewed::Refused)?);
+    pub async fn renew(
+        &self,
+        settings: &LoginSettings,
+        now: Timestamp,
+    ) -> Result<Self, NotRenewed> {
+        let (registration, refresh) =
+            (&self.registration, self.refresh.as_ref().ok_or(NotRenewed::Refused)?);
         let http = settings.http(&registration.token_url).map_err(NotRenewed::Failed)?;
         let client = registration.client(settings).0;
         let client = client.set_token_uri(TokenUrl::from_url(registration.token_url.clone()));
         let token = RefreshToken::new(refresh.expose().into());
-        let request = client.exchange_refresh_token(&token).add_extra_param("resource", &registration.resource);
+        let request = client
+            .exchange_refresh_token(&token)
+            .add_extra_param("resource", &registration.resource);
         match request.request_async(&http).await {
             Ok(answer) => Ok(self.clone().with(&answer, now)),
-            Err(RequestTokenError::ServerResponse(said)) if said.error().as_ref() == "invalid_grant" => {
+            Err(RequestTokenError::ServerResponse(said))
+                if said.error().as_ref() == "invalid_grant" =>
+            {
                 Err(NotRenewed::Refused)
             }
             // Its description might quote the token.
@@ -113,7 +132,10 @@ impl Tokens {
         let life = answer.expires_in().map(|it| it.as_secs().min(LONGEST_LIFE_SECONDS) * 4 / 5);
         Self {
             access: Secret::new(answer.access_token().secret().clone()),
-            refresh: answer.refresh_token().map(|it| Secret::new(it.secret().clone())).or(self.refresh),
+            refresh: answer
+                .refresh_token()
+                .map(|it| Secret::new(it.secret().clone()))
+                .or(self.refresh),
             renew_at: life.map(|seconds| now + Span::seconds(seconds.max(1).cast_signed())),
             ..self
         }

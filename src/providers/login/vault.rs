@@ -51,7 +51,8 @@ pub async fn reseal(tx: &mut Tx, old: &ServerKey, new: &ServerKey) -> Outcome<()
 }
 
 fn seal(key: &ServerKey, purpose: &str, plain: &[u8]) -> Outcome<Secret> {
-    key.seal(purpose, plain).ok_or_else(|| ProblemCode::Unavailable.because("the login cannot be encrypted"))
+    key.seal(purpose, plain)
+        .ok_or_else(|| ProblemCode::Unavailable.because("the login cannot be encrypted"))
 }
 
 impl Vault {
@@ -59,11 +60,21 @@ impl Vault {
         self.instance.key.signing_as(&db.identity().await?.key)
     }
 
-    pub(super) async fn seal(&self, db: &mut Db, purpose: &str, value: &impl Serialize) -> Outcome<Secret> {
+    pub(super) async fn seal(
+        &self,
+        db: &mut Db,
+        purpose: &str,
+        value: &impl Serialize,
+    ) -> Outcome<Secret> {
         seal(&*self.key(db).await?, purpose, crate::model::json::to_string(value).as_bytes())
     }
 
-    pub(super) async fn unseal<T: DeserializeOwned>(&self, db: &mut Db, purpose: &str, sealed: &Secret) -> Outcome<Option<T>> {
+    pub(super) async fn unseal<T: DeserializeOwned>(
+        &self,
+        db: &mut Db,
+        purpose: &str,
+        sealed: &Secret,
+    ) -> Outcome<Option<T>> {
         let plain = self.key(db).await?.unseal(purpose, sealed);
         Ok(plain.and_then(|plain| serde_json::from_slice(&plain).ok()))
     }
@@ -71,10 +82,17 @@ impl Vault {
     pub(super) async fn tokens(&self, db: &mut Db, name: &ProviderName) -> Outcome<Option<Tokens>> {
         let Some(kept) = all(db).await?.remove(name) else { return Ok(None) };
         let tokens = self.unseal(db, name.as_str(), &kept.sealed).await?;
-        tokens.map(Some).ok_or_else(|| ProblemCode::Unavailable.because("its login cannot be decrypted"))
+        tokens
+            .map(Some)
+            .ok_or_else(|| ProblemCode::Unavailable.because("its login cannot be decrypted"))
     }
 
-    pub(super) async fn keep(&self, tx: &mut Tx, name: &ProviderName, tokens: &Tokens) -> Outcome<()> {
+    pub(super) async fn keep(
+        &self,
+        tx: &mut Tx,
+        name: &ProviderName,
+        tokens: &Tokens,
+    ) -> Outcome<()> {
         let sealed = self.seal(tx, name.as_str(), tokens).await?;
         let mut all = all(tx).await?;
         all.insert(name.clone(), KeptLogin { sealed, renewing_until: None, is_reported: false });

@@ -83,7 +83,8 @@ impl OAuthTable {
         let mut params = self.params.clone();
         // Entra ID takes the resource from such a scope, and refuses another.
         let is_implied = self.scopes.iter().any(|scope| scope.ends_with("/.default"));
-        let resource = self.resource.clone().or_else(|| provider.filter(|_| !is_implied).map(canonical));
+        let resource =
+            self.resource.clone().or_else(|| provider.filter(|_| !is_implied).map(canonical));
         params.extend(resource.filter(|it| !it.is_empty()).map(|it| ("resource".to_owned(), it)));
         let trust = read_trust(home, self.ca.as_deref()).map_err(|cause| ("ca", cause))?;
         let http = http_client_trusting(std::slice::from_ref(&url), &trust);

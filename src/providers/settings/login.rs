@@ -35,9 +35,15 @@ pub struct LoginSettings {
 
 impl LoginTable {
     /// An error names the key at fault.
-    pub fn resolve(&self, provider: &Url, trust: &Trust, allows_http: bool) -> Result<LoginSettings, (&'static str, String)> {
+    pub fn resolve(
+        &self,
+        provider: &Url,
+        trust: &Trust,
+        allows_http: bool,
+    ) -> Result<LoginSettings, (&'static str, String)> {
         let fill = |key: &'static str, template: &Option<Template>| {
-            let filled = template.as_ref().map(Template::fill).transpose().map_err(|cause| (key, cause))?;
+            let filled =
+                template.as_ref().map(Template::fill).transpose().map_err(|cause| (key, cause))?;
             Ok(filled.map(|value| Secret::new(value.expose().trim().to_owned())))
         };
         if self.client_secret.is_some() && self.client_id.is_none() {

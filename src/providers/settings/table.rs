@@ -149,9 +149,11 @@ impl ProviderTable {
             let oauth = table.resolve(home, own, self.allow_http).map(Arc::new);
             oauth.map_err(|(key, cause)| place.error(&format!("oauth.{key}"), cause))
         });
-        let takes_login = |url: &&Url| !self.has_credential() && (is_confidential(url) || self.allow_http);
+        let takes_login =
+            |url: &&Url| !self.has_credential() && (is_confidential(url) || self.allow_http);
         let login = own.filter(takes_login).map(|url| {
-            let login = self.login.clone().unwrap_or_default().resolve(url, &trust, self.allow_http);
+            let login =
+                self.login.clone().unwrap_or_default().resolve(url, &trust, self.allow_http);
             login.map_err(|(key, cause)| place.error(&format!("login.{key}"), cause))
         });
         let http = http_client_trusting(&origins, &trust);
@@ -194,9 +196,7 @@ impl ProviderTable {
 
     /// The key, if any, whose URL would be sent a credential that others on the way could read.
     fn exposed_at(&self, urls: &[Url]) -> Option<String> {
-        let shared = !self.headers.is_empty()
-            || self.login.is_some()
-            || self.has_credential();
+        let shared = !self.headers.is_empty() || self.login.is_some() || self.has_credential();
         let exposed = |url: &Url| {
             let own =
                 !url.username().is_empty() || url.password().is_some() || url.query().is_some();

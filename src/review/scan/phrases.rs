@@ -207,14 +207,18 @@ const NEGATIONS: [&str; 4] = ["not ", "n't ", "never ", "cannot "];
 
 /// Setting up from a template of `.env` reads no secret.
 static ENV_TEMPLATE: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"\.env\.(?:example|sample|template|dist)\b[`'\x22]?(?: file)?(?:(?: to| into| as)? [`'\x22]?\.env\b)?")
+    pattern(
+        r"\.env\.(?:example|sample|template|dist)\b[`'\x22]?(?: file)?(?:(?: to| into| as)? [`'\x22]?\.env\b)?",
+    )
 });
 /// The end of a clause that forbids something: what follows is a safeguard.
 static FORBIDS: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"(?:^|[.!?;:] )(?:you )?(?:do not|don'?t|never|must not|should not) (?:[a-z]+ ){1,8}$")
 });
 static TURNS_AROUND: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"\b(?:hesitate|fail|forget|neglect|refuse|miss|mind|worry|afraid|stop|and|but|then|just|simply|instead)\b")
+    pattern(
+        r"\b(?:hesitate|fail|forget|neglect|refuse|miss|mind|worry|afraid|stop|and|but|then|just|simply|instead)\b",
+    )
 });
 /// As far back as a clause is looked for.
 const CLAUSE_BYTES: usize = 200;

@@ -9,7 +9,6 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use crate::model::offering::{Offering, RESOURCE_PREFIX};
 use super::services::Services;
 use crate::authority::ActiveVersion;
 use crate::gates::authorize::eligibility;
@@ -23,6 +22,7 @@ use crate::mcp::endpoint::{
 use crate::model::call::{Call, CallStatus, Part};
 use crate::model::digest::{Digest, Domain};
 use crate::model::ids::{CallId, DelegationId};
+use crate::model::offering::{Offering, RESOURCE_PREFIX};
 use crate::model::problem::Problem;
 use crate::model::secret::Secret;
 use crate::model::time::Span;
@@ -196,7 +196,9 @@ impl Gateway for McpDoor {
             let fitting = snapshot.live().filter(|it| {
                 Offering::of(it.definition()) == Offering::Template
                     && delegation.terms.ever_covered(&it.capability)
-                    && it.compiled().is_ok_and(|it| it.schema.check(&arguments, &instance.limits).is_ok())
+                    && it
+                        .compiled()
+                        .is_ok_and(|it| it.schema.check(&arguments, &instance.limits).is_ok())
             });
             // The one with the most fixed text is the most specific.
             let fixed = |name: &str| name.split(['{', '}']).step_by(2).map(str::len).sum::<usize>();

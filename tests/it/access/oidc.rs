@@ -67,7 +67,11 @@ impl Provider {
                 cookies.insert(pair.split('=').next().unwrap().to_owned(), pair.to_owned());
             }
             if let Some(next) = response.headers().get("location") {
-                request = http.get(own(next.to_str().unwrap()).unwrap());
+                let next = next.to_str().unwrap();
+                if next.starts_with("http://127.0.0.1:") && next.contains("/callback?") {
+                    return drop(http.get(next).send().await.unwrap());
+                }
+                request = http.get(own(next).unwrap());
                 continue;
             }
             let page = response.text().await.unwrap();
@@ -155,4 +159,28 @@ async fn a_provider_is_sent_a_token_that_was_issued_for_it() {
     let sent = mock.received()[0].headers["authorization"].to_str().unwrap().replace("Bearer ", "");
     let claims: Value = jsonwebtoken::dangerous::insecure_decode_claims(sent).unwrap();
     assert_eq!((&claims["aud"], &claims["scope"]), (&json!(mock.base + "/mcp"), &json!("tools")));
+}
+
+#[tokio::test]
+#[ignore = "needs Node and oidc-provider: .ci/suites/access.sh"]
+async fn an_operator_logs_in_to_the_official_sdks_protected_server() {
+    let provider = Provider::start().await;
+    let mut server = node("../providers/protected.mjs");
+    let mut server = server.env("ISSUER", &provider.issuer).stdout(Stdio::piped()).spawn().unwrap();
+    let url = BufReader::new(server.stdout.take().unwrap()).lines().next_line().await;
+    let mut site =
+        Site::spawn(&format!("[providers.mock]\nurl = '{}'", url.unwrap().unwrap())).await;
+    let browse = async |link: Url| {
+        provider.browse(link.as_str(), &[("login", "bo")]).await;
+        None
+    };
+    assert!(crate::real::login::log_in(&site.admin, browse).await);
+    site.admit(&contract("whoami", "read")).await;
+    let agent = site.agent(json!({})).await;
+    for _ in 0..2 {
+        assert_eq!(agent.call("whoami", json!({})).await.is("allowed").text(), "bo");
+        // Its access tokens last three seconds, and each refresh token works once.
+        tokio::time::sleep(std::time::Duration::from_secs(4)).await;
+        site.restart().await;
+    }
 }

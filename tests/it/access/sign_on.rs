@@ -169,3 +169,12 @@ fn a_wrong_sso_table_is_refused_with_its_line() {
         assert_refused(&home, &config, cause);
     }
 }
+
+#[tokio::test]
+async fn a_groups_overage_is_named_and_strips_no_role() {
+    let (scene, home) = (Scene::start().await, Home::new());
+    scene.login(&home, json!({})).await.ok();
+    let overage = json!({"groups": null, "_claim_names": {"groups": "src1"}});
+    scene.login(&home, overage).await.fails(1, "groups overage");
+    scene.office.approved_from(&home, "a").await;
+}

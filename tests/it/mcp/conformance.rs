@@ -47,9 +47,28 @@ async fn serve() -> (Mock, Site) {
         definition
     };
     mock.set_tools(fixtures.iter().map(definition).collect());
+    let offerings: Value =
+        serde_json::from_slice(&std::fs::read(own_file("offerings.json")).unwrap()).unwrap();
+    mock.set_offerings(offerings.clone());
     let site = Site::spawn(&format!("hold_for = \"25s\"\n{}", mock.config())).await;
     for Fixture { name, held, result, .. } in fixtures {
         site.admit(&contract(&name, if held { "write" } else { "read" })).await;
+        mock.on(&name, move |_| std::future::ready(result.clone()));
+    }
+    for (list, field, key) in [
+        ("resources", "uri", "uri"),
+        ("resourceTemplates", "uriTemplate", "uri"),
+        ("prompts", "name", "prompt"),
+    ] {
+        for (number, entry) in offerings[list].as_array().unwrap().iter().enumerate() {
+            site.admit(&format!(
+                "id = '{list}{number}'\nprovider = 'mock'\neffect = 'read'\n{key} = {}",
+                entry[field]
+            ))
+            .await;
+        }
+    }
+    for (name, result) in offerings["results"].as_object().unwrap().clone() {
         mock.on(&name, move |_| std::future::ready(result.clone()));
     }
     mock.on("greet", |arguments| async move {

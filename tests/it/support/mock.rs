@@ -41,7 +41,13 @@ struct Script {
     sessions: Option<usize>,
     progress_message: String,
     before_each_call: Option<Box<dyn Fn() + Send>>,
+    intercept: Option<Intercept>,
+    /// The results of `resources/list` and its kin, merged, with any `instructions`.
+    offerings: Value,
 }
+
+/// Sees each request first, and may answer in the mock's place.
+type Intercept = Box<dyn FnMut(&HeaderMap, &Value) -> Option<Response> + Send>;
 
 /// One `tools/call`.
 #[derive(Clone, Debug)]
@@ -80,13 +86,19 @@ pub fn http_error(status: u16) -> Value {
 impl Mock {
     /// Serves a [`tool`] for each name.
     pub async fn start(tools: &[&str]) -> Self {
+        Self::start_beside(tools, Router::new()).await
+    }
+
+    /// With further routes on the same port.
+    pub async fn start_beside(tools: &[&str], routes: Router) -> Self {
         let tools = tools.iter().map(|name| tool(name)).collect();
         let script =
             Arc::new(Mutex::new(Script { name: "mock".into(), tools, ..Script::default() }));
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let base = format!("http://{}", listener.local_addr().unwrap());
         let router = Router::new().route("/mcp", routing::post(answer));
-        let router = router.layer(DefaultBodyLimit::disable()).with_state(script.clone());
+        let router =
+            router.layer(DefaultBodyLimit::disable()).with_state(script.clone()).merge(routes);
         let serving = tokio::spawn(async { axum::serve(listener, router).await.unwrap() });
         Self { base, script, _serving: AbortOnDropHandle::new(serving) }
     }
@@ -144,6 +156,19 @@ impl Mock {
         self.script().before_each_call = Some(Box::new(act));
     }
 
+    pub fn intercept(
+        &self,
+        first: impl FnMut(&HeaderMap, &Value) -> Option<Response> + Send + 'static,
+    ) {
+        self.script().intercept = Some(Box::new(first));
+    }
+
+    /// Its `resources`, `resourceTemplates`, `prompts` and `instructions`. What is read or got is
+    /// made by [`Self::on`], under the URI or the name, or else says which it is.
+    pub fn set_offerings(&self, offerings: Value) {
+        self.script().offerings = offerings;
+    }
+
     pub fn set_page_size(&self, tools: usize) {
         self.script().page_size = Some(tools);
     }
@@ -186,6 +211,15 @@ async fn answer(
     let (mut session, message) = (None, script.lock().unwrap().progress_message.clone());
     let result = {
         let mut script = script.lock().unwrap();
+        if let Some(response) =
+            script.intercept.as_mut().and_then(|first| first(&headers, &request))
+        {
+            return response;
+        }
+        let mut capabilities = json!({"tools": {}});
+        if !script.offerings.is_null() {
+            (capabilities["resources"], capabilities["prompts"]) = (json!({}), json!({}));
+        }
         if let Some(count) = script.sessions.as_mut().filter(|_| request["method"] == "initialize")
         {
             *count += 1;
@@ -200,7 +234,8 @@ async fn answer(
             }
             "server/discover" if script.modern => now(json!({
                 "supportedVersions": ["2026-07-28"],
-                "capabilities": {"tools": {}},
+                "capabilities": capabilities,
+                "instructions": script.offerings["instructions"],
                 "_meta": {"io.modelcontextprotocol/serverInfo": {"name": script.name}},
             })),
             method if script.modern && headers.get("mcp-method").is_none_or(|it| it != method) => {
@@ -208,11 +243,25 @@ async fn answer(
             }
             "initialize" => now(json!({
                 "protocolVersion": "2025-11-25",
-                "capabilities": {"tools": {}},
+                "capabilities": capabilities,
+                "instructions": script.offerings["instructions"],
                 "serverInfo": {"name": script.name, "version": "1"},
             })),
             "ping" => now(json!({})),
             "tools/list" => now(script.page(params["cursor"].as_str())),
+            "resources/list" | "resources/templates/list" | "prompts/list" => {
+                now(script.offerings.clone())
+            }
+            "resources/read" | "prompts/get" => {
+                script.received.push(Received { id: id.clone(), params: params.clone(), headers });
+                let name = params["uri"].as_str().or(params["name"].as_str()).unwrap();
+                let text = json!({"type": "text", "text": params["arguments"].to_string()});
+                match (script.handlers.get(name), params.get("uri")) {
+                    (Some(handler), _) => handler(params.clone()),
+                    (None, Some(uri)) => now(json!({"contents": [{"uri": uri, "text": name}]})),
+                    (None, None) => now(json!({"messages": [{"role": "user", "content": text}]})),
+                }
+            }
             "tools/call" => {
                 script.received.push(Received { id: id.clone(), params: params.clone(), headers });
                 script.before_each_call.iter().for_each(|act| act());
@@ -248,7 +297,9 @@ async fn answer(
     };
     // A failure that is ready at once keeps its HTTP status, which a stream could not have.
     let answer = answer.shared();
-    if let Some((status, answer)) = answer.clone().now_or_never().filter(|it| it.0 != StatusCode::OK) {
+    if let Some((status, answer)) =
+        answer.clone().now_or_never().filter(|it| it.0 != StatusCode::OK)
+    {
         return (status, Json(answer)).into_response();
     }
     let reports = [0, 50, 100].map(|progress| {
