@@ -155,7 +155,11 @@ fn conditions_for(
         parts.extend(others.map(|(other, value)| unchanged(other, Some(value))));
         parts.push(format!("size(arguments) == {}", parts.len()));
         let rest = if parts.len() > 2 { ", with the other arguments unchanged" } else { "" };
-        all.push((GrantKind::Sql, format!("any `{name}` that only reads{rest}"), parts.join(" && ")));
+        all.push((
+            GrantKind::Sql,
+            format!("any `{name}` that only reads{rest}"),
+            parts.join(" && "),
+        ));
     }
     // To run a statement that writes once more is a decision of its own.
     let is_statement =

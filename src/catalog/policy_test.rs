@@ -197,7 +197,8 @@ impl Capabilities {
         let before = answer_of(&snapshot.policies);
         let after = answer_of(policies);
         // The facts that a later contract adds were never read for this call.
-        if after.error.is_some() && !snapshot.live().any(|it| it.capability.digest == capability.digest)
+        if after.error.is_some()
+            && !snapshot.live().any(|it| it.capability.digest == capability.digest)
         {
             report.skipped += 1;
             return Ok(());

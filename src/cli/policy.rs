@@ -118,8 +118,9 @@ fn describe(source: &Source, report: &PolicyReport) -> String {
             &format!("  These are the newest {CHANGES_SHOWN}; --json lists up to a thousand.\n");
     }
     if *skipped > 0 {
-        text +=
-            &format!("  Not replayed, being older than a fact, or with arguments erased or not yours to read: {skipped}.\n");
+        text += &format!(
+            "  Not replayed, being older than a fact, or with arguments erased or not yours to read: {skipped}.\n"
+        );
     }
     text
 }

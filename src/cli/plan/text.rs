@@ -78,7 +78,13 @@ fn details(plan: &Plan, change: &PlannedChange) -> Vec<(String, Text)> {
             add("", format!("{flow} would flow, {ask} would ask and {denied} would be denied"));
         }
         if report.skipped > 0 {
-            add("", format!("{} were left out: erased, not yours to read, or older than a fact", report.skipped));
+            add(
+                "",
+                format!(
+                    "{} were left out: erased, not yours to read, or older than a fact",
+                    report.skipped
+                ),
+            );
         }
     }
     lines

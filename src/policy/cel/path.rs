@@ -70,9 +70,15 @@ mod tests {
     #[test]
     fn dot_files_and_dot_folders_are_not_visible() {
         assert!(is_visible("/.work/src/a.b/c.py", "/.work/src"));
-        for path in
-            ["src/.env", "src/.git/config", "src/a/../.env", r"src/a\.env", "src/ENV~1", "a", "src/"]
-        {
+        for path in [
+            "src/.env",
+            "src/.git/config",
+            "src/a/../.env",
+            r"src/a\.env",
+            "src/ENV~1",
+            "a",
+            "src/",
+        ] {
             assert!(!is_visible(&format!("/.work/{path}"), "/.work/src"), "{path}");
         }
     }

@@ -22,7 +22,7 @@ async fn a_standing_grant_is_signed_used_and_revoked() {
         .confirm()
         .await
         .shows("not a length of time");
-    seat.press("ctrl-u").await.write("2 hours").await.press("tab left").await;
+    seat.press("ctrl-u").await.write("2 hours").await.press("tab right right").await;
     seat.shows("any arguments, on any resource").confirm().await;
     assert!(office.runs("a").await && office.runs("b").await);
 

@@ -34,7 +34,7 @@ async fn only_what_provably_lets_less_through_narrows() {
     site.admit(&before).await;
     for (old, new, class, words) in [
         ("tenant = \"resource.tenant\"", "", "widens", "no longer checks the tenant"),
-        ("\"resource.tenant\"", "\"tenant\"", "widens", "resource.tenant is now `tenant`"),
+        ("\"resource.tenant\"", "\"resource.org\"", "widens", "is now `resource.org`"),
         ("3000", "4000", "widens", "the cap daily rises from 3000.00 USD to 4000.00 USD"),
         ("3000", "2000", "narrows", "falls from"),
         ("3000 USD", "2000 EUR", "widens", "changes from"),

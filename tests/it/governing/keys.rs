@@ -51,6 +51,11 @@ async fn logins_tokens_and_exports_follow_the_new_key() {
     // Whoever has the old key could have made this one.
     assert_eq!(run(ana, "audit verify old.jsonl").await.shows(&["was replaced since"]).code, 1);
     run(ana, "doctor").await.shows(&["ok"]);
+    // The shop fetches the published keys again.
+    desk.shop
+        .guard(&desk.url(), std::sync::Arc::new(sayso::model::time::SystemClock))
+        .await
+        .unwrap();
     let held = bot.call("refund_order", refund("A-1003", 25_000)).await.is("held").id();
     desk.ben.approve(&held).await.unwrap();
 }

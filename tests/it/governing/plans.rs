@@ -106,7 +106,7 @@ async fn ci_plans_with_a_token_alone_and_reads_nothing() {
     let desk = Desk::start("").await;
     let (ana, bot) = (&desk.admin, desk.bot().await);
     run(ana, "pull team").await.ok();
-    let case = "\n[[cases]]\ntenant = 'acme'\narguments = { order_id = 'A-1007', amount_cents = 31337 }\nexpect = 'held'\n";
+    let case = "\n[[cases]]\ntenant = 'acme'\narguments = { order_id = 'A-1003', amount_cents = 21337 }\nexpect = 'held'\n";
     let cap = "\n[[cap]]\nname = 'daily'\namount = '30 USD'\nwindow = '24h'\nover = 'ask'\n";
     ana.write(REFUND, ana.read(REFUND) + case + cap);
 
@@ -121,7 +121,7 @@ async fn ci_plans_with_a_token_alone_and_reads_nothing() {
         "**narrows:** now has the cap daily",
         "were not run",
     ]);
-    assert!(!plan.stdout.contains("A-1007") && !plan.stdout.contains("31337"), "{}", plan.stdout);
+    assert!(!plan.stdout.contains("A-1003") && !plan.stdout.contains("21337"), "{}", plan.stdout);
     assert_eq!(kinds(&desk).await, before);
     assert_eq!(std::fs::read_dir(nowhere.path()).unwrap().count(), 0);
 
