@@ -63,7 +63,9 @@ fn trap(pattern: &str, argument: &str) -> Option<String> {
     let (prefix, rest) = pattern.split_once('*')?;
     let names_a_path = ["path", "file", "dir", "folder"].iter().any(|it| name.contains(it));
     // No `..` leads out of a URL's host, and a pattern that begins with `*` names no folder.
-    let is_host = prefix.split_once("://").is_some_and(|(_, after)| !after.contains('/'));
+    let is_host = prefix
+        .split_once("://")
+        .is_some_and(|(_, after)| !after.trim_end_matches('/').contains('/'));
     if prefix.is_empty() || is_host || !(pattern.contains(['/', '\\']) || names_a_path) {
         return None;
     }
