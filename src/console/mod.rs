@@ -40,6 +40,7 @@ pub struct Login {
     pub client: Client,
 }
 
+#[derive(Debug)]
 pub enum Ending {
     /// The person is still there.
     Quit,
