@@ -91,7 +91,7 @@ pub fn offer(detail: CallDetail, held: &CallView, draft: &DraftOffer) -> Result<
 
 /// A contract that names no environment is for the one that it was proposed in.
 fn contract_in(text: &Text, environments: &BTreeSet<Environment>) -> Option<Contract> {
-    let mut contract: Contract = Source::new("contract", text.raw()).toml().ok()?;
+    let mut contract = Contract::read(&Source::new("contract", text.raw())).ok()?;
     if contract.environments.is_empty() {
         contract.environments.extend(environments.first().cloned());
     }

@@ -250,12 +250,18 @@ fn minutes<const N: i64>() -> Span {
 impl Contract {
     /// Reads a contract and checks that its parts fit together. Its CEL is compiled elsewhere.
     pub fn parse(source: &Source) -> Result<Self, FileError> {
-        let mut contract: Self = source.toml()?;
-        contract.name_offering().map_err(|(key, cause)| source.error_in(key, cause))?;
+        let contract = Self::read(source)?;
         match contract.mistake() {
             Some((key, cause)) => Err(source.error_in(&key, cause)),
             None => Ok(contract),
         }
+    }
+
+    /// Without the checks, which one that an earlier release admitted may not pass.
+    pub fn read(source: &Source) -> Result<Self, FileError> {
+        let mut contract: Self = source.toml()?;
+        contract.name_offering().map_err(|(key, cause)| source.error_in(key, cause))?;
+        Ok(contract)
     }
 
     /// Puts `uri` or `prompt` as the tool that stands for it.

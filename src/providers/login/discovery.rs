@@ -1,14 +1,21 @@
 //! Finding a provider's authorization server (RFC 9728, RFC 8414), and registering there (RFC 7591).
 
+use std::time::Duration;
+
+use reqwest::header::WWW_AUTHENTICATE;
 use serde::Deserialize;
 use serde_json::json;
 use url::{Host, Url};
 
 use super::tokens::Registration;
+use crate::mcp::headers;
+use crate::mcp::protocol::method;
 use crate::model::secret::Secret;
 use crate::net::{http_client_trusting, is_confidential, is_loopback};
 use crate::providers::oauth::{ClientAuth, Http};
 use crate::providers::settings::LoginSettings;
+
+const CHALLENGE_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Deserialize)]
 struct ProtectedResource {
@@ -69,8 +76,16 @@ impl LoginSettings {
         }
     }
 
-    /// `challenge` is the provider's `WWW-Authenticate`.
-    pub(super) async fn discover(&self, challenge: &str) -> Result<Discovered, String> {
+    /// What the provider says in `WWW-Authenticate` to a request without a token.
+    async fn challenge(&self) -> Option<String> {
+        let ping = json!({"jsonrpc": "2.0", "id": 0, "method": method::PING});
+        let request = self.http(&self.resource).ok()?.0.post(self.resource.clone());
+        let request = request.headers(headers::for_client()).json(&ping).timeout(CHALLENGE_TIMEOUT);
+        headers::text(request.send().await.ok()?.headers(), WWW_AUTHENTICATE).map(str::to_owned)
+    }
+
+    pub(super) async fn discover(&self) -> Result<Discovered, String> {
+        let challenge = &self.challenge().await.unwrap_or_default();
         let own = &self.resource;
         let named = parameter(challenge, "resource_metadata").and_then(|it| own.join(it).ok());
         let usual =

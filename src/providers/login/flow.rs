@@ -51,11 +51,7 @@ impl Providers {
     ) -> Outcome<LoginPrompt> {
         let login = self.login_of(name)?;
         let settings = &login.settings;
-        // A provider that is still starting has not given its challenge yet.
-        if let Ok(upstream) = self.upstream(name) {
-            let _ = upstream.channel().await;
-        }
-        let found = settings.discover(&login.challenge()).await.map_err(|it| failed(name, &it))?;
+        let found = settings.discover().await.map_err(|it| failed(name, &it))?;
         let loopback = || format!("http://127.0.0.1:{}/callback", begin.port).parse().ok();
         let redirect_uri: Url = settings
             .redirect_uri

@@ -79,10 +79,6 @@ impl Login {
         lock(&self.state).tokens.as_ref()?.account.clone()
     }
 
-    pub(super) fn challenge(&self) -> String {
-        lock(&self.state).challenge.clone().unwrap_or_default()
-    }
-
     pub(super) fn is_unreported(&self) -> bool {
         let state = lock(&self.state);
         state.tokens.is_some() && !state.is_reported

@@ -128,6 +128,7 @@ async fn an_excluded_tool_is_not_listed_and_slips_are_named_in_plain_words() {
     ] {
         site.admin.write(file, "```text\n```\n");
         site.configure("");
-        run(&site.admin, &format!("{command} {file}")).await.shows(&["Markdown fence"]);
+        let said = run(&site.admin, &format!("{command} {file}")).await.stderr;
+        assert!(said.contains("Markdown fence"), "{said}");
     }
 }

@@ -46,7 +46,7 @@ async fn a_forgotten_session_is_replaced_and_only_a_read_is_sent_again() {
         let refused = forget_at_a_call();
         assert!(agent.call("write", json!({})).await.is_error());
         assert_eq!((refused.load(SeqCst), mock.calls("write").len()), (1, 0));
-        assert!(!agent.call("write", json!({"path": "b"})).await.is("allowed").is_error());
+        assert!(!agent.call("read", json!({})).await.is("allowed").is_error());
     }
 }
 
