@@ -63,7 +63,11 @@ pub fn write(report: &Report, tally: &Tally, doc: &mut Doc, reader: &Reader) {
     doc.field("Calls", sparkline(&tally.series) + format!(" {}", tally.calls) + refused);
     doc.field(
         "",
-        Tone::Muted.of(format!("{} to {}", reader.clock(report.since), reader.clock(report.until))),
+        Tone::Muted.of(format!(
+            "{} from {}",
+            report.until.since(report.since).rough(),
+            reader.clock(report.since)
+        )),
     );
     doc.field("Held", tally.held.to_string());
     for (word, count, tone) in outcomes(tally).into_iter().filter(|_| tally.held > 0) {

@@ -144,7 +144,11 @@ pub fn plan(mut plan: Plan, folder: &PlanRequest) -> Result<Plan> {
     }
     let policy = folder.policy.as_ref().map(|it| Digest::of_bytes(it.text.as_bytes()));
     let shows_policy = plan.changes.iter().any(|it| it.policy_before.is_some());
+    let retired =
+        plan.changes.iter().filter(|it| it.version.is_none()).filter_map(|it| it.before.as_ref());
+    let retired: BTreeSet<_> = retired.map(|it| it.digest).collect();
     let is_whole = plan.terms.digest() == plan.digest
+        && (!folder.prune || retired == plan.terms.absent.iter().copied().collect())
         && admitted == plan.terms.admit.iter().copied().collect()
         && plan.terms.policy == policy.filter(|_| shows_policy);
     require(is_whole, "plan does not have the digest that it names").map(|()| plan)

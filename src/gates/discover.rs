@@ -16,7 +16,7 @@ pub struct Discovered {
     pub is_unchanged: bool,
 }
 
-/// Lists the provider's tools, and tries once more if its session had expired.
+/// Lists the provider's tools, and tries once more if its session or its token had expired.
 pub async fn list_tools(
     upstream: &Upstream,
     instance: &Instance,
@@ -25,7 +25,7 @@ pub async fn list_tools(
     let mut channel = upstream.channel().await?;
     let mut generation = upstream.generation();
     let mut list = channel.list_tools(relist).await;
-    if list.is_err() && !channel.is_open() {
+    if list.is_err() && (!channel.is_open() || upstream.is_login_refused()) {
         channel = upstream.channel().await?;
         generation = upstream.generation();
         list = channel.list_tools(relist).await;

@@ -142,7 +142,8 @@ impl Executor {
         };
         let Sent { answer, unused } = session.channel.send(permit, options()).await;
         let epoch = self.store.head().epoch;
-        if let Some(permit) = unused.filter(|_| !session.channel.is_open())
+        let was_turned_away = answer.as_ref().is_err_and(|it| session.channel.turned_away(it));
+        if let Some(permit) = unused.filter(|_| was_turned_away || !session.channel.is_open())
             && let Ok(listing) = self.comparer.listing(&session.upstream, Freshness::Recent).await
             && listing.inventory.digests(Some(&version.contract().tool)) == version.pins().0
             && self.store.head().epoch == epoch

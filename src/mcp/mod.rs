@@ -7,7 +7,7 @@ pub mod bridge;
 pub mod endpoint;
 pub(crate) mod framing;
 pub mod guard;
-mod headers;
+pub(crate) mod headers;
 pub mod progress;
 pub mod protocol;
 pub mod provider;

@@ -14,8 +14,18 @@ pub const RESOURCE_PREFIX: &str = "resource:";
 pub const PROMPT_PREFIX: &str = "prompt:";
 const INSTRUCTIONS: &str = "server:instructions";
 
-/// A `..` that a server could take as a step up, however it is written.
-const STEP_UP: &str = r"(^|[/\\:=]|%2[fF]|%5[cC])(\.|%2[eE]|%252[eE]){2}($|[/\\?#& %])";
+/// A `..` or a `.` that a server could take as a step along a path, however it is encoded.
+fn step_pattern() -> String {
+    let (dot, slash) = (r"(\.|%(25)*2[eE])", r"([/\\]|%(25)*(2[fF]|5[cC]))");
+    format!("{dot}{{2}}{slash}|({slash}|[:=]){dot}{{1,2}}($|{slash}|[?#& ]|%20|%00)")
+}
+
+/// A URI without what a server is likely to ignore, to tell whether two may name one resource.
+pub fn folded_uri(uri: &str) -> String {
+    let path = uri.split(['?', '#']).next().unwrap_or_default();
+    let path = percent_encoding::percent_decode_str(path).decode_utf8_lossy().to_lowercase();
+    path.split(['/', '\\']).filter(|step| !step.is_empty()).collect::<Vec<_>>().join("/")
+}
 
 keywords! {
     /// What a capability is at its provider.
@@ -47,7 +57,7 @@ impl Offering {
             }
             Self::Template => {
                 let template = text("uriTemplate")?;
-                let not = json!({"pattern": STEP_UP});
+                let not = json!({"pattern": step_pattern()});
                 let uri = json!({"type": "string", "pattern": pattern_of(template), "not": not});
                 (format!("{RESOURCE_PREFIX}{template}"), taking_uri(uri))
             }
@@ -124,15 +134,22 @@ fn pattern_of(template: &str) -> String {
         && let Some((variables, after)) = opened.split_once('}')
     {
         pattern += &literal(before);
-        pattern += match variables.chars().next() {
-            Some('+') => r"[^\x00-\x1f]+",
-            Some('#') => r"(#[^\x00-\x1f]*)?",
-            Some('/') => r"(/[^?#\\\x00-\x1f]*)?",
-            Some('?') => r"(\?[^#\x00-\x1f]*)?",
-            Some('&') => r"(&[^#\x00-\x1f]*)?",
-            Some('.' | ';') => r"([.;][^/?#\\\x00-\x1f]*)?",
-            _ if variables.ends_with('*') => r"[^?#\\\x00-\x1f]+",
-            _ => r"[^/?#\\\x00-\x1f]+",
+        let is_exploded = variables.contains('*');
+        let names = variables.trim_start_matches(['?', '&']).split(',');
+        let names: Vec<_> =
+            names.map(|it| literal(it.split([':', '*']).next().unwrap_or(it))).collect();
+        let value = r"[^&#\x00-\x1f]*";
+        pattern += &match variables.chars().next() {
+            Some('+') => r"[^\x00-\x1f]+".into(),
+            Some('#') => r"(#[^\x00-\x1f]*)?".into(),
+            Some('/') if is_exploded => r"(/[^?#\\\x00-\x1f]*)?".into(),
+            Some('/') => format!(r"(/[^/?#\\\x00-\x1f]*){{0,{}}}", names.len()),
+            Some('?') => format!(r"(\?({0})={value}(&({0})={value})*)?", names.join("|")),
+            Some('&') => format!("(&({})={value})*", names.join("|")),
+            Some('.' | ';') => r"([.;][^/?#\\\x00-\x1f]*)?".into(),
+            _ if pattern.contains(r"\?") => value.into(),
+            _ if is_exploded => r"[^?#\\\x00-\x1f]+".into(),
+            _ => r"[^/?#\\\x00-\x1f]+".to_owned(),
         };
         rest = after;
     }

@@ -66,8 +66,11 @@ impl Channel {
 
     /// Whether the error says that the session or its token is no longer known.
     pub fn turned_away(&self, error: &CallError) -> bool {
-        matches!(error, CallError::Rejected { http_status: Some(400 | 401 | 404), .. })
-            && !self.is_open()
+        match error {
+            CallError::Rejected { http_status: Some(401), .. } => true,
+            CallError::Rejected { http_status: Some(400 | 404), .. } => !self.is_open(),
+            _ => false,
+        }
     }
 
     /// Sends the permitted call, which uses the permit up.

@@ -55,7 +55,8 @@ impl Providers {
         instance: Arc<Instance>,
         started: mpsc::UnboundedSender<Arc<Upstream>>,
     ) -> Self {
-        let vault = Arc::new(Vault { store, instance: instance.clone() });
+        let vault =
+            Arc::new(Vault { store, instance: instance.clone(), renewals: Default::default() });
         Self {
             instance,
             vault,
@@ -90,7 +91,11 @@ impl Providers {
 
     pub async fn stop(&self) {
         let all = std::mem::take(&mut *lock(&self.upstreams));
-        join_all(all.values().map(|upstream| upstream.stop())).await;
+        self.vault.renewals.close();
+        tokio::join!(
+            join_all(all.values().map(|upstream| upstream.stop())),
+            self.vault.renewals.wait()
+        );
     }
 
     /// A provider's first connection.

@@ -125,6 +125,10 @@ impl Upstream {
         Ok(Channel::new(self.settings.name.clone(), connection, self.minter.clone()))
     }
 
+    pub fn is_login_refused(&self) -> bool {
+        self.login.as_ref().is_some_and(|it| it.is_wanted())
+    }
+
     /// The account that its login is for, where the tokens tell.
     pub fn account(&self) -> Option<Text> {
         self.login.as_ref()?.account()
@@ -220,14 +224,10 @@ impl Upstream {
         let status = self.provider.as_ref().map_or_else(for_lookups, |it| it.status());
         let (state, detail) = match (status, self.fault()) {
             (Status::Starting, _) => (ProviderState::Starting, String::new()),
-            (Status::Down { .. }, _) | (_, Some(_))
-                if self.login.as_ref().is_some_and(|it| it.is_wanted()) =>
-            {
-                (
-                    ProviderState::NeedsLogin,
-                    format!("run `sayso providers login {}`", self.settings.name),
-                )
-            }
+            (Status::Down { .. }, _) | (_, Some(_)) if self.is_login_refused() => (
+                ProviderState::NeedsLogin,
+                format!("run `sayso providers login {}`", self.settings.name),
+            ),
             (Status::Down { cause }, _) | (Status::Up { .. }, Some(Unreachable(cause))) => {
                 (ProviderState::Down, cause)
             }

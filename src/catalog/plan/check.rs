@@ -59,7 +59,13 @@ impl Planner<'_> {
             runs_cases_of: &has_cases,
             replay: if is_new { Replay::Recent } else { Replay::Nothing },
         };
-        let report = self.catalog.try_policy(self.me, trial).await?;
+        let mut report = self.catalog.try_policy(self.me, trial).await?;
+        // They name single calls, with their amounts.
+        if !self.me.has(crate::model::user::Role::Reviewer)
+            && !self.me.has(crate::model::user::Role::Admin)
+        {
+            report.changes.clear();
+        }
         for it in &report.errors {
             let line = it.line.map(|line| format!(":{line}")).unwrap_or_default();
             let (file, rule, message) = (source.file.raw(), it.policy.raw(), it.message.raw());

@@ -65,6 +65,7 @@ impl Planner<'_> {
                 }
             }
         }
+        let has_unread = !plan.problems.is_empty();
         catalog.store.catch_up().await?;
         let known = catalog.authority.snapshot().await?;
         let mut drafts = vec![];
@@ -96,18 +97,37 @@ impl Planner<'_> {
         }
         for version in live {
             match wanted.get(&version.id) {
-                Some((contract, _)) if *contract != version.contract => {}
+                Some((contract, _)) if *contract != version.contract => {
+                    if known.live().any(|it| it.contract() == contract) {
+                        crate::refuse!(
+                            Stale,
+                            "{} changed while the plan was being made",
+                            version.id
+                        );
+                    }
+                }
                 Some(_) => {
                     plan.unchanged += 1;
                     let is_suspended = version.state == Lifecycle::Suspended;
                     let note = || format!("{} is suspended, and stays so", version.id).into();
                     plan.notes.extend(is_suspended.then(note));
                 }
+                // It may be in a file that cannot be read.
+                None if has_unread => {}
                 None => {
                     plan.absent.push(version.id.clone());
                     plan.terms.absent.push(version.digest);
                     plan.changes.extend(self.folder.prune.then(|| retirement(version)));
                 }
+            }
+        }
+        let people = catalog.store.read().await?.all_users().await?;
+        for version in plan.changes.iter().filter_map(|it| it.version.as_ref()) {
+            let owner = &version.contract.owner;
+            if !people.iter().any(|it| it.require_owner(owner).is_ok()) {
+                plan.notes.push(
+                    format!("nobody can approve for {owner}, the owner of {}", version.id).into(),
+                );
             }
         }
         let new_policy =
@@ -126,8 +146,12 @@ impl Planner<'_> {
 }
 
 /// Serving a first call changes a version's state too, and must not make a plan stale.
-fn standing(version: &Capability) -> (Digest, bool) {
-    (version.digest, version.state.is_serving())
+fn standing(version: &Capability) -> (Digest, bool, Option<crate::model::user::Remark>) {
+    (
+        version.digest,
+        version.state == Lifecycle::Retired,
+        version.halt.clone().filter(|_| !version.state.is_serving()),
+    )
 }
 
 fn planned(id: &str, action: PlanAction, class: ChangeClass) -> PlannedChange {

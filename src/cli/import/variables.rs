@@ -5,6 +5,9 @@ use std::path::{MAIN_SEPARATOR_STR, Path};
 
 use super::settings::{Placeholders, Server};
 
+/// An input of such a name is no variable of the system's, and keeps its name.
+const SECRET_ENDINGS: [&str; 4] = ["_KEY", "_TOKEN", "_SECRET", "_PASSWORD"];
+
 pub struct Variables<'a> {
     /// What `${workspaceFolder}` stands for.
     pub workspace: &'a Path,
@@ -58,6 +61,11 @@ impl Variables<'_> {
                 // Under its bare name, an input such as `home` or `path` would get the system's value.
                 match default.filter(|it| !it.is_empty() && !it.contains(['}', '$'])) {
                     Some(default) => Ok(format!("${{INPUT_{name}:-{default}}}")),
+                    None if is_name(&name)
+                        && SECRET_ENDINGS.iter().any(|it| name.ends_with(it)) =>
+                    {
+                        self.read(&name)
+                    }
                     None => self.read(&format!("INPUT_{name}")),
                 }
             }

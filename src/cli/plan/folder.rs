@@ -38,12 +38,12 @@ pub fn read(dir: &Path, prune: bool) -> anyhow::Result<PlanRequest> {
         } else if lower == POLICY && folder.policy.is_none() {
             folder.policy = Some(source()?);
         } else if lower.ends_with(".cedar") {
-            refuse!(Invalid, "{name} would be left out: all of the policy belongs in {POLICY}");
+            anyhow::bail!("{name} would be left out: all of the policy belongs in {POLICY}");
         }
     }
     if folder.contracts.is_empty() && folder.policy.is_none() {
-        refuse!(
-            Invalid,
+        // Not a refusal, whose exit code a script would take for "something would change".
+        anyhow::bail!(
             "{0} has neither {CONTRACTS}/*.toml nor {POLICY}; `sayso pull {0}` writes them",
             dir.display()
         );

@@ -63,7 +63,13 @@ pub struct Pull {
 impl Plan {
     pub async fn run(self, context: &Context) -> CommandResult {
         let folder = folder::read(&self.dir, self.prune)?;
-        let plan = self.client(context).await?.plan(&folder).await?;
+        // A refusal must not exit as a plan with changes does.
+        let plan = self
+            .client(context)
+            .await?
+            .plan(&folder)
+            .await
+            .map_err(|it| anyhow::anyhow!("{it}"))?;
         match self.markdown {
             true => context.answer(&plan, Markdown(&plan, &folder))?,
             false => context.answer(&plan, PlainText(&plan, &folder))?,

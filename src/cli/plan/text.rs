@@ -37,7 +37,7 @@ fn title(change: &PlannedChange) -> String {
             }
         ),
         PlanAction::Retire => "is retired".into(),
-        PlanAction::Policy => "is replaced".into(),
+        PlanAction::Policy => "is replaced, and may let more through".into(),
     }
 }
 
@@ -106,6 +106,9 @@ fn notes(plan: &Plan, folder: &PlanRequest) -> Vec<Text> {
     if !plan.absent.is_empty() && !folder.prune {
         let absent = joined(&plan.absent);
         notes.push(format!("not in the folder, and retired only with --prune: {absent}").into());
+    }
+    if plan.changes.iter().any(|it| it.action == PlanAction::Change) {
+        notes.push("applying voids the waiting calls and grants of what changes, and without --carry-over agents lose it".into());
     }
     let warnings = plan.policy.iter().flat_map(|it| &it.warnings);
     notes.extend(

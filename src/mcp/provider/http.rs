@@ -18,6 +18,7 @@ use super::{BearerSource, CallError, ToolCall, exchange};
 use crate::mcp::framing::{Events, ReadError};
 use crate::mcp::protocol::{Message, Revision, code, method};
 use crate::mcp::{framing, headers};
+use crate::model::offering::Offering;
 use crate::model::secret::Secret;
 
 const NOTICE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -44,6 +45,8 @@ struct Reader<'a> {
     id: Option<u64>,
     revision: Revision,
     call: Option<&'a ToolCall<'a>>,
+    /// It lists resources or prompts, whose refusal says nothing of the session or the token.
+    is_aside: bool,
 }
 
 type Outcome = Result<Value, CallError>;
@@ -120,7 +123,7 @@ impl Session {
             }
             self.read(
                 response,
-                Reader { id: Some(id), revision: request.revision, call: request.call() },
+                Reader { id: Some(id), revision: request.revision, call: request.call(), is_aside: matches!(request.method, RpcMethod::List { of, .. } if of != Offering::Tool) },
             )
             .await
         };
@@ -183,7 +186,11 @@ impl Session {
     pub async fn follow_notices(&self, mut events: Events, revision: Revision) {
         while let Ok(Some(event)) = events.next().await {
             let data = event.data.unwrap_or_default();
-            self.receive(data.as_bytes(), Reader { id: None, revision, call: None }).await;
+            self.receive(
+                data.as_bytes(),
+                Reader { id: None, revision, call: None, is_aside: true },
+            )
+            .await;
         }
     }
 
@@ -380,8 +387,15 @@ impl Session {
     async fn refusal(&self, response: Response, reader: Reader<'_>) -> CallError {
         let status = response.status();
         let challenge = headers::text(response.headers(), WWW_AUTHENTICATE);
-        let has_another_token = status == StatusCode::UNAUTHORIZED
-            && self.bearer.as_ref().is_some_and(|source| source.refused(challenge));
+        if let Some(source) =
+            self.bearer.as_ref().filter(|_| status == StatusCode::UNAUTHORIZED && !reader.is_aside)
+        {
+            source.refused(challenge);
+            // A listing shows whether the next token fares better.
+            if reader.call.is_some() {
+                self.context.announce_change();
+            }
+        }
         let body = framing::response_body(response, ERROR_BODY_BYTES).await.unwrap_or_default();
         let said =
             self.context.messages(&body).ok().and_then(|mut messages| match messages.next()? {
@@ -403,10 +417,10 @@ impl Session {
         let lost = match status {
             StatusCode::NOT_FOUND => !understood || !self.is_stateless(),
             StatusCode::BAD_REQUEST => !understood || !self.is_stateless() && !is_about_call,
-            StatusCode::UNAUTHORIZED => has_another_token || !self.is_stateless(),
+            StatusCode::UNAUTHORIZED => !self.is_stateless(),
             _ => false,
         };
-        if lost {
+        if lost && !reader.is_aside {
             self.closing.close(format!("it no longer knows the session (HTTP {status})"));
         }
         // A proxy gives 408 and 499 for a request that it may have passed on.

@@ -13,6 +13,8 @@ use crate::model::sync::lock;
 const MOST_PAGES: usize = 1000;
 /// A whole list may take as long as this many pages.
 const PAGES_OF_TIME: u32 = 3;
+/// Writes may be waiting for the listing.
+const OTHERS_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(10);
 
 struct Pages {
     entries: Vec<Value>,
@@ -41,7 +43,12 @@ impl Connection {
     /// A list that fails counts as empty, so that it takes no tool down with it.
     async fn list_others(&self, greeting: &Greeting) -> Vec<Value> {
         let list = async |offering: Offering, is_offered: bool| {
-            let pages = if is_offered { self.list(offering).await.ok() } else { None };
+            let pages = match is_offered {
+                true => {
+                    timeout(OTHERS_TIMEOUT, self.list(offering)).await.ok().and_then(Result::ok)
+                }
+                false => None,
+            };
             let entries = pages.into_iter().flat_map(|it| it.entries);
             entries.filter_map(move |entry| offering.define(entry))
         };

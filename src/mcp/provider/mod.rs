@@ -62,10 +62,8 @@ pub trait BearerSource: Send + Sync {
     /// `None` sends the request without one.
     fn bearer(&self) -> BoxFuture<'_, Result<Option<Secret>, String>>;
 
-    /// The provider answered 401, with this `WWW-Authenticate`. True if another token may help.
-    fn refused(&self, _challenge: Option<&str>) -> bool {
-        false
-    }
+    /// The provider answered 401, with this `WWW-Authenticate`. The next request needs another token.
+    fn refused(&self, _challenge: Option<&str>) {}
 
     /// The provider answered a request with success.
     fn accepted(&self) {}

@@ -99,7 +99,7 @@ async fn bad_messages_get_the_protocols_errors_and_reach_no_tool() {
             200,
             -32602,
         ),
-        (post(&server, LEGACY, &request(LEGACY, 1, "prompts/list", json!({}))), 200, -32601),
+        (post(&server, LEGACY, &request(LEGACY, 1, "logging/setLevel", json!({}))), 200, -32601),
         (post(&server, LEGACY, &json!([list(LEGACY)])), 400, -32600),
         (post(&server, MODERN, &request(MODERN, 1, "ping", json!({}))), 404, -32601),
         (post(&server, MODERN, &list(LEGACY)), 400, -32602),
@@ -137,7 +137,7 @@ async fn only_allowed_hosts_and_origins_are_served() {
 #[tokio::test]
 async fn results_and_definitions_change_only_where_a_revision_needs_it() {
     let desk = Desk::new();
-    let tool = json!({"name": "t", "inputSchema": {"properties": {"any": true}}, "outputSchema": {"type": "array"}});
+    let tool = json!({"name": "t", "inputSchema": {"type": "object", "properties": {"any": true}}, "outputSchema": {"type": "array"}});
     *desk.tools.lock().unwrap() = vec![Arc::new(tool.clone())];
     let server = Server::start(desk.app());
     let ask = async |version, method, params| {
@@ -146,7 +146,7 @@ async fn results_and_definitions_change_only_where_a_revision_needs_it() {
     assert_eq!(ask(MODERN, "tools/list", json!({})).await["tools"][0], tool);
     assert_eq!(
         ask(LEGACY, "tools/list", json!({})).await["tools"][0],
-        json!({"name": "t", "inputSchema": {"properties": {"any": {}}}})
+        json!({"name": "t", "inputSchema": {"type": "object", "properties": {"any": {}}}})
     );
 
     let echo = |result: &Value| json!({"name": "echo", "arguments": {"result": result}});

@@ -196,7 +196,7 @@ async fn only_a_definite_refusal_counts_as_one() {
             "{name}"
         );
     }
-    for name in ["asks", "401", "429"] {
+    for name in ["asks", "429", "401"] {
         assert!(
             matches!(
                 connection.call(tool_call(name, &json!({}))).await,
@@ -278,7 +278,7 @@ async fn a_failing_provider_is_tried_ever_less_often_until_it_is_back() {
     assert_eq!(
         up(&provider)
             .await
-            .list_tools(crate::mcp::provider::Relist::Everything)
+            .list_tools(crate::mcp::provider::Relist::Tools)
             .await
             .unwrap()
             .tools

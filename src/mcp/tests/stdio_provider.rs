@@ -125,7 +125,7 @@ async fn a_lost_process_is_replaced_and_its_call_is_not_resent() {
 #[tokio::test]
 async fn a_list_that_never_ends_is_refused() {
     for (list, cause) in [
-        (r#"say '{"tools":[],"nextCursor":""}'"#, "repeats a page"),
+        (r#"say '{"tools":[],"nextCursor":"a"}'"#, "repeats a page"),
         (r#"say "{\"tools\":[],\"nextCursor\":\"$id\"}""#, "1000 pages"),
         (r#"say "{\"tools\":[1,2,3,4,5,6,7,8,9],\"nextCursor\":\"$id\"}""#, "5000 tools"),
         (r#"say "{\"tools\":[\"$(printf %050000d 0)\"],\"nextCursor\":\"$id\"}""#, "200000 bytes"),

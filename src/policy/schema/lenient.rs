@@ -9,11 +9,12 @@ const SCHEMAS: &str = "items prefixItems additionalItems additionalProperties un
     unevaluatedProperties contains propertyNames not if then else allOf anyOf oneOf";
 
 /// The schema as it is checked against, and each place where that is not as it was written.
-pub fn read(schema: &Value) -> (Value, Vec<String>) {
+pub fn read(schema: &Value, takes_nullable: bool) -> (Value, Vec<String>) {
     let draft = schema["$schema"].as_str().unwrap_or("2020-12");
     let mut reader = Reader {
         has_flag_bounds: draft.contains("draft-04"),
         has_prefix_items: draft.contains("2020"),
+        takes_nullable,
         notes: vec![],
     };
     let mut schema = schema.clone();
@@ -28,6 +29,7 @@ pub fn read(schema: &Value) -> (Value, Vec<String>) {
 struct Reader {
     has_flag_bounds: bool,
     has_prefix_items: bool,
+    takes_nullable: bool,
     notes: Vec<String>,
 }
 
@@ -62,6 +64,11 @@ impl Reader {
 
     /// Go writes an unset field as null, and PHP an empty map as a list.
     fn fill_blanks(&mut self, keywords: &mut Map<String, Value>, path: &str) {
+        if keywords.get("items") == Some(&json!([])) {
+            keywords
+                .shift_remove("additionalItems")
+                .map(|rest| keywords.insert("items".into(), rest));
+        }
         keywords.retain(|key, value| {
             let is_map = NAMED_SCHEMAS.contains(&key.as_str()) || key == "items";
             if is_map && *value == json!([]) {
@@ -77,7 +84,8 @@ impl Reader {
     }
 
     fn restate(&mut self, keywords: &mut Map<String, Value>, path: &str) {
-        if keywords.get("nullable") == Some(&Value::Bool(true))
+        if self.takes_nullable
+            && keywords.get("nullable") == Some(&Value::Bool(true))
             && let Some(kind @ Value::String(_)) =
                 keywords.get_mut("type").filter(|it| **it != "null")
         {

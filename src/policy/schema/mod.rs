@@ -21,7 +21,7 @@ pub struct InputSchema {
     pub leniencies: Vec<String>,
 }
 
-/// What `format` does.
+/// What `format` does. A version that was admitted with it checked also goes on ignoring `nullable`.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Format {
     Annotation,
@@ -31,7 +31,7 @@ pub enum Format {
 
 impl InputSchema {
     pub fn compile(written: &Value, format: Format) -> Result<Self, Text> {
-        let (schema, leniencies) = lenient::read(written);
+        let (schema, leniencies) = lenient::read(written, format == Format::Annotation);
         if schema["type"] != "object" {
             return Err("its inputSchema is not a schema of type \"object\"".into());
         }

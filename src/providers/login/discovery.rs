@@ -95,7 +95,10 @@ impl LoginSettings {
         // Before 2025-06-18, a server was its own authorization server.
         let ProtectedResource { resource, authorization_servers, scopes_supported } = protected
             .unwrap_or_else(|| ProtectedResource {
-                resource: own.as_str().trim_end_matches('/').into(),
+                resource: match self.is_path_secret {
+                    true => own.origin().ascii_serialization(),
+                    false => own.as_str().trim_end_matches('/').into(),
+                },
                 authorization_servers: own.join("/").into_iter().collect(),
                 scopes_supported: vec![],
             });

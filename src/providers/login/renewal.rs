@@ -23,8 +23,8 @@ use crate::refuse;
 /// Longer than a request to the authorization server can take.
 const TURN: Span = Span::seconds(30);
 const POLL: Duration = Duration::from_millis(100);
-/// How often the store is tried with tokens that exist nowhere else.
-const SAVES: u32 = 20;
+/// After a failure, the authorization server is left alone for this long.
+const PAUSE: Span = Span::seconds(10);
 /// A reply may still echo a token that has just been replaced.
 const TOKENS_MASKED: usize = 3;
 
@@ -132,6 +132,8 @@ impl Login {
 
     fn is_due(&self, tokens: &Tokens) -> bool {
         tokens.refresh.is_some()
+            && tokens.paused_until.is_none_or(|at| at <= self.vault.store.now())
+            && !self.vault.renewals.is_closed()
             && (self.is_spent(tokens)
                 || tokens.renew_at.is_some_and(|at| at <= self.vault.store.now()))
     }
@@ -158,7 +160,7 @@ impl Login {
                 tokens.clone(),
             );
             let failed = |_| ProblemCode::Unavailable.because("its login could not be renewed");
-            match tokio::spawn(renewal).await.map_err(failed)? {
+            match self.vault.renewals.spawn(renewal).await.map_err(failed)? {
                 Ok(true) => return Ok(self.read().await?.map(|it| it.access)),
                 Ok(false) => tokio::time::sleep(POLL).await,
                 Err(_) if !self.is_spent(&tokens) => return Ok(Some(tokens.access)),
@@ -190,23 +192,30 @@ async fn renew_in_turn(
     let (new, failure) = match old.renew(&settings, now).await {
         Ok(new) => (new, None),
         Err(NotRenewed::Refused) => (Tokens { refresh: None, ..old.clone() }, None),
-        Err(NotRenewed::Failed(cause)) => (old.clone(), Some(cause)),
+        Err(NotRenewed::Failed(cause)) => {
+            (Tokens { paused_until: Some(vault.store.now() + PAUSE), ..old.clone() }, Some(cause))
+        }
     };
+    // New tokens exist nowhere else. A failure must not overwrite another server's success.
+    let is_new =
+        (&new.access, &new.refresh) != (&old.access, &old.refresh) && new.refresh.is_some();
     let save = async || -> Outcome<()> {
         let mut tx = vault.store.begin().await?;
-        if vault.tokens(&mut tx, &name).await?.is_some_and(|it| it.login == old.login) {
+        if vault
+            .tokens(&mut tx, &name)
+            .await?
+            .is_some_and(|it| it == old || is_new && it.login == old.login)
+        {
             vault.keep(&mut tx, &name, &new).await?;
             tx.commit().await?;
         }
         Ok(())
     };
-    let mut tries = 1;
     while let Err(problem) = save().await {
-        if tries == SAVES {
+        if !is_new || vault.renewals.is_closed() {
             return Err(problem);
         }
-        tokio::time::sleep(POLL * tries).await;
-        tries += 1;
+        tokio::time::sleep(POLL * 5).await;
     }
     match failure {
         Some(cause) => refuse!(Unavailable, "its login could not be renewed: {cause}"),
@@ -219,11 +228,10 @@ impl BearerSource for Login {
         Box::pin(async { self.token().await.map_err(|problem| problem.message.raw().to_owned()) })
     }
 
-    fn refused(&self, challenge: Option<&str>) -> bool {
+    fn refused(&self, challenge: Option<&str>) {
         let mut state = lock(&self.state);
         (state.is_refused, state.challenge) = (true, challenge.map(str::to_owned));
         state.spent = state.tokens.as_ref().map(|it| it.access.clone());
-        state.tokens.is_some() || challenge.is_some()
     }
 
     fn accepted(&self) {

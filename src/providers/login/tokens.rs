@@ -43,6 +43,7 @@ pub struct Tokens {
     pub access: Secret,
     pub refresh: Option<Secret>,
     pub renew_at: Option<Timestamp>,
+    pub paused_until: Option<Timestamp>,
 }
 
 pub enum NotRenewed {
@@ -92,6 +93,7 @@ impl Registration {
             access,
             refresh: None,
             renew_at: None,
+            paused_until: None,
         };
         Ok(tokens.with(&answer, now))
     }

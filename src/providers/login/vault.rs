@@ -18,6 +18,8 @@ use crate::store::{Db, Setting, Store, Tx};
 pub struct Vault {
     pub store: Arc<Store>,
     pub instance: Arc<Instance>,
+    /// A stopping server waits for these, and begins no more.
+    pub renewals: tokio_util::task::TaskTracker,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -157,9 +157,8 @@ impl BearerSource for ClientCredentials {
         Box::pin(async { self.token().await.map(Some) })
     }
 
-    fn refused(&self, _: Option<&str>) -> bool {
+    fn refused(&self, _: Option<&str>) {
         lock(&self.current).take_if(|(answer, _)| answer.is_ok());
-        true
     }
 
     fn secrets(&self) -> Vec<Secret> {

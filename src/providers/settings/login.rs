@@ -23,6 +23,8 @@ pub(super) struct LoginTable {
 pub struct LoginSettings {
     /// The provider's URL, without the parts that may hold a secret. Tokens go nowhere else.
     pub resource: Url,
+    /// Its URL has a variable in it, so the path may not be shown to a browser.
+    pub is_path_secret: bool,
     pub trust: Trust,
     pub allows_http: bool,
     /// Without one, Sayso registers itself.
@@ -38,6 +40,7 @@ impl LoginTable {
     pub fn resolve(
         &self,
         provider: &Url,
+        is_path_secret: bool,
         trust: &Trust,
         allows_http: bool,
     ) -> Result<LoginSettings, (&'static str, String)> {
@@ -52,6 +55,7 @@ impl LoginTable {
         let redirect_uri = self.redirect_uri.as_deref().map(parse_http_url).transpose();
         Ok(LoginSettings {
             resource: canonical(provider).parse().unwrap_or_else(|_| provider.clone()),
+            is_path_secret,
             trust: trust.clone(),
             allows_http,
             client_id: fill("client_id", &self.client_id)?,

@@ -152,8 +152,12 @@ impl ProviderTable {
         let takes_login =
             |url: &&Url| !self.has_credential() && (is_confidential(url) || self.allow_http);
         let login = own.filter(takes_login).map(|url| {
-            let login =
-                self.login.clone().unwrap_or_default().resolve(url, &trust, self.allow_http);
+            let login = self.login.clone().unwrap_or_default().resolve(
+                url,
+                self.url.as_ref().is_some_and(|it| it.written().contains("${")),
+                &trust,
+                self.allow_http,
+            );
             login.map_err(|(key, cause)| place.error(&format!("login.{key}"), cause))
         });
         let http = http_client_trusting(&origins, &trust);

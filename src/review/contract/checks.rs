@@ -53,7 +53,10 @@ fn resource(old: &Contract, new: &Contract, found: &mut Found) {
         found,
         "resource.tenant",
         both(|it| it.tenant.as_ref()),
-        (Narrows, "now checks the tenant"),
+        match new.is_read() {
+            true => (Narrows, "now checks the tenant"),
+            false => (Reshapes, "now checks the tenant, and its limits count each resource afresh"),
+        },
         (Widens, "no longer checks the tenant"),
     );
     expression(
@@ -242,13 +245,21 @@ fn approval(old: &Contract, new: &Contract, found: &mut Found) {
         ),
         _ => {}
     }
-    found.span(
-        "approval.valid_for",
-        "the life of an approval",
-        before.valid_for,
-        after.valid_for,
-        Widens,
-    );
+    if after.valid_for < before.valid_for && !new.is_read() {
+        let summary = format!(
+            "an approval, and a result that was not collected, now last {}, not {}",
+            after.valid_for, before.valid_for
+        );
+        found.add(Reshapes, "approval.valid_for", summary);
+    } else {
+        found.span(
+            "approval.valid_for",
+            "the life of an approval",
+            before.valid_for,
+            after.valid_for,
+            Widens,
+        );
+    }
     found.span(
         "approval.decide_within",
         "the time to decide",

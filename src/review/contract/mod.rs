@@ -93,7 +93,8 @@ pub fn diff_contracts(old: &Contract, new: &Contract) -> Vec<Change> {
         "data",
         &old.data,
         data,
-        (Narrows, "now needs the data class"),
+        // A policy may permit on it.
+        (Reshapes, "now needs the data class"),
         (Widens, "no longer needs the data class"),
     );
     found.members(

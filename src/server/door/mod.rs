@@ -20,9 +20,10 @@ use crate::mcp::endpoint::{
     AgentCall, CallRejection, CallReply, Deferral, Gateway, Patience, Refusal, Task, TaskRequest,
 };
 use crate::model::call::{Call, CallStatus, Part};
+use crate::model::capability::Capability;
 use crate::model::digest::{Digest, Domain};
 use crate::model::ids::{CallId, DelegationId};
-use crate::model::offering::{Offering, RESOURCE_PREFIX};
+use crate::model::offering::{Offering, RESOURCE_PREFIX, folded_uri};
 use crate::model::problem::Problem;
 use crate::model::secret::Secret;
 use crate::model::time::Span;
@@ -193,9 +194,20 @@ impl Gateway for McpDoor {
             let snapshot = authority.snapshot().await.ok().filter(|it| it.named(&own).is_none())?;
             let delegation = authority.delegation_in(&snapshot, caller).await.ok()?;
             let arguments = json!({"uri": uri});
+            let folded = folded_uri(&own);
+            let mut spellings = snapshot.versions().filter(|it| {
+                Offering::of(&it.pin.definition) == Offering::Resource
+                    && folded_uri(it.name.raw()) == folded
+            });
+            let is_open = |it: &Capability| it.state.is_serving() && delegation.terms.covers(it);
+            let is_barred = |it: &&Capability| {
+                snapshot.named(it.name.raw()).is_none_or(|it| !is_open(&it.capability))
+            };
+            if let Some(barred) = spellings.find(is_barred) {
+                return Some(barred.name.raw().to_owned());
+            }
             let fitting = snapshot.live().filter(|it| {
                 Offering::of(it.definition()) == Offering::Template
-                    && delegation.terms.ever_covered(&it.capability)
                     && it
                         .compiled()
                         .is_ok_and(|it| it.schema.check(&arguments, &instance.limits).is_ok())

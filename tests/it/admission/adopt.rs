@@ -114,9 +114,8 @@ async fn what_cannot_be_admitted_is_listed_and_spoils_nothing() {
     run(ana, "capabilities revoke mock.revoked --reason risky").await.ok();
 
     let adopted = confirm_batch(ana, "capabilities adopt mock").await;
-    assert_eq!(column(&adopted["capabilities"], "tool"), ["a b", "plain"]);
+    assert_eq!(column(&adopted["capabilities"], "tool"), ["a b", "a_b", "plain"]);
     let expected = [
-        ("a_b", "clash"),
         ("broken", "invalid"),
         ("mine", "proposed"),
         ("poisoned", "findings"),

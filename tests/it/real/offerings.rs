@@ -73,6 +73,9 @@ async fn they_are_admitted_delegated_recorded_and_withdrawn_like_tools() {
         "docs://pages/a/%2e%2E/x",
         "docs://pages/.\t./x",
         "docs://pages/secret",
+        "docs://pages/./secret",
+        "docs://pages/secre%74#x",
+        "docs://pages/a-..%252fx",
     ] {
         assert!(read(&agent, uri).await.error_code().is_some(), "{uri}");
     }

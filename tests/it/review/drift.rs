@@ -210,7 +210,12 @@ async fn an_invalid_or_missing_tool_cannot_be_accepted_and_spares_its_siblings()
     let invalid = scene.change("a", |tool| tool["inputSchema"] = Value::Null).await;
     assert!(invalid.drift.summary.raw().starts_with("the tool is invalid"));
     scene.accept(&invalid, &[]).await.fails(1, "not a schema of type");
-    let missing = scene.change("pay", |tool| tool["name"] = "pay_v2".into()).await;
+    scene.mock.edit_tool("pay", |tool| tool["name"] = "pay_v2".into());
+    let client = &scene.site.admin.client;
+    client.refresh_providers().await.unwrap();
+    scene.site.clock.advance("61s");
+    client.refresh_providers().await.unwrap();
+    let missing = client.drift(&"mock.pay".parse().unwrap()).await.unwrap();
     assert_eq!(missing.drift.cause, DriftCause::Missing);
     scene.accept(&missing, &[]).await.fails(1, "no longer lists the tool");
     scene.agent.call("a", cents(1)).await.denied("capability-suspended");

@@ -66,7 +66,9 @@ impl Database {
                 .await
             }
             Self::Postgres(url) => {
-                let mut connection = PgConnection::connect(url.as_str()).await.unwrap();
+                let options: sqlx::postgres::PgConnectOptions = url.as_str().parse().unwrap();
+                let mut connection =
+                    PgConnection::connect_with(&options.extra_float_digits(None)).await.unwrap();
                 sqlx::query_scalar(AssertSqlSafe(sql)).fetch_all(&mut connection).await.unwrap()
             }
         }
