@@ -10,14 +10,12 @@ use crate::model::ids::DelegationId;
 
 const ROWS_PER_STATEMENT: usize = 200;
 
-fn chunks<'a>(
-    first: &'a [Param],
-    values: &'a [Digest],
-) -> impl Iterator<Item = (Vec<Param>, std::ops::Range<usize>)> + 'a {
-    values.chunks(ROWS_PER_STATEMENT).map(|chunk| {
+fn chunks(first: Vec<Param>, values: &[Digest]) -> Vec<(Vec<Param>, std::ops::Range<usize>)> {
+    let statement = |chunk: &[Digest]| {
         let params = first.iter().cloned().chain(chunk.iter().map(Param::from)).collect();
         (params, first.len() + 1..first.len() + 1 + chunk.len())
-    })
+    };
+    values.chunks(ROWS_PER_STATEMENT).map(statement).collect()
 }
 
 impl Db {
@@ -28,7 +26,7 @@ impl Db {
         values: &[Digest],
     ) -> Stored<BTreeMap<Digest, EarlierResult>> {
         let mut found = BTreeMap::new();
-        for (params, places) in chunks(&params![delegation], values).collect::<Vec<_>>() {
+        for (params, places) in chunks(params![delegation], values) {
             let list = placeholders(places.start, places.len());
             let sql = format!(
                 "SELECT value, body FROM vouched WHERE delegation = $1 AND value IN ({list})"
@@ -47,7 +45,7 @@ impl Db {
         values: &[Digest],
     ) -> Stored<BTreeSet<Digest>> {
         let mut found = BTreeSet::new();
-        for (params, places) in chunks(&params![delegation], values).collect::<Vec<_>>() {
+        for (params, places) in chunks(params![delegation], values) {
             let list = placeholders(places.start, places.len());
             let sql = format!(
                 "SELECT value FROM sent_values WHERE delegation = $1 AND value IN ({list})"
@@ -62,7 +60,7 @@ impl Db {
 
 impl Tx {
     pub async fn add_sent(&mut self, delegation: &DelegationId, values: &[Digest]) -> Stored<()> {
-        for (params, places) in chunks(&params![delegation], values).collect::<Vec<_>>() {
+        for (params, places) in chunks(params![delegation], values) {
             let rows: Vec<_> = places.map(|place| format!("($1, ${place})")).collect();
             let sql = format!(
                 "INSERT INTO sent_values VALUES {} ON CONFLICT DO NOTHING",
@@ -81,9 +79,7 @@ impl Tx {
         by: &EarlierResult,
         most: i64,
     ) -> Stored<()> {
-        for (params, places) in
-            chunks(&params![delegation, by.at, body(by)], values).collect::<Vec<_>>()
-        {
+        for (params, places) in chunks(params![delegation, by.at, body(by)], values) {
             let rows: Vec<_> = places.map(|place| format!("($1, ${place}, $2, $3)")).collect();
             let sql =
                 format!("INSERT INTO vouched VALUES {} ON CONFLICT DO NOTHING", rows.join(", "));

@@ -65,7 +65,13 @@ pub fn read(source: &Source, path: &Path) -> Result<Vec<Server>, FileError> {
     let servers_in = |table: Option<&Value>, around: &Value, project: Option<PathBuf>| {
         let entries = table.and_then(Value::as_object).into_iter().flatten();
         let server = |(name, entry): (&String, &Value)| {
-            let has_it = |list: &Value| list.as_array().map(|all| all.iter().any(|it| it == name));
+            let has_it = |list: &Value| {
+                list.as_array().map(|all| {
+                    all.iter()
+                        .filter_map(Value::as_str)
+                        .any(|it| crate::model::fold::same_name(it, name))
+                })
+            };
             Server {
                 name: name.clone(),
                 entry: entry.clone(),
