@@ -20,6 +20,7 @@ SETTINGS
 LD_LIBRARY_PATH=$(echo "$scratch"/pgbouncer/usr/lib/*-gnu) \
   $as_owner "$scratch/pgbouncer/usr/sbin/pgbouncer" --quiet "$scratch/pgbouncer/ini" &
 pooler=$!
+until (: <"/dev/tcp/127.0.0.1/$pooled") 2>/dev/null; do kill -0 "$pooler"; sleep 0.1; done
 
 read -ra tests <<<"${SAYSO_TEST_COMMAND:-cargo test --locked --test it --}"
 status=0

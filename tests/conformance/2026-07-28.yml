@@ -3,6 +3,7 @@ server:
   - server-stateless:sep-2575-server-rejects-undeclared-capability # no tool needs a capability of the client
   - server-stateless:sep-2575-missing-capability-http-400 # no tool needs a capability of the client
   - server-stateless:sep-2575-server-sends-tools-list-changed-on-subscription # it needs a tool that changes the list, which only people can do
+  - server-stateless:sep-2575-server-sends-prompts-list-changed-on-subscription # it needs a tool that changes the list, which only people can do
   - completion-complete # completion is not relayed
   - input-required-result-basic-elicitation # elicitation is not relayed
   - input-required-result-basic-sampling # sampling is not relayed

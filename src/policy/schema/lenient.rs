@@ -18,7 +18,11 @@ pub fn read(schema: &Value, takes_nullable: bool) -> (Value, Vec<String>) {
         notes: vec![],
     };
     let mut schema = schema.clone();
-    if let Some(root) = schema.as_object_mut().filter(|root| !root.contains_key("type")) {
+    // A lone `$schema` is what is left when a generator has failed, and says nothing of the arguments.
+    let is_object = |root: &Map<String, Value>| root.is_empty() || root.contains_key("properties");
+    if let Some(root) =
+        schema.as_object_mut().filter(|root| !root.contains_key("type") && is_object(root))
+    {
         root.insert("type".into(), "object".into());
         reader.notes.push("/type is missing, and is read as \"object\"".into());
     }

@@ -26,6 +26,7 @@ async fn adopt(site: &Site, provider: &str) -> BTreeMap<String, (String, Value)>
         .ok();
     let text = |it: &Value| it.as_str().unwrap().to_owned();
     let all = plan["capabilities"].as_array().unwrap().iter();
+    let all = all.filter(|it| it["pin"]["definition"].get("sayso/kind").is_none());
     all.map(|it| (text(&it["tool"]), (text(&it["effect"]), it["profile"].clone()))).collect()
 }
 
