@@ -12,6 +12,7 @@ use crate::api::{Adopt, Adopted, Adoption, LeftOut, Omission};
 use crate::client::Client;
 use crate::model::contract::EffectClass;
 use crate::model::ids::ProviderName;
+use crate::model::offering::RESOURCE_PREFIX;
 use crate::model::text::Text;
 
 #[derive(clap::Args)]
@@ -144,7 +145,9 @@ fn table(plan: &Adoption, done: &str) -> String {
 
 fn summary(adopted: &Adopted) -> Text {
     let words: Vec<_> = adopted.description.raw().split_ascii_whitespace().collect();
-    brief(&words.join(" ").into())
+    // An id does not show which URIs are signed for.
+    let uri = adopted.tool.raw().strip_prefix(RESOURCE_PREFIX).map(|uri| format!("{uri}  "));
+    format!("{}{}", uri.unwrap_or_default(), brief(&words.join(" ").into()).raw()).into()
 }
 
 pub fn summarize(card: &mut Summary, adoption: &Adoption) {

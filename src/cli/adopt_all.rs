@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::adopt::{rows, summarize};
-use super::confirm::Reviewed;
+use super::confirm::{Reviewed, at_terminal};
 use super::layout::Summary;
 use crate::api::{Adopt, Adoption, Omission, ProviderState, ProviderSummary};
 use crate::client::{self, Client};
@@ -71,6 +71,12 @@ impl AllProviders {
         let count: usize = self.providers.iter().map(|it| it.capabilities.len()).sum();
         if count > 0 {
             seen.confirm(self.digest, self.table(), &format!("Sign for these {count}{also}?"))?;
+        } else if seen.digest.is_some() || at_terminal() && !also.is_empty() && self.has_any() {
+            seen.confirm(
+                self.digest,
+                self.outcome(),
+                &format!("Keep those that are admitted{also}?"),
+            )?;
         }
         for plan in self.providers.iter_mut().filter(|it| !it.capabilities.is_empty()) {
             *plan = client.adopt(&selection(&plan.id), plan.digest).await?;

@@ -56,8 +56,10 @@ impl Console {
             }
             serve::stop(server, &mut Signals::listen()?).await?;
             if stays {
-                detach::start(&context.home, false).await?;
-                note("The server goes on in the background, until `sayso serve --stop`.");
+                let url = detach::start(&context.home, false).await?.url;
+                note(format!(
+                    "The server goes on in the background at {url}, until `sayso serve --stop`."
+                ));
             }
         }
         shown.map(|_| Exit::Done)
@@ -72,9 +74,12 @@ async fn should_stay(context: &Context, saved: &Logins) -> anyhow::Result<bool> 
         return Ok(false);
     };
     let agent = first.terms.agent;
-    let answer =
-        ask(&format!("Agents such as {agent} still use this server. Leave it running? [Y/n]"));
-    Ok(answer.is_ok_and(|it| !it.starts_with(['n', 'N'])))
+    let question = format!("Agents such as {agent} still use this server. Leave it running? [Y/n]");
+    let mut signals = Signals::listen()?;
+    Ok(tokio::select! {
+        answer = tokio::task::spawn_blocking(move || ask(&question)) => answer?.is_ok_and(|it| !it.starts_with(['n', 'N'])),
+        () = signals.stop() => false,
+    })
 }
 
 /// Checked before anything is started for the console's sake.

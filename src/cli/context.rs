@@ -14,6 +14,7 @@ use super::audit::alarm;
 use super::exit::{CommandResult, Exit};
 use super::layout::escape_lines;
 use crate::client::{Client, Logins};
+use crate::model::numerals;
 use crate::model::problem::Problem;
 use crate::model::source::Source;
 use crate::model::text::terminal_safe_json;
@@ -76,7 +77,7 @@ pub fn read_source(file: &Path) -> anyhow::Result<Source> {
 }
 
 pub fn print_json(value: &impl Serialize) -> anyhow::Result<()> {
-    print(&terminal_safe_json(&serde_json::to_string_pretty(value)?))
+    print(&terminal_safe_json(&numerals::restore(&serde_json::to_string_pretty(value)?)))
 }
 
 /// Tells the person something that is not the answer, and so stays out of a pipe.

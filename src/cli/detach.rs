@@ -86,7 +86,11 @@ pub async fn start(home: &Path, restored: bool) -> anyhow::Result<Detached> {
 /// Returns once its running calls have finished and it has ended.
 pub async fn stop(home: &Path) -> anyhow::Result<u32> {
     let Some(pid) = running(home) else {
-        refuse!(NotFound, "no `sayso serve` is running in {}", home.display());
+        refuse!(
+            NotFound,
+            "no `sayso serve` is running in {}; a console's own server ends when you quit it",
+            home.display()
+        );
     };
     terminate(pid)?;
     while running(home) == Some(pid) {

@@ -30,7 +30,7 @@ pub struct Setup {
     /// How long its delegation lasts
     #[arg(long, value_name = "SPAN", default_value = "30d")]
     expires: Span,
-    /// Start the providers and print the table with its digest, but admit and delegate nothing
+    /// Import, leave the server running and print the table with its digest, but admit and delegate nothing
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
@@ -66,7 +66,7 @@ impl Setup {
         if !detach::is_served(context).await? {
             let url = detach::start(home, false).await?.url;
             note(format!(
-                "The server runs at {url}, until `sayso serve --stop`. `sayso service` starts it at each login."
+                "The server runs at {url}, until `sayso serve --stop`. `sayso service` prints a unit that starts it at each login."
             ));
         }
         let client = context.client()?;

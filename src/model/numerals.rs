@@ -23,7 +23,7 @@ pub fn mark(json: &[u8]) -> Vec<u8> {
     marked
 }
 
-/// Undoes [`mark`] in compact JSON.
+/// Undoes [`mark`] in JSON that serde has written.
 pub fn restore(json: &str) -> Cow<'_, str> {
     if !json.contains(MARK) {
         return json.into();

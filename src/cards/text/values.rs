@@ -5,12 +5,16 @@ use serde_json::Value;
 use super::doc::PIECE;
 use super::{Doc, Line};
 use crate::cards::Tone;
+use crate::model::numerals;
 
 const WIDEST_KEY: usize = 22;
 
 /// A value on one line. Strings keep their quotes, so that "25" is not taken for 25.
 pub fn compact(value: &Value, tone: Tone) -> Line {
     match value {
+        Value::String(_) if numerals::has_marked(value) => {
+            tone.of(numerals::restore(&value.to_string()).into_owned())
+        }
         Value::String(text) => Tone::Muted.of("\"") + tone.of(text) + Tone::Muted.of("\""),
         other => tone.of(other),
     }

@@ -71,7 +71,9 @@ async fn a_replica_without_the_new_key_is_not_ready() {
     let rotated = run(&first.admin, "keys rotate-registry --json").await.ok().json();
     assert!(is_ready(&first).await && !is_ready(&second).await);
     assert_eq!(jwks(&first).await, jwks(&second).await);
-    second.restart().await;
+    second.stop().await;
+    let _unready = second.admin.command(&["serve"]).spawn().unwrap();
+    until("the replica to listen", async || second.get("/healthz").await.is_ok()).await;
     let about: Value = second.get("/.well-known/sayso").await.unwrap().json().await.unwrap();
     assert_eq!((text(&about["key"]), is_ready(&second).await), (text(&rotated["key"]), false));
     second.admin.write("server.key", first.admin.read("server.key"));
@@ -83,6 +85,6 @@ async fn a_replica_without_the_new_key_is_not_ready() {
     }
     let rotated = run(&first.admin, "keys rotate-registry --json").await.ok().json();
     assert_eq!((&rotated["key"], is_ready(&second).await), (&json!(next.public()), true));
-    second.stop().await;
+    run(&second.admin, "serve --stop").await.ok();
     run(&first.admin, "audit verify").await.ok();
 }
