@@ -18,7 +18,7 @@ use crate::model::text::Text;
 
 pub const REPORT: About = About {
     title: "Report",
-    columns: &["BY", "NAME", "CALLS", "HELD", "APPROVED", "MEDIAN", "OVER TIME"],
+    columns: &["BY", "NAME", "CALLS", "HELD", "APPROVED", "MEDIAN", "TREND"],
     empty: ("No agent has called anything in seven days.", "Press {all} for thirty days."),
 };
 
@@ -76,7 +76,11 @@ impl Row for Figures {
         let bars: Vec<u64> =
             it.series.chunks(PARTS_A_BAR).map(|parts| parts.iter().sum()).collect();
         vec![
-            Tone::Muted.of(self.by),
+            Tone::Muted.of(if self.by == By::Capability {
+                "tool".into()
+            } else {
+                self.by.to_string()
+            }),
             Line::from(&self.name) + it.is_routine.then(|| Tone::Warning.of(" !")),
             it.calls.to_string().into(),
             it.held.to_string().into(),

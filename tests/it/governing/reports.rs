@@ -49,7 +49,7 @@ async fn a_report_counts_what_the_provider_and_the_people_did() {
     console.press_for("7", "225.00 USD").await;
     console.press_for("j", "rule above-limit").await;
     console.press_for("\r", "1/11").await;
-    console.press_for("\x1b", "OVER TIME").await;
+    console.press_for("\x1b", "TREND").await;
     console.press_for("6", "RECORD").await;
     console.press_for("V", "✓ verified").await;
 }
