@@ -33,17 +33,22 @@ struct Options {
     echo: Option<calls::echo::Transport>,
     #[arg(long, hide = true, default_value_t = 0)]
     spare_tools: usize,
+    /// Be the floor, in front of the tool at this URL.
+    #[arg(long, hide = true)]
+    floor: Option<url::Url>,
+    #[arg(long, hide = true, default_value_t = 0)]
+    port: u16,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
 enum Benchmark {
     /// Time and memory until the server is ready
     Start,
-    /// Calls through Sayso, nginx and mcp-proxy
+    /// Calls through Sayso, nginx, mcp-proxy and the floor
     Calls,
-    /// Calls on PostgreSQL, through one replica and through two
+    /// Calls on PostgreSQL, through one replica, through two, and with a delay
     Postgres,
-    /// Reads through a new server and through a filled one
+    /// Calls with a cap and a target, and through a filled server
     Scale,
     /// `sayso diff` and `sayso scan`, as catalogs grow
     Diff,
@@ -66,6 +71,9 @@ async fn main() {
     let options = Options::parse();
     if let Some(transport) = options.echo {
         return calls::echo::serve(transport, options.spare_tools).await;
+    }
+    if let Some(tool) = options.floor {
+        return calls::floor::serve(tool, options.port).await;
     }
     let size = if options.quick { Size::Quick } else { Size::Full };
     let chosen = match options.benchmarks.as_slice() {

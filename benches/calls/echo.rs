@@ -1,6 +1,7 @@
 //! The tool that every peer stands in front of. It runs as a process of its own.
 //!
 //! `echo` returns its text. `put` and `get` keep numbers by id, for writes that can be verified.
+//! `tell` and `pay` are `echo` and `put` with a target, and `payee` gives that target.
 
 use std::collections::HashMap;
 use std::process::Stdio;
@@ -17,6 +18,8 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::TcpListener;
 use tokio::process::{Child, Command};
 use url::Url;
+
+pub const PAYEE: &str = "account-1";
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Transport {
@@ -90,6 +93,9 @@ impl Tools {
             tool("echo".into(), text.clone()),
             tool("get".into(), json!({"id": id})),
             tool("put".into(), json!({"id": id, "number": {"type": "integer"}})),
+            tool("payee".into(), json!({})),
+            tool("tell".into(), json!({"text": id, "to": id})),
+            tool("pay".into(), json!({"id": id, "number": {"type": "integer"}, "to": id})),
         ];
         list.extend((0..spare).map(|n| tool(format!("spare_{n}"), text.clone())));
         Self { list: json!({"tools": list}), numbers: Mutex::default() }
@@ -124,7 +130,8 @@ impl Tools {
                 let number = self.numbers.lock().unwrap().get(&text("id")).cloned();
                 json!({"tenant": "acme", "number": number.unwrap_or(0.into())}).to_string()
             }
-            "put" => {
+            "payee" => PAYEE.into(),
+            "put" | "pay" => {
                 self.numbers.lock().unwrap().insert(text("id"), arguments["number"].clone());
                 text("id")
             }

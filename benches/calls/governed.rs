@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 use serde_json::json;
+use url::Url;
 
 use super::CLIENTS;
 use super::echo::Echo;
@@ -25,9 +26,27 @@ tenant = "resource.tenant"
 expect = "after.number == arguments.number"
 "#;
 
+const CAP_AND_TARGET: &str = r#"
+[[cap]]
+name = "calls"
+calls = 1000000000
+window = "24h"
+
+[[target]]
+kind = "account"
+value = "arguments.to"
+"#;
+
+const VOUCH: &str = r#"
+[[vouch]]
+kind = "account"
+value = "result.content[0].text"
+"#;
+
 const POLICY: &str = r#"
 permit (principal, action in Action::"read", resource);
-permit (principal, action == Action::"tool.put", resource) when { context.tenant == "acme" };
+permit (principal, action in [Action::"tool.put", Action::"tool.pay"], resource)
+when { context.tenant == "acme" };
 "#;
 
 /// How much a server holds before it is measured.
@@ -41,6 +60,8 @@ pub struct Bulk {
 pub struct Governed {
     pub site: Site,
     tokens: Vec<String>,
+    /// Of delegations under which a result has vouched for the target.
+    capped_tokens: Vec<String>,
 }
 
 impl Governed {
@@ -48,20 +69,27 @@ impl Governed {
         Self::set_up(Site::spawn(&tool.config()).await).await
     }
 
-    /// On the server that `benches/run` starts.
-    pub async fn on_postgres(tool: &Echo) -> Self {
-        let server = std::env::var("SAYSO_BENCH_POSTGRES").expect("run this from benches/run");
-        Self::set_up(Site::spawn_on(Database::postgres(&server).await, &tool.config()).await).await
+    pub async fn on_postgres(tool: &Echo, server: &Url) -> Self {
+        let database = Database::postgres(server.as_str()).await;
+        Self::set_up(Site::spawn_on(database, &tool.config()).await).await
     }
 
     async fn set_up(site: Site) -> Self {
         site.admit(&contract("echo", "read")).await;
         site.admit(PUT).await;
+        site.admit(&(contract("payee", "read") + VOUCH)).await;
+        site.admit(&(contract("tell", "read") + CAP_AND_TARGET)).await;
+        site.admit(&(PUT.replace("put", "pay") + CAP_AND_TARGET)).await;
         site.apply_policy(POLICY).await;
-        let mut governed = Self { site, tokens: vec![] };
+        let mut governed = Self { site, tokens: vec![], capped_tokens: vec![] };
         for _ in 0..CLIENTS {
             let agent = governed.agent().await;
             governed.tokens.push(agent.token);
+            let capabilities = ["tool.payee", "tool.tell", "tool.pay"];
+            let agent =
+                governed.site.agent(json!({"tenant": "acme", "capabilities": capabilities})).await;
+            agent.call("payee", json!({})).await.is("allowed");
+            governed.capped_tokens.push(agent.token);
         }
         governed
     }
@@ -90,7 +118,11 @@ impl Governed {
 
     pub fn target(&self, name: &'static str, work: Work) -> Target {
         let urls = vec![self.site.url().join("mcp").unwrap()];
-        Target { name, urls, tokens: self.tokens.clone(), work }
+        let tokens = match work {
+            Work::Read | Work::VerifiedWrite => self.tokens.clone(),
+            Work::CappedRead | Work::CappedWrite => self.capped_tokens.clone(),
+        };
+        Target { name, urls, tokens, work, processes: vec![self.site.pid()] }
     }
 
     pub async fn number(&self, sql: &str) -> u64 {

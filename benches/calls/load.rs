@@ -9,7 +9,8 @@ use sayso::net::http_client;
 use serde_json::{Value, json};
 use url::Url;
 
-use crate::measure::quantile;
+use super::echo::PAYEE;
+use crate::measure::{cpu_seconds, quantile};
 use crate::support::Reply;
 
 const REVISION: &str = "2025-11-25";
@@ -17,8 +18,12 @@ const REVISION: &str = "2025-11-25";
 #[derive(Clone, Copy, PartialEq)]
 pub enum Work {
     Read,
+    /// A read that counts toward a cap, and has a target that an earlier result vouched for.
+    CappedRead,
     /// A `put` on a resource that no other call names, which must come back verified.
     VerifiedWrite,
+    /// A verified write with such a cap and such a target.
+    CappedWrite,
 }
 
 /// Something that answers MCP. Clients are dealt out among its URLs.
@@ -29,6 +34,8 @@ pub struct Target {
     /// One for each client, if it wants any.
     pub tokens: Vec<String>,
     pub work: Work,
+    /// Whose CPU time counts, with their children's.
+    pub processes: Vec<u32>,
 }
 
 pub struct Round {
@@ -36,16 +43,18 @@ pub struct Round {
     pub per_second: f64,
     pub median_ms: f64,
     pub p99_ms: f64,
+    pub cpu_micros_a_call: f64,
 }
 
 impl Target {
     pub fn plain(name: &'static str, url: Url) -> Self {
-        Self { name, urls: vec![url], tokens: vec![], work: Work::Read }
+        Self { name, urls: vec![url], tokens: vec![], work: Work::Read, processes: vec![] }
     }
 
     pub async fn load(&self, clients: usize, time: Duration) -> Round {
         let clients = join_all((0..clients).map(|n| Client::greet(self, n))).await;
-        let began = Instant::now();
+        let cpu = || self.processes.iter().map(|pid| cpu_seconds(*pid)).sum::<f64>();
+        let (cpu_before, began) = (cpu(), Instant::now());
         let runs = clients.into_iter().map(|client| tokio::spawn(client.run(began + time)));
         let times: Vec<f64> = join_all(runs).await.into_iter().flat_map(Result::unwrap).collect();
         Round {
@@ -53,6 +62,7 @@ impl Target {
             per_second: times.len() as f64 / began.elapsed().as_secs_f64(),
             median_ms: quantile(&times, 0.5),
             p99_ms: quantile(&times, 0.99),
+            cpu_micros_a_call: (cpu() - cpu_before) * 1e6 / times.len() as f64,
         }
     }
 }
@@ -110,10 +120,15 @@ impl Client {
         let params = match self.work {
             Work::Read => json!({"name": "echo", "arguments": {"text": text}}),
             Work::VerifiedWrite => json!({"name": "put", "arguments": {"id": text, "number": id}}),
+            Work::CappedRead => json!({"name": "tell", "arguments": {"text": text, "to": PAYEE}}),
+            Work::CappedWrite => {
+                json!({"name": "pay", "arguments": {"id": text, "number": id, "to": PAYEE}})
+            }
         };
         let call = json!({"jsonrpc": "2.0", "id": id, "method": "tools/call", "params": params});
         let reply = Reply::of(self.post(&call)).await.unwrap();
-        let verified = self.work == Work::Read || reply.decision()["effect"] == "verified";
+        let verified = matches!(self.work, Work::Read | Work::CappedRead)
+            || reply.decision()["effect"] == "verified";
         let right = reply.message["id"] == id && reply.text() == text && !reply.is_error();
         assert!(right && verified, "{}: {:#}", self.url, reply.message);
     }

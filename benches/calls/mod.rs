@@ -1,6 +1,8 @@
 //! Calls a second through Sayso, beside proxies that govern nothing.
 
+mod delay;
 pub mod echo;
+pub mod floor;
 mod governed;
 mod load;
 pub mod memory;
@@ -20,11 +22,12 @@ const CLIENTS: usize = 32;
 pub async fn beside_peers(size: Size) {
     let tool = Echo::spawn(0).await;
     let (nginx, proxy) = (Peer::nginx(&tool.url).await, Peer::mcp_proxy().await);
-    let sayso = Governed::start(&tool).await;
+    let (floor, sayso) = (Peer::floor(&tool.url).await, Governed::start(&tool).await);
     let targets = [
         Target::plain("direct", tool.url.clone()),
         nginx.target.clone(),
         proxy.target.clone(),
+        floor.target.clone(),
         sayso.target("Sayso, reads", Work::Read),
         sayso.target("Sayso, verified writes", Work::VerifiedWrite),
     ];
@@ -35,23 +38,30 @@ pub async fn beside_peers(size: Size) {
 
 pub async fn on_postgres(size: Size) {
     let tool = Echo::spawn(0).await;
-    let (sqlite, postgres) = (Governed::start(&tool).await, Governed::on_postgres(&tool).await);
+    let server = std::env::var("SAYSO_BENCH_POSTGRES").expect("run this from benches/run");
+    let server = server.parse().unwrap();
+    let sqlite = Governed::start(&tool).await;
+    let postgres = Governed::on_postgres(&tool, &server).await;
+    let distant = delay::delayed(&server, Duration::from_millis(1));
+    let distant = Governed::on_postgres(&tool, &distant).await;
     let mut replica = postgres.site.replica();
     replica.serve().await;
     let both = |name, work| {
         let mut target = postgres.target(name, work);
         target.urls.push(replica.url().join("mcp").unwrap());
+        target.processes.push(replica.pid());
         target
     };
     for (heading, work) in [("Reads", Work::Read), ("Verified writes", Work::VerifiedWrite)] {
         println!("{heading}:\n");
         let targets = [
             sqlite.target("SQLite", work),
-            postgres.target("PostgreSQL, one replica", work),
+            postgres.target("PostgreSQL", work),
+            distant.target("PostgreSQL, 1 ms away", work),
             both("PostgreSQL, two replicas", work),
         ];
-        compare(&targets, CLIENTS, &["SQLite"], size).await;
-        compare(&targets[..2], 1, &["SQLite"], size).await;
+        compare(&targets, CLIENTS, &["SQLite", "PostgreSQL"], size).await;
+        compare(&targets[..3], 1, &["SQLite"], size).await;
     }
 }
 
@@ -61,9 +71,18 @@ pub async fn at_scale(size: Size) {
     let tools = (Echo::spawn(0).await, Echo::spawn(bulk.capabilities).await);
     let (empty, filled) = (Governed::start(&tools.0).await, Governed::start(&tools.1).await);
     filled.fill(bulk).await;
-    let targets = [empty.target("new", Work::Read), filled.target("filled", Work::Read)];
-    for clients in [CLIENTS, 1] {
-        compare(&targets, clients, &["new"], size).await;
+    let kinds = [
+        ("Reads", Work::Read, Work::CappedRead),
+        ("Verified writes", Work::VerifiedWrite, Work::CappedWrite),
+    ];
+    for (heading, plain, capped) in kinds {
+        println!("{heading}:\n");
+        let targets = [
+            empty.target("new", plain),
+            empty.target("with a cap and a target", capped),
+            filled.target("filled", plain),
+        ];
+        compare(&targets, CLIENTS, &["new"], size).await;
     }
 }
 
@@ -101,12 +120,13 @@ async fn compare(targets: &[Target], clients: usize, against: &[&str], size: Siz
         median(&rounds[1..].iter().map(|round| figure(round)).collect::<Vec<_>>())
     };
     let ratios: String = against.iter().map(|name| format!(" × {name} |")).collect();
-    println!("| Clients: {clients} | calls/s | median ms | p99 ms |{ratios}");
-    println!("|---|{}", "--:|".repeat(3 + against.len()));
+    println!("| Clients: {clients} | calls/s | median ms | p99 ms | CPU µs a call |{ratios}");
+    println!("|---|{}", "--:|".repeat(4 + against.len()));
     for (at, target) in targets.iter().enumerate() {
         print!("| {} | {:.0} |", target.name, over_rounds(&|it| it[at].per_second));
         print!(" {:.2} |", over_rounds(&|it| it[at].median_ms));
         print!(" {:.2} |", over_rounds(&|it| it[at].p99_ms));
+        print!(" {:.0} |", over_rounds(&|it| it[at].cpu_micros_a_call));
         for name in against {
             let peer = targets.iter().position(|it| it.name == *name).unwrap();
             print!(" {:.2} |", over_rounds(&|it| it[at].per_second / it[peer].per_second));

@@ -1,4 +1,4 @@
-//! nginx and mcp-proxy in front of the echo tool. Neither authorizes or records anything.
+//! nginx, mcp-proxy and the floor in front of the echo tool. None authorizes anything.
 
 use std::net::TcpListener;
 use std::process::Stdio;
@@ -52,10 +52,19 @@ impl Peer {
         Self::start("mcp-proxy", command, port, Home::new()).await
     }
 
+    pub async fn floor(tool: &Url) -> Self {
+        let (folder, port) = (Home::new(), free_port());
+        let mut command = Command::new(std::env::current_exe().unwrap());
+        command.args(["--floor", tool.as_str(), "--port", &port.to_string()]);
+        command.current_dir(folder.path());
+        Self::start("floor", command, port, folder).await
+    }
+
     async fn start(name: &'static str, mut command: Command, port: u16, folder: Home) -> Self {
         let process = command.process_group(0).stdout(Stdio::null()).spawn().unwrap();
         let url = format!("http://127.0.0.1:{port}/mcp").parse().unwrap();
-        let peer = Self { target: Target::plain(name, url), process, _folder: folder };
+        let target = Target { processes: Vec::from_iter(process.id()), ..Target::plain(name, url) };
+        let peer = Self { target, process, _folder: folder };
         until(name, async || TcpStream::connect(("127.0.0.1", port)).await.is_ok()).await;
         peer
     }
