@@ -137,7 +137,7 @@ impl Authority {
         delegation.amended_by.extend((delegation.issuer != me.id).then(|| me.id.clone()));
         tx.update_delegation(&delegation).await?;
         tx.record(me, id, Event::DelegationAmended { terms, signed });
-        tx.raise_epoch();
+        tx.raise_epoch_for(vec![id.clone()]).await?;
         tx.commit().await?;
         self.delegation_detail(delegation, None).await
     }
@@ -158,7 +158,7 @@ impl Authority {
         tx.update_delegation(&delegation).await?;
         tx.replace_delegation_token(id, &token).await?;
         tx.record(me, id, Event::DelegationTokenReplaced {});
-        tx.raise_epoch();
+        tx.raise_epoch_for(vec![id.clone()]).await?;
         tx.commit().await?;
         self.delegation_detail(delegation, Some(token)).await
     }

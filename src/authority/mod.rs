@@ -1,5 +1,6 @@
 //! What agents may do: delegations, grants, stops and policy, and the snapshot of all of them.
 
+mod active_version;
 mod delegations;
 mod impact;
 mod policy;
@@ -10,9 +11,10 @@ mod withdrawal;
 
 use std::sync::Arc;
 
+pub use self::active_version::{ActiveVersion, Compiled};
 pub use self::policy::put_in_force;
 pub use self::restore::{HeadFile, RestoreGuard};
-pub use self::snapshot::{ActiveVersion, Compiled, Snapshot};
+pub use self::snapshot::Snapshot;
 pub use self::voiding::{close_drift, halt};
 use crate::identity::People;
 use crate::model::instance::Instance;

@@ -9,6 +9,7 @@ use std::fs::{File, OpenOptions};
 use std::io;
 use std::io::{Read, Seek, Write};
 use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
@@ -25,7 +26,7 @@ use crate::model::stop::{Stop, StopScope, StopState};
 use crate::model::sync::lock;
 use crate::model::time::Timestamp;
 use crate::model::user::Remark;
-use crate::store::{Db, Setting, Store, Stored, Tx};
+use crate::store::{Db, Fact, Setting, Store, Stored, Tx};
 
 /// The file is always this long and is written in place, so that a full disk does not stop it.
 const FILE_BYTES: usize = 512;
@@ -44,6 +45,17 @@ struct KnownHead {
 pub struct HeadFile {
     known: Mutex<Option<KnownHead>>,
     file: Mutex<File>,
+    /// Counts the changes to `known`.
+    changes: AtomicU64,
+    /// Held while the file is written, so that the writes of one commit share that.
+    saved: tokio::sync::Mutex<Saved>,
+}
+
+/// How many changes are in the file, and how many are sure to be on the disk.
+#[derive(Default)]
+struct Saved {
+    written: u64,
+    synced: u64,
 }
 
 impl HeadFile {
@@ -54,7 +66,12 @@ impl HeadFile {
         let mut file = options.read(true).write(true).create(true).truncate(false).open(path)?;
         let mut bytes = Vec::new();
         file.read_to_end(&mut bytes)?;
-        Ok(Self { known: Mutex::new(serde_json::from_slice(&bytes).ok()), file: Mutex::new(file) })
+        Ok(Self {
+            known: Mutex::new(serde_json::from_slice(&bytes).ok()),
+            file: Mutex::new(file),
+            changes: AtomicU64::new(0),
+            saved: Default::default(),
+        })
     }
 
     fn save(&self, durably: bool) -> io::Result<()> {
@@ -93,8 +110,20 @@ impl RestoreGuard {
                 last_payment,
             });
         }
-        let file = Arc::clone(&self.head_file);
-        tokio::task::spawn_blocking(move || file.save(is_payment)).await?
+        let own = self.head_file.changes.fetch_add(1, Ordering::SeqCst) + 1;
+        let mut saved = self.head_file.saved.lock().await;
+        if own > if is_payment { saved.synced } else { saved.written } {
+            let (file, all) =
+                (Arc::clone(&self.head_file), self.head_file.changes.load(Ordering::SeqCst));
+            tokio::task::spawn_blocking(move || file.save(is_payment)).await??;
+            *saved = Saved { written: all, synced: if is_payment { all } else { saved.synced } };
+        }
+        Ok(())
+    }
+
+    /// What [`Self::has_lost_records`] reads.
+    pub fn fact(&self) -> Option<Fact> {
+        self.known_head().map(|known| Fact::Record(known.mark.seq))
     }
 
     /// Whether the ledger lacks a record that this server has seen, and nobody has dealt with that.

@@ -1,16 +1,12 @@
 //! Authority as of one epoch, in memory, so that the first gates need no query.
 
-use std::collections::{BTreeMap, HashMap};
-use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::{Arc, Mutex};
 
-use serde_json::Value;
-
-use super::Authority;
+use super::{ActiveVersion, Authority};
 use crate::identity::sso::AgentRefusal;
-use crate::model::capability::{Capability, Epoch, Lifecycle, PinDigests};
-use crate::model::contract::ObserverPins;
-use crate::model::contract::{Contract, Observer};
+use crate::model::capability::{Capability, Epoch, Lifecycle};
+use crate::model::contract::Observer;
 use crate::model::delegation::{Delegation, Terms};
 use crate::model::digest::Digest;
 use crate::model::ids::DelegationId;
@@ -21,8 +17,6 @@ use crate::model::stop::Stop;
 use crate::model::sync::lock;
 use crate::model::text::Text;
 use crate::policy::cedar::Policies;
-use crate::policy::rules::Rules;
-use crate::policy::schema::{Format, InputSchema};
 
 /// Past this many, the cached delegations are forgotten and read again as they are used.
 const CACHED_DELEGATIONS: usize = 10_000;
@@ -32,12 +26,18 @@ pub struct Snapshot {
     pub policies: Arc<Policies>,
     pub policy_digest: Digest,
     pub stops: Vec<Stop>,
+    versions: Arc<Versions>,
+    delegations: Mutex<Delegations>,
+}
+
+/// The versions that were ever admitted. Snapshots that differ only in delegations share them.
+struct Versions {
+    loaded_under: Epoch,
     /// Under each name, the version that bears it, or else the last one that did.
     by_name: BTreeMap<String, Arc<ActiveVersion>>,
     by_digest: HashMap<Digest, Arc<ActiveVersion>>,
     /// Every version ever admitted that has a `[[vouch]]`.
     vouching: Vec<Arc<Capability>>,
-    delegations: Mutex<Delegations>,
 }
 
 #[derive(Default)]
@@ -45,94 +45,6 @@ struct Delegations {
     by_id: HashMap<DelegationId, Arc<Delegation>>,
     by_token: HashMap<Digest, DelegationId>,
     by_subject: HashMap<Text, Arc<Delegation>>,
-}
-
-/// A capability version, ready for the gates.
-pub struct ActiveVersion {
-    pub capability: Arc<Capability>,
-    /// Whether it is known to have served a call.
-    pub has_served: AtomicBool,
-    fixed: Arc<Fixed>,
-}
-
-/// What follows from a version's digest alone, and so outlives a snapshot.
-struct Fixed {
-    definition: Arc<Value>,
-    pin: PinDigests,
-    observer_pins: ObserverPins<PinDigests>,
-    compiled: OnceLock<Result<Compiled, Text>>,
-}
-
-pub struct Compiled {
-    pub rules: Rules,
-    pub schema: InputSchema,
-}
-
-impl ActiveVersion {
-    pub fn new(capability: Capability) -> Self {
-        let mut definition = capability.pin.definition.clone();
-        if let Some(name) = definition.get_mut("name") {
-            *name = capability.name.raw().into();
-        }
-        let fixed = Fixed {
-            definition: Arc::new(definition),
-            pin: capability.pin.digests(),
-            observer_pins: capability.observer_pins().digests(),
-            compiled: OnceLock::new(),
-        };
-        Self::with(capability, Arc::new(fixed))
-    }
-
-    fn with(capability: Capability, fixed: Arc<Fixed>) -> Self {
-        let has_served = capability.first_served_at.is_some().into();
-        Self { capability: Arc::new(capability), has_served, fixed }
-    }
-
-    pub fn contract(&self) -> &Contract {
-        &self.capability.contract
-    }
-
-    /// The pinned definition, under the name that agents see.
-    pub fn definition(&self) -> &Arc<Value> {
-        &self.fixed.definition
-    }
-
-    pub fn pins(&self) -> (PinDigests, &ObserverPins<PinDigests>) {
-        (self.fixed.pin, &self.fixed.observer_pins)
-    }
-
-    /// Whether all that shows the effect is read from the very provider that reports it.
-    pub fn is_self_reported(&self) -> bool {
-        let contract = self.contract();
-        let is_witness = |slot| self.compiled().is_ok_and(|it| it.rules.expect_reads(slot));
-        contract.verify.is_some()
-            && !contract
-                .observers()
-                .any(|(slot, it)| it.provider != contract.provider && is_witness(slot))
-    }
-
-    /// Whether its `expect` could take another call's effect for its own.
-    pub fn may_mistake_effects(&self) -> bool {
-        self.contract().verify.is_some()
-            && !self.compiled().is_ok_and(|it| it.rules.identifies_effect())
-    }
-
-    /// Compiled at first use, so that start-up does not wait for a thousand schemas.
-    pub fn compiled(&self) -> Result<&Compiled, &Text> {
-        let compile = || {
-            let Capability { id, contract, contract_text, .. } = &*self.capability;
-            let source = Source::new(id.as_str(), contract_text.raw());
-            let format = match &self.capability.admission {
-                Some(admission) if !admission.format_is_annotation => Format::AsItsDraftSays,
-                _ => Format::Annotation,
-            };
-            Ok(Compiled {
-                rules: Rules::compile(contract, &source).map_err(|error| error.to_string())?,
-                schema: InputSchema::compile(self.capability.input_schema(), format)?,
-            })
-        };
-        self.fixed.compiled.get_or_init(compile).as_ref()
-    }
 }
 
 impl Snapshot {
@@ -147,7 +59,7 @@ impl Snapshot {
             (BTreeMap::<String, Arc<ActiveVersion>>::new(), HashMap::new());
         for version in versions.into_iter().filter(|version| version.admission.is_some()) {
             let active = Arc::new(match older.and_then(|older| older.version(version.digest)) {
-                Some(known) => ActiveVersion::with(version, known.fixed.clone()),
+                Some(known) => known.updated(version),
                 None => ActiveVersion::new(version),
             });
             let name = active.capability.name.raw();
@@ -159,7 +71,30 @@ impl Snapshot {
         let delegations = Mutex::default();
         let vouching = by_digest.values().filter(|it| !it.contract().vouches.is_empty());
         let vouching = vouching.map(|it| it.capability.clone()).collect();
-        Self { epoch, policies, policy_digest, stops, by_name, by_digest, vouching, delegations }
+        let versions = Arc::new(Versions { loaded_under: epoch, by_name, by_digest, vouching });
+        Self { epoch, policies, policy_digest, stops, versions, delegations }
+    }
+
+    /// The snapshot of a later epoch, in which only these delegations differ. It takes the other
+    /// cached delegations over.
+    fn followed_by(&self, epoch: Epoch, changed: &BTreeSet<DelegationId>) -> Self {
+        let mut kept = std::mem::take(&mut *lock(&self.delegations));
+        kept.by_id.retain(|id, _| !changed.contains(id));
+        kept.by_token.retain(|_, id| !changed.contains(id));
+        kept.by_subject.retain(|_, delegation| !changed.contains(&delegation.id));
+        Self {
+            epoch,
+            policies: self.policies.clone(),
+            policy_digest: self.policy_digest,
+            stops: self.stops.clone(),
+            versions: self.versions.clone(),
+            delegations: Mutex::new(kept),
+        }
+    }
+
+    /// Two snapshots for which this is the same have the same versions.
+    pub fn versions_epoch(&self) -> Epoch {
+        self.versions.loaded_under
     }
 
     /// Authority as it would be with this policy and these versions. No call is decided on it.
@@ -173,26 +108,29 @@ impl Snapshot {
     }
 
     pub fn named(&self, name: &str) -> Option<&Arc<ActiveVersion>> {
-        self.by_name.get(name)
+        self.versions.by_name.get(name)
     }
 
     pub fn version(&self, digest: Digest) -> Option<&Arc<ActiveVersion>> {
-        self.by_digest.get(&digest)
+        self.versions.by_digest.get(&digest)
     }
 
     /// Every version that was ever admitted.
     pub fn versions(&self) -> impl Iterator<Item = &Capability> {
-        self.by_digest.values().map(|active| &*active.capability)
+        self.versions.by_digest.values().map(|active| &*active.capability)
     }
 
     /// The versions that are admitted or suspended, by name.
     pub fn live(&self) -> impl Iterator<Item = &Arc<ActiveVersion>> {
-        self.by_name.values().filter(|active| active.capability.state != Lifecycle::Retired)
+        self.versions
+            .by_name
+            .values()
+            .filter(|active| active.capability.state != Lifecycle::Retired)
     }
 
     /// Whether any result could vouch for something under a delegation. Once true, it stays so.
     pub fn may_vouch_under(&self, terms: &Terms) -> bool {
-        self.vouching.iter().any(|version| terms.ever_covered(version))
+        self.versions.vouching.iter().any(|version| terms.ever_covered(version))
     }
 
     pub fn stop_on_lookup(&self, terms: &Terms, observer: &Observer) -> Option<&Stop> {
@@ -240,6 +178,11 @@ impl Authority {
     async fn load_snapshot(&self, older: Option<&Snapshot>) -> Outcome<Snapshot> {
         let mut db = self.store.read().await?;
         let epoch = db.head().await?.epoch;
+        if let Some(older) = older
+            && let Some(changed) = db.delegations_changed(older.epoch, epoch).await?
+        {
+            return Ok(older.followed_by(epoch, &changed));
+        }
         let policy = db.policy().await?.ok_or_else(|| Problem::not_found("policy", "in force"))?;
         let (stops, versions) = (db.active_stops().await?, db.versions().await?);
         drop(db);

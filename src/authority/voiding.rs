@@ -44,6 +44,12 @@ impl Touched {
     }
 
     pub(super) async fn void(&mut self, tx: &mut Tx, why: &Remark, denial: Denial) -> Outcome<()> {
+        self.end(tx, why, denial).await?;
+        tx.raise_epoch();
+        Ok(())
+    }
+
+    async fn end(&mut self, tx: &mut Tx, why: &Remark, denial: Denial) -> Outcome<()> {
         for call in &mut self.holds {
             tx.end_call(why.by.clone(), call, Ending::Voided, denial.clone());
         }
@@ -56,7 +62,6 @@ impl Touched {
                 Event::GrantRevoked { reason: why.reason.clone() },
             );
         }
-        tx.raise_epoch();
         Ok(())
     }
 }
@@ -126,6 +131,7 @@ pub(super) async fn revoke_delegations(
     let (ids, now): (HashSet<_>, _) = (delegations.iter().map(|it| &it.id).collect(), tx.now());
     let under_one = |call: &Call| ids.contains(&call.request.delegation);
     let mut touched = Touched::find(tx, now, under_one, |it| ids.contains(&it.delegation)).await?;
-    touched.void(tx, why, Reason::DelegationRevoked.because("The delegation was revoked.")).await?;
+    touched.end(tx, why, Reason::DelegationRevoked.because("The delegation was revoked.")).await?;
+    tx.raise_epoch_for(ids.into_iter().cloned().collect()).await?;
     Ok(touched)
 }

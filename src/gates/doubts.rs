@@ -24,6 +24,18 @@ fn repeat_keys(repeat: Option<RepeatKey>) -> BTreeSet<ResourceKey> {
     repeat.iter().map(|repeat| ResourceKey(repeat.key)).collect()
 }
 
+/// Every key that [`find`] looks under.
+pub fn keys(
+    contract: &Contract,
+    request: &Request,
+    repeat: Option<RepeatKey>,
+    witnesses: &BTreeSet<ResourceKey>,
+) -> BTreeSet<ResourceKey> {
+    let mut keys = resource_keys(contract, request);
+    keys.extend(repeat_keys(repeat).iter().chain(witnesses));
+    keys
+}
+
 pub async fn find(
     db: &mut Db,
     version: &ActiveVersion,

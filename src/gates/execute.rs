@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use serde_json::Value;
-use tokio_util::task::TaskTracker;
 
 use super::authorize::{Authorized, ComparedSession, Exclusion};
 use super::compare::Comparer;
@@ -21,8 +20,7 @@ use crate::mcp::endpoint::AgentCall;
 use crate::mcp::progress::ProgressSender;
 use crate::mcp::protocol::{error_result, first_text};
 use crate::mcp::provider::{CallError, Certainty, Fence};
-use crate::mcp::quota::ReplyRoom;
-use crate::model::call::{Call, Completion, SaltedPayload};
+use crate::model::call::{Completion, SaltedPayload};
 use crate::model::contract::Contract;
 use crate::model::reason::{Denial, Reason};
 use crate::providers::{Freshness, Permit, SendOptions, Sent, Upstream};
@@ -34,7 +32,6 @@ pub struct Executor {
     pub restore_guard: Arc<RestoreGuard>,
     pub quotas: Arc<Quotas>,
     pub vouching: Arc<Vouching>,
-    pub tasks: TaskTracker,
 }
 
 pub enum Executed {
@@ -60,7 +57,14 @@ impl Executor {
         let lookups = permit.for_verifying();
         let answer = match &exclusion {
             Some(exclusion) => {
-                self.send_write(permit, &session, version.contract(), exclusion.fence, agent).await
+                Box::pin(self.send_write(
+                    permit,
+                    &session,
+                    version.contract(),
+                    exclusion.fence,
+                    agent,
+                ))
+                .await
             }
             None => self.send_read(permit, &session, &version, agent).await,
         };
@@ -82,9 +86,20 @@ impl Executor {
         }
         let Some(Exclusion { lease, .. }) = exclusion else {
             call.set_delivered(!agent.gone.is_cancelled());
-            let verdict = Verdict::finished(&call, result.clone(), &version, ReplyDelivery::First);
-            self.record_read_later(call, result, running, agent.room.clone());
-            return Executed::Read(verdict);
+            let result = result.map(SaltedPayload::new);
+            let mut rows = outcome_rows(&self.quotas, &call, result.as_ref(), self.store.now());
+            if call.hold.is_none() {
+                rows.mark_routine();
+            }
+            // The agent does not wait for this. If it fails, the call falls due and is put down as unknown.
+            self.store.write_later(rows, (running, agent.room.clone()));
+            let result = result.map(|salted| salted.value);
+            return Executed::Read(Verdict::finished(
+                &call,
+                result,
+                &version,
+                ReplyDelivery::First,
+            ));
         };
         let sent = SentCall {
             call,
@@ -144,34 +159,14 @@ impl Executor {
         let epoch = self.store.head().epoch;
         let was_turned_away = answer.as_ref().is_err_and(|it| session.channel.turned_away(it));
         if let Some(permit) = unused.filter(|_| was_turned_away || !session.channel.is_open())
-            && let Ok(listing) = self.comparer.listing(&session.upstream, Freshness::Recent).await
+            && let Ok(listing) =
+                Box::pin(self.comparer.listing(&session.upstream, Freshness::Recent)).await
             && listing.inventory.digests(Some(&version.contract().tool)) == version.pins().0
             && self.store.head().epoch == epoch
         {
             return Box::pin(listing.channel.send(permit, options())).await.answer;
         }
         answer
-    }
-
-    /// The agent does not wait for this. If it fails, the call falls due and is put down as unknown.
-    fn record_read_later(
-        &self,
-        call: Call,
-        result: Option<Value>,
-        running: PresenceGuard,
-        room: Option<ReplyRoom>,
-    ) {
-        let store = self.store.clone();
-        let quotas = self.quotas.clone();
-        self.tasks.spawn(async move {
-            let _until_recorded = (running, room);
-            let mut rows =
-                outcome_rows(&quotas, &call, result.map(SaltedPayload::new).as_ref(), store.now());
-            if call.hold.is_none() {
-                rows.mark_routine();
-            }
-            let _ = store.write_unhurried(rows).await;
-        });
     }
 }
 

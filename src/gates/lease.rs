@@ -17,7 +17,7 @@ use crate::model::ids::{CallId, LeaseId};
 use crate::model::reason::{Denial, Reason};
 use crate::model::sync::lock;
 use crate::model::time::Span;
-use crate::store::{ResourceKey, Store, Stored, Tx, resource_keys};
+use crate::store::{Fact, ResourceKey, Store, Stored, Tx, resource_keys};
 
 const LASTS: Span = Span::seconds(15);
 /// How long after its decision began a write may still leave. It is well inside the lease that the
@@ -36,6 +36,13 @@ pub struct Leases {
 pub struct ResourceLease {
     state: Arc<LeaseState>,
     _renewal: DropGuard,
+}
+
+/// The front of this process's queue for some resources. It is no lease yet.
+pub struct LeaseTurn {
+    id: LeaseId,
+    keys: BTreeSet<ResourceKey>,
+    places: Vec<OwnedMutexGuard<()>>,
 }
 
 struct LeaseState {
@@ -71,21 +78,17 @@ impl Leases {
         let busy =
             || Reason::ResourceBusy.because("Another call is still at work on the resource.");
         let deadline = Instant::now() + patience;
-        let id = LeaseId::generate(self.store.now());
         loop {
             let places = timeout_at(deadline, self.queue_for(&keys)).await.map_err(|_| busy())?;
-            let mut tx = self.store.begin().await?;
-            let until = tx.now() + LASTS;
-            if tx.take_leases(&keys, &id, recovering, until).await? {
-                tx.mark_routine();
+            let turn =
+                LeaseTurn { id: LeaseId::generate(self.store.now()), keys: keys.clone(), places };
+            let mut tx = self.store.begin_with(lease_facts(&keys)).await?;
+            if turn.take(&mut tx, recovering).await? {
                 tx.commit().await?;
-                let state = Arc::new(LeaseState { id, keys, is_freed: false.into() });
-                let dropped = CancellationToken::new();
-                self.tasks.spawn(renew(self.store.clone(), state.clone(), dropped.clone(), places));
-                return Ok(ResourceLease { state, _renewal: dropped.drop_guard() });
+                return Ok(self.hold(turn));
             }
             // Whoever is recovering the holder's call may be behind us in the queue.
-            drop((tx, places));
+            drop((tx, turn));
             if Instant::now() + POLL >= deadline {
                 return Err(busy());
             }
@@ -93,19 +96,35 @@ impl Leases {
         }
     }
 
+    /// `None` if another task of this process has any of the resources, or waits for one.
+    pub fn turn_at_once(&self, keys: BTreeSet<ResourceKey>) -> Option<LeaseTurn> {
+        let places = keys.iter().map(|key| self.queue(*key).try_lock_owned().ok());
+        let places = places.collect::<Option<_>>()?;
+        Some(LeaseTurn { id: LeaseId::generate(self.store.now()), keys, places })
+    }
+
+    /// For a turn whose lease has been taken and committed.
+    pub fn hold(&self, LeaseTurn { id, keys, places }: LeaseTurn) -> ResourceLease {
+        let state = Arc::new(LeaseState { id, keys, is_freed: false.into() });
+        let dropped = CancellationToken::new();
+        self.tasks.spawn(renew(self.store.clone(), state.clone(), dropped.clone(), places));
+        ResourceLease { state, _renewal: dropped.drop_guard() }
+    }
+
     /// Keys are taken in sorted order, so two calls never wait for each other.
     async fn queue_for(&self, keys: &BTreeSet<ResourceKey>) -> Vec<OwnedMutexGuard<()>> {
         let mut places = Vec::with_capacity(keys.len());
         for key in keys {
-            let queue = {
-                let mut queues = lock(&self.queues);
-                let queue = queues.get(key).and_then(Weak::upgrade).unwrap_or_default();
-                queues.insert(*key, Arc::downgrade(&queue));
-                queue
-            };
-            places.push(queue.lock_owned().await);
+            places.push(self.queue(*key).lock_owned().await);
         }
         places
+    }
+
+    fn queue(&self, key: ResourceKey) -> Arc<tokio::sync::Mutex<()>> {
+        let mut queues = lock(&self.queues);
+        let queue = queues.get(&key).and_then(Weak::upgrade).unwrap_or_default();
+        queues.insert(key, Arc::downgrade(&queue));
+        queue
     }
 
     pub fn forget_idle_queues(&self) {
@@ -113,7 +132,29 @@ impl Leases {
     }
 }
 
+fn lease_facts(keys: &BTreeSet<ResourceKey>) -> Vec<Fact> {
+    keys.iter().copied().map(Fact::Lease).collect()
+}
+
+impl LeaseTurn {
+    pub fn facts(&self) -> Vec<Fact> {
+        lease_facts(&self.keys)
+    }
+
+    /// False if another server holds any of the resources.
+    pub async fn take(&self, tx: &mut Tx, recovering: Option<&CallId>) -> Stored<bool> {
+        let until = tx.now() + LASTS;
+        tx.mark_routine();
+        tx.take_leases(&self.keys, &self.id, recovering, until).await
+    }
+}
+
 impl ResourceLease {
+    /// What a transaction reads to extend or release the lease.
+    pub fn facts(&self) -> Vec<Fact> {
+        lease_facts(&self.state.keys)
+    }
+
     /// Extends the lease and ties it to a call. False if it has been lost.
     pub async fn extend(&self, tx: &mut Tx, call: Option<&CallId>) -> Stored<bool> {
         let until = tx.now() + LASTS;
@@ -122,7 +163,7 @@ impl ResourceLease {
 
     /// Ends the lease with the transaction that finishes its call.
     pub async fn release_with(self, mut tx: Tx, call: &CallId) -> Stored<()> {
-        tx.free_leases(call).await?;
+        tx.free_leases(&self.state.keys, call).await?;
         tx.commit().await?;
         self.state.is_freed.store(true, Ordering::Release);
         Ok(())
@@ -141,12 +182,12 @@ async fn renew(
             return;
         }
         let written = async {
-            let mut tx = store.begin().await?;
+            let mut tx = store.begin_with(lease_facts(&lease.keys)).await?;
             let until = tx.now() + LASTS;
             if is_held {
                 tx.keep_leases(&lease.keys, &lease.id, None, until).await?;
             } else {
-                tx.abandon_leases(&lease.id).await?;
+                tx.abandon_leases(&lease.keys, &lease.id).await?;
             }
             tx.mark_routine();
             tx.commit().await

@@ -121,7 +121,7 @@ impl Vouching {
         let asked: Vec<_> = values.iter().map(as_sent).chain([overflowed]).collect();
 
         let mut tx: Tx = self.store.begin().await?;
-        tx.add_sent(delegation, &earlier).await?;
+        tx.add_sent(delegation, &earlier);
         let sent = tx.sent_among(delegation, &asked).await?;
         values.retain(|it| !sent.contains(&overflowed) && !sent.contains(&as_sent(it)));
         let keys: BTreeSet<_> = values.iter().map(|it| self.vouched_key(it)).collect();

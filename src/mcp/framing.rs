@@ -1,6 +1,5 @@
 //! Reads lines, bodies and server-sent events from a peer, in bounded memory.
 
-use std::error::Error;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
@@ -8,10 +7,13 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::stream::BoxStream;
 use futures_util::{FutureExt, StreamExt};
+use http_body_util::BodyDataStream;
+use hyper::body::Body;
 use sse_stream::{Sse, SseByteStream};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 
 use super::quota::{ReplyRoom, SMALL_REPLY};
+use crate::net::root_cause;
 
 const CHUNK: usize = 64 * 1024;
 /// How much of each end of an overlong line is kept: enough to find a message's id.
@@ -95,7 +97,7 @@ pub fn count_values(json: &[u8]) -> usize {
 
 /// A whole body of at most `limit` bytes.
 pub async fn response_body(
-    response: reqwest::Response,
+    response: impl Into<Response>,
     limit: usize,
 ) -> Result<Vec<u8>, ReadError> {
     whole_body(chunks(response), limit).await
@@ -112,17 +114,21 @@ pub async fn whole_body(mut chunks: Chunks, limit: usize) -> Result<Vec<u8>, Rea
     Ok(body)
 }
 
+pub type Response = hyper::Response<reqwest::Body>;
 pub type Chunks = BoxStream<'static, Result<Bytes, ReadError>>;
 
-pub fn chunks(response: reqwest::Response) -> Chunks {
-    let chunks = response.bytes_stream();
+pub fn chunks(response: impl Into<Response>) -> Chunks {
+    let chunks = BodyDataStream::new(response.into().into_body());
     chunks.map(|chunk| chunk.map_err(|error| ReadError::Broken(describe(error)))).boxed()
 }
 
 /// As [`chunks`], but past a small size the rest stays with the sender until there is room for all
 /// of it. A body of unknown length needs room for `limit` bytes.
-pub fn chunks_within(response: reqwest::Response, room: ReplyRoom, limit: usize) -> Chunks {
-    let length = response.content_length().and_then(|length| usize::try_from(length).ok());
+pub fn chunks_within(response: Response, room: ReplyRoom, limit: usize) -> Chunks {
+    let length = response.body().size_hint().exact().and_then(|it| usize::try_from(it).ok());
+    if length.is_some_and(|length| length <= SMALL_REPLY) {
+        return chunks(response);
+    }
     let (needed, mut read) = (length.map_or(limit, |length| length.min(limit)), 0);
     let paced = chunks(response).then(move |chunk| {
         read += chunk.as_ref().map_or(0, Bytes::len);
@@ -142,13 +148,6 @@ pub fn describe(error: reqwest::Error) -> String {
     root_cause(&error.without_url())
 }
 
-fn root_cause(mut error: &dyn Error) -> String {
-    while let Some(source) = error.source() {
-        error = source;
-    }
-    error.to_string()
-}
-
 /// The events of a `text/event-stream` response, each of a bounded size.
 pub struct Events {
     events: SseByteStream<Chunks>,
@@ -157,7 +156,7 @@ pub struct Events {
 }
 
 impl Events {
-    pub fn new(response: reqwest::Response, limit: usize) -> Self {
+    pub fn new(response: impl Into<Response>, limit: usize) -> Self {
         Self::of(chunks(response), limit)
     }
 

@@ -1,12 +1,8 @@
 //! Checks `Host` and `Origin`, so that a web page cannot reach the server through a browser.
 
-use std::sync::Arc;
-
-use axum::Router;
-use axum::extract::{Request, State};
+use axum::extract::Request;
 use axum::http::uri::Authority;
 use axum::http::{HeaderValue, StatusCode, header};
-use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use serde_json::Value;
 use url::Url;
@@ -23,20 +19,13 @@ pub struct Allowed {
     pub origins: Vec<String>,
 }
 
-/// Answers 403 to a request whose `Host`, or `Origin` if it has one, is not allowed.
-pub fn protect(router: Router, allowed: Allowed) -> Router {
-    router.layer(middleware::from_fn_with_state(Arc::new(allowed), check))
-}
-
-async fn check(State(allowed): State<Arc<Allowed>>, request: Request, next: Next) -> Response {
-    let Some(refusal) = allowed.refusal(&request) else {
-        return next.run(request).await;
-    };
-    let body = RpcError::invalid_request(refusal).answer(&Value::Null);
-    (StatusCode::FORBIDDEN, [(header::CONTENT_TYPE, headers::JSON)], body).into_response()
-}
-
 impl Allowed {
+    /// A 403 for a request whose `Host`, or `Origin` if it has one, is not allowed.
+    pub fn refuse(&self, request: &Request) -> Option<Response> {
+        let body = RpcError::invalid_request(self.refusal(request)?).answer(&Value::Null);
+        Some((StatusCode::FORBIDDEN, [(header::CONTENT_TYPE, headers::JSON)], body).into_response())
+    }
+
     /// Why a request is not allowed, if it is not.
     pub fn refusal(&self, request: &Request) -> Option<&'static str> {
         let sent = |name| request.headers().get_all(name).iter();

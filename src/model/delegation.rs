@@ -40,8 +40,18 @@ pub struct Cover {
 impl Cover {
     pub fn names(&self, contract: &Contract) -> bool {
         let is_bounded = contract.has_tenant_boundary() || contract.waives_tenant_boundary();
-        let matches = |glob: &Text| WildMatch::new(glob.raw()).matches(contract.id.as_str());
+        let matches = |glob: &Text| matches_glob(glob.raw(), contract.id.as_str());
         (is_bounded || !self.bounded_only) && self.patterns.iter().any(matches)
+    }
+}
+
+/// Most patterns are an id, or a prefix and a star, and every call is matched against them.
+fn matches_glob(glob: &str, id: &str) -> bool {
+    match glob.find(['*', '?']).map(|at| glob.split_at(at)) {
+        None => glob == id,
+        Some((prefix, rest)) => {
+            id.starts_with(prefix) && (rest == "*" || WildMatch::new(glob).matches(id))
+        }
     }
 }
 

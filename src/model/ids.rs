@@ -39,7 +39,7 @@ macro_rules! name {
                 }
             }
         }
-        as_string!($name, $what);
+        as_string!($name, $what, None::<Vec<&str>>, |name, to| to.serialize_str(&name.0));
     };
 }
 
@@ -135,7 +135,7 @@ fn sortable_id(prefix: &str, now: Timestamp) -> String {
     static LAST: AtomicU64 = AtomicU64::new(0);
     LAST.fetch_max(tick(now), Ordering::Relaxed);
     let order = LAST.fetch_add(1, Ordering::Relaxed);
-    format!("{prefix}-{}{}", base32(order, 10), base32(rand::random(), 6))
+    [prefix, "-", &base32(order, 10), &base32(rand::random(), 6)].concat()
 }
 
 fn tick(at: Timestamp) -> u64 {

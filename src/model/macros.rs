@@ -21,9 +21,14 @@ macro_rules! as_string {
         as_string!($name, $about, None::<Vec<&str>>);
     };
     ($name:ident, $about:expr, $values:expr) => {
+        as_string!($name, $about, $values, |value, to| to.collect_str(value));
+    };
+    // With a quicker way to write it than `Display`, for what is in every record.
+    ($name:ident, $about:expr, $values:expr, |$value:ident, $to:ident| $write:expr) => {
         impl serde::Serialize for $name {
-            fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-                to.collect_str(self)
+            fn serialize<S: serde::Serializer>(&self, $to: S) -> Result<S::Ok, S::Error> {
+                let $value = self;
+                $write
             }
         }
         impl<'de> serde::Deserialize<'de> for $name {
@@ -73,6 +78,6 @@ macro_rules! keywords {
                     .ok_or_else(|| format!("{word:?} is not one of: {}", [$($word),+].join(", ")))
             }
         }
-        as_string!($name, concat!($($doc),*).trim(), Some([$($word),+]));
+        as_string!($name, concat!($($doc),*).trim(), Some([$($word),+]), |word, to| to.serialize_str(word.as_str()));
     };
 }

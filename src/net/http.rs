@@ -11,7 +11,8 @@ use super::trust::install_tls_provider;
 #[error("{0}")]
 pub struct SetupError(String);
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+pub(super) const NAME_AND_VERSION: &str = concat!("sayso/", env!("CARGO_PKG_VERSION"));
+pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub fn is_loopback(url: &Url) -> bool {
     match url.host() {
@@ -37,7 +38,7 @@ pub fn http_client(url: &Url) -> Result<reqwest::Client, SetupError> {
 pub fn http_client_trusting(urls: &[Url], trust: &Trust) -> Result<reqwest::Client, SetupError> {
     install_tls_provider();
     let mut builder = reqwest::Client::builder()
-        .user_agent(concat!("sayso/", env!("CARGO_PKG_VERSION")))
+        .user_agent(NAME_AND_VERSION)
         .redirect(reqwest::redirect::Policy::none())
         .connect_timeout(CONNECT_TIMEOUT);
     if urls.iter().any(is_loopback) || matches!(trust, Trust::OwnServer(_)) {

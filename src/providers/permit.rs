@@ -119,7 +119,8 @@ impl LookupPermit {
             let subject = format!("providers/{}", observer.provider);
             rows.get_or_insert_with(Prepared::default).record(actor, subject, event);
         }
-        if let Some(mut rows) = rows {
+        if rows.is_some() || matches!(commit, Commit::With(_)) {
+            let mut rows = rows.unwrap_or_default();
             rows.mark_routine();
             commit.write(rows).await?;
         }

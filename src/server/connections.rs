@@ -121,7 +121,7 @@ impl ConnectionSlot {
 
     /// Answers one request of the connection with `handle`, noting when it is being served.
     pub async fn serve<E, F>(
-        self: Arc<Self>,
+        self: &Arc<Self>,
         request: Request<Incoming>,
         handle: impl FnOnce(Request<Body>) -> F,
     ) -> Result<Response, E>
@@ -134,8 +134,8 @@ impl ConnectionSlot {
         if self.number.is_none() && !is_for_people {
             return Ok(self.refusal());
         }
-        let reading = Phase::begin(&self, |activity| &activity.reading);
-        let answering = Phase::begin(&self, |activity| &activity.answering);
+        let reading = Phase::begin(self, |activity| &activity.reading);
+        let answering = Phase::begin(self, |activity| &activity.answering);
         let request = request.map(|body| Body::new(Watched { body, _phase: reading }));
         let response = handle(request).await?;
         Ok(response.map(|body| Body::new(Watched { body, _phase: answering })))

@@ -18,6 +18,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::connections::{ConnectionLimiter, ConnectionSlot};
+use super::door::Entrance;
 use super::stall::WriteTimeout;
 use super::tls::Tls;
 
@@ -29,6 +30,8 @@ const BUFFER_BYTES: usize = 64 * 1024;
 
 #[derive(Clone)]
 pub struct Listener {
+    pub agents: Arc<Entrance>,
+    /// For all that is not for agents.
     pub router: Router,
     pub limiter: Arc<ConnectionLimiter>,
     pub tls: Option<Arc<Tls>>,
@@ -68,17 +71,22 @@ impl Listener {
 
     async fn converse(
         self,
-        stream: impl AsyncRead + AsyncWrite + Unpin,
+        stream: impl AsyncRead + AsyncWrite + Unpin + Send,
         peer: SocketAddr,
         seat: Arc<ConnectionSlot>,
     ) {
         let mut http = http1::Builder::new();
         http.timer(TokioTimer::new()).header_read_timeout(IDLE).max_buf_size(BUFFER_BYTES);
         let routes = TowerToHyperService::new(self.router);
-        let service = service_fn(move |mut request: hyper::Request<Incoming>| {
-            request.extensions_mut().insert(ConnectInfo(peer));
-            let routes = routes.clone();
-            seat.clone().serve(request, move |request| routes.call(request))
+        let (agents, routes, seat) = (&*self.agents, &routes, &seat);
+        let service = service_fn(move |request: hyper::Request<Incoming>| {
+            seat.serve(request, move |mut request| async move {
+                if agents.serves(request.uri().path()) {
+                    return Ok(agents.serve(request).await);
+                }
+                request.extensions_mut().insert(ConnectInfo(peer));
+                Box::pin(routes.call(request)).await
+            })
         });
         let mut connection = pin!(http.serve_connection(TokioIo::new(stream), service));
         if self.stopping.run_until_cancelled(connection.as_mut()).await.is_none() {

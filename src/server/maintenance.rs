@@ -44,7 +44,7 @@ pub fn start(services: &Arc<Services>, door: &Arc<McpDoor>, retention: Retention
     services.tasks.spawn(erase_old_payloads(services.clone(), retention));
 }
 
-/// Tells listening agents to list their tools again whenever authority has changed.
+/// Has listening agents' tools checked for changes whenever authority has changed.
 async fn announce_epochs(services: Arc<Services>, door: Arc<McpDoor>) {
     let mut head = services.store.watch_head();
     loop {

@@ -31,7 +31,7 @@ use url::Url;
 
 use self::config::Config;
 use self::connections::ConnectionLimiter;
-use self::door::{McpDoor, challenge};
+use self::door::{Entrance, McpDoor};
 use self::home::Lock;
 pub use self::home::{Initialized, init, is_home};
 use self::listener::Listener;
@@ -41,7 +41,7 @@ use self::tls::Tls;
 use crate::alerts;
 use crate::authority::HeadFile;
 use crate::identity::sso::Sso;
-use crate::mcp::{endpoint, guard};
+use crate::mcp::endpoint::Endpoint;
 use crate::model::source::FileError;
 use crate::model::text::Text;
 use crate::model::time::Clock;
@@ -154,13 +154,14 @@ async fn open(home: &Path, clock: Arc<dyn Clock>, restored: bool) -> anyhow::Res
     let stopping = closed.child_token();
     let tasks = TaskTracker::new();
     alerts::start(&services.store, &services.instance, receivers, &stopping, &tasks);
-    let agents = endpoint::router(door, config.limits, stopping.clone());
-    let agents = guard::protect(challenge::announce(agents, metadata), config.allowed.clone());
+    let endpoint = Endpoint::new(door, config.limits, stopping.clone());
+    let agents = Arc::new(Entrance { endpoint, allowed: config.allowed.clone(), metadata });
     let reloading = Mutex::default();
     let throttle = Throttle::new(config.limits.failed_logins_per_minute);
     let app = Arc::new(App { home, config, services, reloading, tls, throttle, stopping, tasks });
     let listener = Listener {
-        router: agents.merge(api::router(&app)),
+        agents,
+        router: api::router(&app),
         limiter,
         tls: app.tls.clone(),
         stopping: app.stopping.clone(),

@@ -192,7 +192,6 @@ impl Services {
             comparer: comparer.clone(),
             restore_guard: restore_guard.clone(),
             quotas: quotas.clone(),
-            tasks: tasks.clone(),
         };
         let broker = Arc::new(Broker {
             store: store.clone(),

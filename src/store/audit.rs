@@ -16,6 +16,9 @@ const PAYLOAD_BYTES_A_PAGE: i64 = 4 << 20;
 impl Db {
     /// The digest of one record's line.
     pub async fn line_digest(&mut self, seq: i64) -> Stored<Option<Digest>> {
+        if let Some(digest) = self.known().and_then(|known| known.records.get(&seq)) {
+            return Ok(Some(*digest));
+        }
         let rows = self.rows("SELECT line FROM ledger WHERE seq = $1", params![seq]).await?;
         rows.first().map(|row| Ok(Digest::of_bytes(row.text(0)?.as_bytes()))).transpose()
     }

@@ -20,6 +20,9 @@ fn subject_hash(subject: &Text) -> Digest {
 
 impl Db {
     pub async fn delegation(&mut self, id: &DelegationId) -> Stored<Option<Delegation>> {
+        if let Some(delegation) = self.known().and_then(|known| known.delegations.get(id)) {
+            return Ok(Some(delegation.clone()));
+        }
         self.one("SELECT body FROM delegations WHERE id = $1", params![id]).await
     }
 

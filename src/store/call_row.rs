@@ -169,6 +169,7 @@ impl<'de> Deserialize<'de> for Call {
 pub(super) struct CallRow {
     pub id: CallId,
     pub columns: Vec<Param>,
+    pub repeat_key: Option<Digest>,
     /// For a held call: the group to page, and the agent that asked.
     pub waits_for: Option<(GroupName, AgentName)>,
     /// Whether a later request may join or repeat it. No request waits for a gate's denial, or for
@@ -180,6 +181,7 @@ impl CallRow {
     pub fn of(call: &Call) -> Self {
         let request = &call.request;
         let is_remembered = call.hold.is_some() || call.was_sent() && !call.is_read();
+        let repeat_key = call.repeat.filter(|_| is_remembered).map(|repeat| repeat.key);
         let columns = params![
             &call.id,
             &call.state(),
@@ -190,7 +192,7 @@ impl CallRow {
             request.tenant.as_ref(),
             call.owner(),
             Param::Int(call.hold.as_ref().map(|hold| hold.quorum.into())),
-            call.repeat.as_ref().filter(|_| is_remembered).map(|repeat| &repeat.key),
+            repeat_key.as_ref(),
             call.sent_at(),
             call.due_at(),
             call.effect_state().as_ref(),
@@ -198,6 +200,6 @@ impl CallRow {
         ];
         let owner = call.owner().filter(|_| call.state() == CallState::Held);
         let waits_for = owner.map(|owner| (owner.clone(), request.agent.clone()));
-        Self { id: call.id.clone(), columns, waits_for, is_remembered }
+        Self { id: call.id.clone(), columns, repeat_key, waits_for, is_remembered }
     }
 }

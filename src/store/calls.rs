@@ -28,6 +28,9 @@ impl Db {
     /// The calls that a repeat with this key has to reckon with: the live ones, the last sent,
     /// the last that succeeded, and the last few that ended unsent.
     pub async fn calls_with_key(&mut self, key: Digest) -> Stored<Vec<Call>> {
+        if self.known().is_some_and(|known| known.repeated.get(&key) == Some(&false)) {
+            return Ok(vec![]);
+        }
         let sql = "SELECT body FROM calls WHERE repeat_key = $1 ORDER BY \
             CASE WHEN due_at IS NOT NULL OR state = 'unknown' THEN 0 ELSE 1 END, \
             COALESCE(dispatched_at, 0) DESC, id DESC LIMIT 16";
@@ -250,6 +253,7 @@ impl Tx {
         if row.is_remembered {
             self.changed.push(row.id.clone());
         }
+        self.known_mut().repeated.extend(row.repeat_key.map(|key| (key, true)));
         self.staged().calls.insert(row.id, row.columns);
     }
 

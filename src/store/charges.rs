@@ -1,18 +1,18 @@
 //! What has been sent to each resource: the memory behind limits, rates and budgets.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::json;
 
-use super::sql::{Db, Param, placeholders};
-use super::{Stored, Tx};
+use super::sql::{Db, Param, Row, body, placeholders};
+use super::{Fact, Stored, Tx};
 use crate::model::call::{Call, Request};
 use crate::model::contract::Contract;
 use crate::model::digest::{Digest, Domain};
 use crate::model::fold::fold_id;
 use crate::model::ids::{CallId, Tenant};
 use crate::model::money::Money;
-use crate::model::time::Timestamp;
+use crate::model::time::Span;
 
 /// A resource as leases, limits and incidents know it, across capabilities and delegations.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -26,6 +26,22 @@ impl ResourceKey {
 
     pub(super) fn exact(id: &str, tenant: Option<&Tenant>) -> Self {
         Self(Digest::of_json(Domain::Key, &json!({"resource": id, "tenant": tenant})))
+    }
+}
+
+/// An amount that a call sent to a resource.
+#[derive(Clone)]
+pub(super) struct Charge {
+    call: CallId,
+    amount: Money,
+}
+
+impl Charge {
+    pub fn in_row(row: &Row) -> Stored<Self> {
+        Ok(Self {
+            call: row.parse(0)?,
+            amount: Money { minor: row.int(2)?, currency: row.parse(1)? },
+        })
     }
 }
 
@@ -51,21 +67,6 @@ pub(super) fn with_keys(
 }
 
 impl Db {
-    /// The amounts sent to any of these resources since a time, each call counted once.
-    pub async fn amounts_since(
-        &mut self,
-        keys: &BTreeSet<ResourceKey>,
-        since: Timestamp,
-    ) -> Stored<Vec<Money>> {
-        let (params, list) = with_keys(params![since], keys);
-        let sql = format!(
-            "SELECT DISTINCT call_id, minor, currency FROM charges \
-            WHERE resource IN ({list}) AND at > $1 AND minor > 0"
-        );
-        let rows = self.rows(&sql, params).await?;
-        rows.iter().map(|row| Ok(Money { minor: row.int(1)?, currency: row.parse(2)? })).collect()
-    }
-
     /// The newest calls that were sent to one resource.
     pub async fn calls_sent_to(&mut self, key: ResourceKey, most: i64) -> Stored<Vec<Call>> {
         let sql = "SELECT body FROM calls WHERE id IN \
@@ -91,6 +92,20 @@ impl Db {
 }
 
 impl Tx {
+    /// The amounts sent to any of these resources within a window, each call counted once.
+    pub async fn amounts_within(
+        &mut self,
+        keys: &BTreeSet<ResourceKey>,
+        window: Span,
+    ) -> Stored<Vec<Money>> {
+        let facts: Vec<_> = keys.iter().map(|key| Fact::Amounts(*key, window)).collect();
+        let start = self.now() - window;
+        let known = self.fetch(&facts).await?;
+        let charges = keys.iter().filter_map(|key| known.amounts_since(key, start)).flatten();
+        let by_call: BTreeMap<_, _> = charges.map(|it| (&it.call, it.amount)).collect();
+        Ok(by_call.into_values().collect())
+    }
+
     /// Notes a dispatch against its resources, and reserves its amount from the budget. The
     /// dispatch's own record must follow in this transaction, since its `seq` orders the charges.
     pub async fn charge(&mut self, call: &Call, keys: &BTreeSet<ResourceKey>) -> Stored<()> {
@@ -110,7 +125,11 @@ impl Tx {
                 minor,
                 currency.as_ref()
             ];
-            self.run("INSERT INTO charges VALUES ($1, $2, $3, $4, $5, $6, $7, $8)", row).await?;
+            self.staged().charges.push(row);
+            if let Some((_, known)) = self.known_mut().amounts.get_mut(key) {
+                let amount = amount.filter(|_| minor > 0);
+                known.extend(amount.map(|amount| Charge { call: call.id.clone(), amount }));
+            }
         }
         self.add_to_spent(call, minor).await
     }
@@ -140,7 +159,9 @@ impl Tx {
             && let Some(spent) = &mut delegation.spent
         {
             spent.minor = spent.minor.saturating_add(minor).max(0);
-            self.update_delegation(&delegation).await?;
+            let row = params![&delegation.id, body(&delegation)];
+            self.staged().delegations.insert(delegation.id.clone(), row);
+            self.known_mut().delegations.insert(delegation.id.clone(), delegation);
         }
         Ok(())
     }

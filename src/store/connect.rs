@@ -28,6 +28,13 @@ const SESSION: &str = "SET default_transaction_isolation = 'read committed'; \
     SELECT set_config('synchronous_commit', 'on', false) \
     WHERE current_setting('synchronous_commit') = 'off'";
 
+/// The writer's statements all go by index. Planning one anew for each batch would take longer than
+/// running it, and a plan made while a table was small must still do once it is large.
+const WRITER_SESSION: &str =
+    "SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET jit = off";
+/// A connection that has been idle for this long is tried before it is handed out.
+const SUSPECT_AFTER: Duration = Duration::from_millis(100);
+
 const VERIFIED_BY_DEFAULT: &str = "a database on another machine must show a certificate for its \
     name: add `sslrootcert=FILE` to the URL for a private authority, or `sslmode=` to choose otherwise";
 
@@ -90,6 +97,17 @@ impl Pool {
     }
 }
 
+impl Db {
+    /// Sets a connection up for the writer. It never goes back to the pool.
+    pub(super) async fn keep_for_writer(&mut self) -> Stored<()> {
+        if self.connection.is_postgres() {
+            self.connection.discard();
+            self.connection.run_together(WRITER_SESSION).await?;
+        }
+        Ok(())
+    }
+}
+
 /// `None` if it is no PostgreSQL URL. The parser's own message could quote the password.
 pub fn postgres_options(url: &Secret) -> Option<PgConnectOptions> {
     let options = url.expose().parse::<PgConnectOptions>().ok()?;
@@ -124,6 +142,11 @@ async fn open_postgres(url: &Secret) -> Stored<Postgres> {
         PoolOptions::<sqlx::Postgres>::new().max_connections(10).acquire_timeout(LONGEST_QUEUE);
     let pool = pool.after_connect(|connection, _| {
         Box::pin(async move { sqlx::Executor::execute(connection, SESSION).await.map(drop) })
+    });
+    let pool = pool.test_before_acquire(false).before_acquire(|connection, about| {
+        Box::pin(
+            async move { Ok(about.idle_for < SUSPECT_AFTER || connection.ping().await.is_ok()) },
+        )
     });
     Ok(Postgres { pool: pool.connect_lazy_with(options), served: Arc::default() })
 }

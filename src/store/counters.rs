@@ -3,61 +3,70 @@
 //! A counter keeps the sum of all that came after a moment. To read it for a later moment, only
 //! what lies between the two is added up, and each claim moves the moment on.
 
-use super::sql::Db;
+use super::sql::{Db, Param};
 use super::{Stored, Tx};
 use crate::model::call::Call;
 use crate::model::capability::Capability;
 use crate::model::digest::Digest;
-use crate::model::ids::CallId;
+use crate::model::ids::{CallId, CapabilityId};
 use crate::model::time::Timestamp;
 
-#[derive(Clone, Copy)]
-pub enum Counter<'a> {
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Counter {
     /// One total of a cap. It counts rows of `claims`.
     Cap(Digest),
     /// A capability's sent calls. It counts rows of `charges`, and so knows of those that earlier
     /// versions sent. Each version has its own, since one without `max_calls` keeps none.
-    Calls(&'a Capability),
+    Calls { version: Digest, capability: CapabilityId },
 }
 
-impl Counter<'_> {
-    fn key(self) -> Digest {
+/// A counter's sum, less what lies between its moment and `$2`, or plus that if `$2` is earlier. One
+/// that has no row yet has counted nothing after the end of time.
+macro_rules! used_since {
+    ($counted:literal) => {
+        concat!(
+            "SELECT '', '', CAST(used - (", $counted, " AND at > since AND at <= $2) + (",
+            $counted, " AND at > $2 AND at <= since) AS BIGINT) FROM \
+            (SELECT COALESCE(MAX(since), 9223372036854775807) AS since, COALESCE(MAX(used), 0) AS used \
+            FROM counters WHERE counter = $1) AS kept"
+        )
+    };
+}
+
+impl Counter {
+    pub fn of_calls(version: &Capability) -> Self {
+        Self::Calls { version: version.digest, capability: version.id.clone() }
+    }
+
+    pub(super) fn key(&self) -> Digest {
         match self {
-            Self::Cap(key) => key,
-            Self::Calls(version) => version.digest,
+            Self::Cap(key) | Self::Calls { version: key, .. } => *key,
+        }
+    }
+
+    /// The sum after `start` is its third column, as for any [`super::Fact`].
+    pub(super) fn query(&self, start: Timestamp) -> (&'static str, Vec<Param>) {
+        match self {
+            Self::Cap(key) => (
+                used_since!("SELECT COALESCE(SUM(units), 0) FROM claims WHERE counter = $1"),
+                params![key, start],
+            ),
+            Self::Calls { version, capability } => (
+                used_since!("SELECT COUNT(DISTINCT call_id) FROM charges WHERE capability = $3"),
+                params![version, start, capability],
+            ),
         }
     }
 }
 
 impl Db {
     /// The sum of what was counted after `start`.
-    pub async fn used_since(&mut self, counter: Counter<'_>, start: Timestamp) -> Stored<i64> {
-        let sql = "SELECT since, used FROM counters WHERE counter = $1";
-        let (since, used) = match self.rows(sql, params![&counter.key()]).await?.first() {
-            Some(row) => (row.int(0)?, row.int(1)?),
-            None => (i64::MAX, 0),
-        };
-        let start = start.millis();
-        Ok(match start >= since {
-            true => used - self.counted_between(counter, since, start).await?,
-            false => used.saturating_add(self.counted_between(counter, start, since).await?),
-        })
-    }
-
-    async fn counted_between(&mut self, counter: Counter<'_>, from: i64, to: i64) -> Stored<i64> {
-        let (sql, params) = match counter {
-            Counter::Cap(key) => (
-                "SELECT CAST(COALESCE(SUM(units), 0) AS BIGINT) FROM claims \
-                WHERE counter = $1 AND at > $2 AND at <= $3",
-                params![&key, from, to],
-            ),
-            Counter::Calls(version) => (
-                "SELECT COUNT(DISTINCT call_id) FROM charges \
-                WHERE capability = $1 AND at > $2 AND at <= $3",
-                params![&version.id, from, to],
-            ),
-        };
-        self.rows(sql, params).await?.first().map_or(Ok(0), |row| row.int(0))
+    pub async fn used_since(&mut self, counter: &Counter, start: Timestamp) -> Stored<i64> {
+        if let Some(used) = self.known().and_then(|known| known.used_since(counter, start)) {
+            return Ok(used);
+        }
+        let (sql, params) = counter.query(start);
+        self.rows(sql, params).await?.first().map_or(Ok(0), |row| row.int(2))
     }
 
     /// The newest calls that were counted toward one total of a cap.
@@ -73,18 +82,18 @@ impl Tx {
     /// the call's charge.
     pub async fn claim(
         &mut self,
-        counter: Counter<'_>,
+        counter: &Counter,
         start: Timestamp,
         call: &CallId,
         units: i64,
     ) -> Stored<()> {
         let used = self.used_since(counter, start).await?.saturating_add(units);
-        let sql = "INSERT INTO counters VALUES ($1, $2, $3) \
-            ON CONFLICT (counter) DO UPDATE SET since = $2, used = $3";
-        self.run(sql, params![&counter.key(), start, used]).await?;
-        if let Counter::Cap(key) = counter {
+        let key = counter.key();
+        self.staged().counters.insert(key, params![&key, start, used]);
+        self.known_mut().used.insert(key, (start, used));
+        if let Counter::Cap(_) = counter {
             let row = params![call, &key, self.now(), units];
-            self.run("INSERT INTO claims VALUES ($1, $2, $3, $4)", row).await?;
+            self.staged().claims.push(row);
         }
         Ok(())
     }

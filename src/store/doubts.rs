@@ -11,6 +11,9 @@ use crate::model::time::Timestamp;
 impl Db {
     /// The newest such call under any of these keys.
     pub async fn doubted_call(&mut self, keys: &BTreeSet<ResourceKey>) -> Stored<Option<CallId>> {
+        if self.known().is_some_and(|known| known.are_settled(keys)) {
+            return Ok(None);
+        }
         let (params, list) = with_keys(vec![], keys);
         let sql = format!(
             "SELECT call_id FROM doubts WHERE resource IN ({list}) ORDER BY call_id DESC LIMIT 1"

@@ -20,6 +20,9 @@ impl Db {
         keys: &BTreeSet<ResourceKey>,
         with_identified: bool,
     ) -> Stored<Option<CallId>> {
+        if self.known().is_some_and(|known| known.are_settled(keys)) {
+            return Ok(None);
+        }
         let (params, list) = with_keys(params![i64::from(with_identified)], keys);
         let sql = format!(
             "SELECT call_id FROM pending_effects WHERE resource IN ({list}) AND identified <= $1 \

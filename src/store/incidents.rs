@@ -35,6 +35,9 @@ impl Db {
         &mut self,
         keys: &BTreeSet<ResourceKey>,
     ) -> Stored<Option<Incident>> {
+        if self.known().is_some_and(|known| known.are_settled(keys)) {
+            return Ok(None);
+        }
         let (params, list) = with_keys(vec![], keys);
         let sql = format!(
             "SELECT body FROM guards JOIN incidents ON id = incident \

@@ -2,11 +2,27 @@
 
 use std::collections::BTreeSet;
 
-use super::charges::{ResourceKey, with_keys};
-use super::sql::Db;
-use super::{Stored, Tx};
+use super::charges::ResourceKey;
+use super::sql::{Db, Row};
+use super::{Fact, Stored, Tx};
 use crate::model::ids::{CallId, LeaseId};
 use crate::model::time::Timestamp;
+
+/// A row of `turns`.
+#[derive(Clone)]
+pub(super) struct Lease {
+    id: LeaseId,
+    /// The call that was sent under it.
+    call: Option<CallId>,
+    expires_at: Timestamp,
+}
+
+impl Lease {
+    pub fn in_row(row: &Row) -> Stored<Self> {
+        let call = if row.text(1)?.is_empty() { None } else { Some(row.parse(1)?) };
+        Ok(Self { id: row.parse(0)?, call, expires_at: Timestamp::from_millis(row.int(2)?) })
+    }
+}
 
 impl Db {
     /// Calls whose broker took a lease, sent them, and then stopped renewing it.
@@ -18,9 +34,9 @@ impl Db {
 }
 
 impl Tx {
-    /// Takes all of the leases, or returns false, after which the transaction must be dropped.
-    /// A lapsed lease under which a call was sent passes only to whoever is `recovering` that
-    /// call, so that no write slips in before the doubt about it is on record.
+    /// Takes all of the leases, or none. A lapsed lease under which a call was sent passes only to
+    /// whoever is `recovering` that call, so that no write slips in before the doubt about it is
+    /// on record.
     pub async fn take_leases(
         &mut self,
         keys: &BTreeSet<ResourceKey>,
@@ -28,15 +44,16 @@ impl Tx {
         recovering: Option<&CallId>,
         until: Timestamp,
     ) -> Stored<bool> {
-        let sql = "INSERT INTO turns VALUES ($1, $2, $3, $4) ON CONFLICT (resource) \
-            DO UPDATE SET lease = $2, call_id = $3, expires_at = $4 \
-            WHERE turns.expires_at <= $5 AND (turns.call_id IS NULL OR turns.call_id = $3) \
-            RETURNING resource";
         let now = self.now();
+        let is_over = |held: &Lease| {
+            held.expires_at <= now && (held.call.is_none() || held.call.as_ref() == recovering)
+        };
+        if !self.leases_on(keys).await?.iter().all(|(_, held)| is_over(held)) {
+            return Ok(false);
+        }
         for key in keys {
-            if self.rows(sql, params![&key.0, lease, recovering, until, now]).await?.is_empty() {
-                return Ok(false);
-            }
+            let taken = Lease { id: lease.clone(), call: recovering.cloned(), expires_at: until };
+            self.put_lease(*key, Some(taken));
         }
         Ok(true)
     }
@@ -49,23 +66,51 @@ impl Tx {
         call: Option<&CallId>,
         until: Timestamp,
     ) -> Stored<bool> {
-        let (params, list) = with_keys(params![lease, call, until], keys);
-        let sql = format!(
-            "UPDATE turns SET call_id = COALESCE($2, call_id), expires_at = $3 \
-            WHERE lease = $1 AND resource IN ({list}) RETURNING resource"
-        );
-        Ok(self.rows(&sql, params).await?.len() == keys.len())
+        let mut own = self.leases_on(keys).await?;
+        own.retain(|(_, held)| held.id == *lease);
+        let is_whole = own.len() == keys.len();
+        for (key, held) in own {
+            let call = call.cloned().or(held.call);
+            self.put_lease(key, Some(Lease { id: held.id, call, expires_at: until }));
+        }
+        Ok(is_whole)
     }
 
     /// Gives up a lease under which nothing was sent, and lets any other lapse at once.
-    pub async fn abandon_leases(&mut self, lease: &LeaseId) -> Stored<()> {
-        self.run("DELETE FROM turns WHERE lease = $1 AND call_id IS NULL", params![lease]).await?;
-        self.run("UPDATE turns SET expires_at = 0 WHERE lease = $1", params![lease]).await
+    pub async fn abandon_leases(
+        &mut self,
+        keys: &BTreeSet<ResourceKey>,
+        lease: &LeaseId,
+    ) -> Stored<()> {
+        for (key, held) in self.leases_on(keys).await?.into_iter().filter(|it| it.1.id == *lease) {
+            let lapsed = Lease { expires_at: Timestamp::default(), ..held };
+            self.put_lease(key, Some(lapsed).filter(|it| it.call.is_some()));
+        }
+        Ok(())
     }
 
     /// Frees the leases of a call whose effect is on record.
-    pub async fn free_leases(&mut self, call: &CallId) -> Stored<()> {
-        self.run("DELETE FROM turns WHERE call_id = $1", params![call]).await
+    pub async fn free_leases(&mut self, keys: &BTreeSet<ResourceKey>, call: &CallId) -> Stored<()> {
+        for (key, held) in self.leases_on(keys).await? {
+            if held.call.as_ref() == Some(call) {
+                self.put_lease(key, None);
+            }
+        }
+        Ok(())
+    }
+
+    async fn leases_on(
+        &mut self,
+        keys: &BTreeSet<ResourceKey>,
+    ) -> Stored<Vec<(ResourceKey, Lease)>> {
+        let known = self.fetch(&Vec::from_iter(keys.iter().copied().map(Fact::Lease))).await?;
+        Ok(keys.iter().filter_map(|key| Some((*key, known.leases.get(key)?.clone()?))).collect())
+    }
+
+    fn put_lease(&mut self, key: ResourceKey, lease: Option<Lease>) {
+        let row = lease.as_ref().map(|it| params![&key.0, &it.id, it.call.as_ref(), it.expires_at]);
+        self.staged().leases.insert(key, row);
+        self.known_mut().leases.insert(key, lease);
     }
 
     /// Frees leases that outlived their call.

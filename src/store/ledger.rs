@@ -1,5 +1,6 @@
 //! The hash chain, and the row that marks its end.
 
+use super::bulk::Bulk;
 use super::select::{Order, Select, literal};
 use super::sql::{Db, Row};
 use super::{StoreError, Stored, Tx};
@@ -26,6 +27,12 @@ pub struct Head {
 impl Head {
     pub fn mark(self) -> Mark {
         Mark { seq: self.seq, hash: self.hash }
+    }
+
+    pub(super) fn write(self) -> Bulk {
+        let sql = "UPDATE head SET seq = column1, hash = column2, epoch = column3, \
+            revision = column4 FROM ({rows}) AS changed";
+        Bulk { sql, rows: vec![params![self.seq, &self.hash, self.epoch.0, self.revision]] }
     }
 
     /// Reads it from the first four columns.
@@ -55,11 +62,6 @@ impl Db {
         let rows = self.rows("SELECT line FROM ledger ORDER BY seq DESC LIMIT 1", vec![]).await?;
         let last = rows.first().and_then(|row| row.json::<Dated>(0).ok());
         Ok(last.map(|last| last.at).unwrap_or_default())
-    }
-
-    pub(super) async fn put_head(&mut self, head: Head) -> Stored<()> {
-        let sql = "UPDATE head SET seq = $1, hash = $2, epoch = $3, revision = $4";
-        self.run(sql, params![head.seq, &head.hash, head.epoch.0, head.revision]).await
     }
 
     pub async fn ledger_page(

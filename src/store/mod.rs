@@ -9,6 +9,7 @@ mod sql;
 
 mod audit;
 mod authority;
+mod bulk;
 mod call_row;
 mod calls;
 mod capabilities;
@@ -19,6 +20,8 @@ mod copy;
 mod counters;
 mod deliveries;
 mod doubts;
+mod epochs;
+mod facts;
 mod follows;
 mod incidents;
 mod inspect;
@@ -51,6 +54,7 @@ use connect::Pool;
 pub use connect::{Location, postgres_options};
 pub use copy::{Copied, move_to_postgres, snapshot};
 pub use counters::Counter;
+pub use facts::Fact;
 use futures_util::future::BoxFuture;
 pub use inspect::{Inspection, inspect};
 pub use ledger::Head;
@@ -66,6 +70,7 @@ pub use tallies::{CallGroup, Payment};
 use tokio::sync::{broadcast, watch};
 use tokio_util::task::AbortOnDropHandle;
 pub use tx::Tx;
+pub use writer::UNHURRIED_WAIT;
 use writer::{Queue, Urgency};
 
 use crate::model::ids::CallId;
@@ -217,18 +222,23 @@ impl Store {
 
     /// Waits for the writer. Do nothing slow, and begin no other, until it is committed or dropped.
     pub async fn begin(&self) -> Stored<Tx> {
-        self.writer.begin(Urgency::Now).await
+        self.begin_with(vec![]).await
+    }
+
+    /// As [`Self::begin`], for a transaction that will read these facts.
+    pub async fn begin_with(&self, facts: Vec<Fact>) -> Stored<Tx> {
+        self.writer.begin(Urgency::Now, facts).await
     }
 
     /// As [`Self::begin`], but ahead of the queue and in a commit of its own: for taking authority
     /// away, which must not wait for a flood or fail with another's write.
     pub async fn begin_first(&self) -> Stored<Tx> {
-        self.writer.begin(Urgency::First).await
+        self.writer.begin(Urgency::First, vec![]).await
     }
 
     /// As [`Self::begin`], but waits a moment in the hope of sharing another's commit.
     pub async fn begin_unhurried(&self) -> Stored<Tx> {
-        self.writer.begin(Urgency::Soon).await
+        self.writer.begin(Urgency::Soon, vec![]).await
     }
 
     /// The newest commit that this process knows of.
@@ -253,7 +263,7 @@ impl Store {
 
     /// Commits what has queued, then closes every connection.
     pub async fn close(&self) {
-        let _ = self.writer.begin(Urgency::Last).await;
+        let _ = self.writer.begin(Urgency::Last, vec![]).await;
         self.pool.close().await;
     }
 }

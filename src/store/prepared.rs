@@ -2,7 +2,6 @@
 
 use super::call_row::CallRow;
 use super::sql::{Param, body};
-use super::writer::Urgency;
 use super::{Store, StoreError, Tx};
 use crate::ledger::{Actor, Event, Unchained};
 use crate::model::call::{Call, Ending, Part, SaltedPayload};
@@ -98,17 +97,16 @@ impl Commit<'_> {
                 tx.apply(rows);
                 Ok(tx.commit().await?)
             }
-            Self::If(store, condition) => {
-                store.writer.write(rows, Some(condition), Urgency::Now).await
-            }
+            Self::If(store, condition) => store.writer.write(rows, condition).await,
         }
     }
 }
 
 impl Store {
-    /// Writes rows that depend on no authority. They wait a moment to share another's commit.
-    pub async fn write_unhurried(&self, rows: Prepared) -> Result<(), CommitError> {
-        self.writer.write(rows, None, Urgency::Soon).await
+    /// Writes rows that depend on no authority, and that nobody waits for. They wait a moment to
+    /// share another's commit. `kept` is dropped once they are committed, or have failed to be.
+    pub fn write_later(&self, rows: Prepared, kept: impl Send + Sync + 'static) {
+        self.writer.write_later(rows, Box::new(kept));
     }
 }
 

@@ -7,6 +7,7 @@ use sqlx::PgPool;
 use sqlx::postgres::PgListener;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::bulk::Bulk;
 use super::clock::SharedClock;
 use super::connect::Pool;
 use super::sql::{Connection, Db};
@@ -68,16 +69,15 @@ impl Db {
         }
         Head::in_first(&rows)
     }
+}
 
-    /// Wakes the other replicas, once the open transaction commits.
-    pub(super) async fn notify(&mut self, sender: &str, calls: &[CallId]) -> Stored<()> {
-        if !self.connection.is_postgres() {
-            return Ok(());
-        }
-        let calls = calls.iter().take(CALLS_PER_NOTICE).map(CallId::as_str);
-        let words: Vec<_> = std::iter::once(sender).chain(calls).collect();
-        self.run("SELECT pg_notify($1, $2)", params![CHANNEL, words.join(" ")]).await
-    }
+/// Wakes the other replicas, once the open transaction commits. It must be the last of its writes,
+/// since PostgreSQL skips a query within `WITH` that nothing reads.
+pub(super) fn notice(sender: &str, calls: &[CallId]) -> Bulk {
+    let calls = calls.iter().take(CALLS_PER_NOTICE).map(CallId::as_str);
+    let words: Vec<_> = std::iter::once(sender).chain(calls).collect();
+    let sql = "SELECT pg_notify(column1, column2) FROM ({rows}) AS notice";
+    Bulk { sql, rows: vec![params![CHANNEL, words.join(" ")]] }
 }
 
 /// A notice only says that it is time to read. Nothing depends on one: upkeep reads the head

@@ -17,6 +17,8 @@ keywords! {
         Restored = "restored",
         /// The providers' tokens, encrypted.
         ProviderLogins = "provider.logins",
+        /// The recent epochs that changed nothing but a few delegations.
+        NarrowEpochs = "epochs.narrow",
         /// The last call that was stored before there was retention.
         RetentionFloor = "retention.floor",
         /// The call up to which the results of reads have been erased.

@@ -12,6 +12,7 @@ use sqlx::postgres::PgRow;
 use sqlx::{AssertSqlSafe, Postgres, Row as _};
 use tokio::time::timeout;
 
+use super::facts::Known;
 use super::staged::Staging;
 use super::{StoreError, Stored, sqlite};
 use crate::model::json;
@@ -19,13 +20,37 @@ use crate::model::time::Timestamp;
 
 /// How long PostgreSQL may be silent. A broken network would otherwise keep a caller for minutes.
 const SILENCE: Duration = Duration::from_secs(15);
-const ROWS_PER_STATEMENT: usize = 32;
 
 /// PostgreSQL needs to know the type even of a null.
 #[derive(Clone, Debug)]
 pub(super) enum Param {
     Text(Option<String>),
     Int(Option<i64>),
+    /// Arrays are for PostgreSQL alone.
+    Texts(Vec<Option<String>>),
+    Ints(Vec<Option<i64>>),
+}
+
+impl Param {
+    /// A column of values, all of one type, as an array.
+    pub fn array(column: impl Iterator<Item = Self>) -> Self {
+        let (mut texts, mut ints) = (vec![], vec![]);
+        for value in column {
+            match value {
+                Self::Text(text) => texts.push(text),
+                Self::Int(int) => ints.push(int),
+                Self::Texts(_) | Self::Ints(_) => {}
+            }
+        }
+        if ints.is_empty() { Self::Texts(texts) } else { Self::Ints(ints) }
+    }
+
+    pub fn bytes(&self) -> usize {
+        match self {
+            Self::Text(Some(text)) => text.len(),
+            _ => size_of::<i64>(),
+        }
+    }
 }
 
 macro_rules! params {
@@ -143,34 +168,14 @@ impl Connection {
                     |query, it| match it {
                         Param::Text(text) => query.bind(text),
                         Param::Int(int) => query.bind(int),
+                        Param::Texts(texts) => query.bind(texts),
+                        Param::Ints(ints) => query.bind(ints),
                     },
                 );
                 let answer = timeout(SILENCE, query.fetch_all(&mut **db)).await;
                 postgres_rows(db, answer.ok())
             }),
         }
-    }
-
-    /// Adds rows to a table. `tail` says what to do about those that are there already.
-    pub async fn insert(
-        &mut self,
-        table: &str,
-        mut rows: Vec<Vec<Param>>,
-        tail: &str,
-    ) -> Stored<()> {
-        let statement = |count: usize, width: usize| {
-            let tuples: Vec<_> = (0..count).map(|n| placeholders(n * width + 1, width)).collect();
-            format!("INSERT INTO {table} VALUES ({}) {tail}", tuples.join("), ("))
-        };
-        while let Some(width) = rows.first().map(Vec::len) {
-            if let Self::Sqlite(db) = self {
-                return db.run_each(&statement(1, width), rows).await;
-            }
-            // A round trip costs far more than a row.
-            let count = rows.len().min(ROWS_PER_STATEMENT);
-            self.run(&statement(count, width), rows.drain(..count).flatten().collect()).await?;
-        }
-        Ok(())
     }
 
     /// Runs statements that take no parameters, for their rows. PostgreSQL takes several, in one
@@ -233,6 +238,11 @@ pub struct Db {
 impl Db {
     pub(super) fn new(connection: Connection) -> Self {
         Self { connection, staging: None }
+    }
+
+    /// What the writer has fetched ahead for the transactions of its batch.
+    pub(super) fn known(&self) -> Option<&Known> {
+        self.staging.as_ref().map(|staging| &staging.known)
     }
 
     pub(super) fn rows<'a>(

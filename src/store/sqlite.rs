@@ -8,14 +8,16 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use rusqlite::config::DbConfig;
 use rusqlite::types::{ToSqlOutput, Value, ValueRef};
 use rusqlite::{ToSql, params_from_iter};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
+use super::bulk::Found;
 use super::connect::{LONGEST_QUEUE, PATIENCE};
-use super::sql::Param;
+use super::sql::{self, Param};
 use super::{StoreError, Stored};
 
 const CONNECTIONS: u32 = 5;
@@ -37,6 +39,7 @@ impl ToSql for Param {
         Ok(ToSqlOutput::Borrowed(match self {
             Self::Text(text) => text.as_deref().into(),
             Self::Int(int) => int.map_or(ValueRef::Null, ValueRef::Integer),
+            Self::Texts(_) | Self::Ints(_) => return Err(rusqlite::Error::InvalidQuery),
         }))
     }
 }
@@ -85,6 +88,8 @@ fn connect(file: &Path) -> Stored<rusqlite::Connection> {
     let open = rusqlite::Connection::open(file)?;
     open.busy_timeout(PATIENCE)?;
     open.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
+    // Without this, SQLite prepares a statement on a partial index anew for each value that is bound.
+    open.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     open.execute_batch(SETTINGS)?;
     Ok(open)
 }
@@ -147,15 +152,21 @@ impl Connection {
         self.work(move |open| query(open, &sql, &params)).await
     }
 
-    /// Runs one statement for each list of parameters.
-    pub async fn run_each(&mut self, sql: &str, each: Vec<Vec<Param>>) -> Stored<()> {
-        let sql = sql.replace('$', "?");
+    /// Runs each statement once for each of its rows of parameters.
+    pub async fn run_each(
+        &mut self,
+        statements: Vec<(String, Vec<Vec<Param>>)>,
+    ) -> Stored<Vec<Found>> {
         self.work(move |open| {
-            let mut statement = open.prepare_cached(&sql)?;
-            for params in each {
-                statement.execute(params_from_iter(params))?;
+            let mut found = vec![];
+            for (statement, (sql, each)) in statements.into_iter().enumerate() {
+                let mut prepared = open.prepare_cached(&sql.replace('$', "?"))?;
+                for (asked, params) in each.iter().enumerate() {
+                    let rows = rows_of(&mut prepared, params)?.into_iter().map(sql::Row::Sqlite);
+                    found.extend(rows.map(|row| Found { statement, asked, row }));
+                }
             }
-            Ok(())
+            Ok(found)
         })
         .await
     }
@@ -182,7 +193,10 @@ impl Connection {
 }
 
 fn query(open: &rusqlite::Connection, sql: &str, params: &[Param]) -> Stored<Vec<Row>> {
-    let mut statement = open.prepare_cached(sql)?;
+    rows_of(&mut *open.prepare_cached(sql)?, params)
+}
+
+fn rows_of(statement: &mut rusqlite::Statement<'_>, params: &[Param]) -> Stored<Vec<Row>> {
     let rows = statement.query_map(params_from_iter(params), |row| {
         (0..row.as_ref().column_count()).map(|column| row.get(column)).collect()
     })?;

@@ -1,13 +1,17 @@
 //! One transaction inside the writer's batch.
 
+use std::collections::BTreeSet;
 use std::ops::{Deref, DerefMut};
 
 use tokio::sync::{OwnedMutexGuard, oneshot};
 
+use super::charges::ResourceKey;
+use super::facts::{Fact, Known};
 use super::sql::Db;
 use super::staged::Rows;
 use super::{Head, StoreError, Stored};
 use crate::model::capability::Epoch;
+use crate::model::digest::Digest;
 use crate::model::ids::CallId;
 use crate::model::time::Timestamp;
 
@@ -19,8 +23,20 @@ pub(super) struct Batch {
     pub waiting: Vec<Waiter>,
 }
 
-/// A task that waits to hear what became of its writes.
-pub(super) type Waiter = oneshot::Sender<Stored<Written>>;
+/// What waits for a transaction's commit.
+pub(super) enum Waiter {
+    Task(oneshot::Sender<Stored<Written>>),
+    Guard(Box<dyn Send + Sync>),
+}
+
+impl Waiter {
+    pub fn tell(self, written: Stored<Written>) {
+        match self {
+            Self::Task(task) => drop(task.send(written)),
+            Self::Guard(guard) => drop(guard),
+        }
+    }
+}
 
 pub(super) enum Written {
     Durable,
@@ -69,13 +85,38 @@ impl Tx {
     }
 
     pub(super) fn staged(&mut self) -> &mut Rows {
-        &mut self.batch.db.staging.get_or_insert_default().own
+        let own = &mut self.batch.db.staging.get_or_insert_default().own;
+        own.is_used = true;
+        own
+    }
+
+    /// Whoever stages a write brings this up to date.
+    pub(super) fn known_mut(&mut self) -> &mut Known {
+        &mut self.batch.db.staging.get_or_insert_default().known
+    }
+
+    pub(super) async fn fetch(&mut self, facts: &[Fact]) -> Stored<&Known> {
+        let Db { connection, staging } = &mut self.batch.db;
+        let staging = staging.get_or_insert_default();
+        staging.fetch(connection, &Vec::from_iter(facts), self.now).await?;
+        Ok(&staging.known)
+    }
+
+    /// Whether no call has the repeat key, and no doubt, pending effect or incident is on the keys.
+    pub async fn is_untouched(
+        &mut self,
+        repeat: Digest,
+        keys: &BTreeSet<ResourceKey>,
+    ) -> Stored<bool> {
+        let facts = keys.iter().copied().map(Fact::Unsettled).chain([Fact::Repeated(repeat)]);
+        let known = self.fetch(&Vec::from_iter(facts)).await?;
+        Ok(known.are_settled(keys) && known.repeated.get(&repeat) == Some(&false))
     }
 
     /// Returns once the writes are durable.
     pub async fn commit(self) -> Stored<()> {
         let (waiter, written) = oneshot::channel();
-        self.join_batch(waiter);
+        self.join_batch(Waiter::Task(waiter));
         written.await.map_err(|_| StoreError::closed())?.map(drop)
     }
 

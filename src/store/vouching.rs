@@ -59,16 +59,8 @@ impl Db {
 }
 
 impl Tx {
-    pub async fn add_sent(&mut self, delegation: &DelegationId, values: &[Digest]) -> Stored<()> {
-        for (params, places) in chunks(params![delegation], values) {
-            let rows: Vec<_> = places.map(|place| format!("($1, ${place})")).collect();
-            let sql = format!(
-                "INSERT INTO sent_values VALUES {} ON CONFLICT DO NOTHING",
-                rows.join(", ")
-            );
-            self.run(&sql, params).await?;
-        }
-        Ok(())
+    pub fn add_sent(&mut self, delegation: &DelegationId, values: &[Digest]) {
+        self.staged().sent_values.extend(values.iter().map(|value| params![delegation, value]));
     }
 
     /// Past `most` values, the delegation's oldest are forgotten.

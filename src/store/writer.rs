@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use tokio::sync::{Mutex, mpsc, oneshot};
+use tokio::sync::{Mutex, OwnedMutexGuard, mpsc, oneshot};
 use tokio::time::{Instant, timeout_at};
 
 use super::clock::SharedClock;
@@ -15,11 +15,15 @@ use super::reserve::Reserve;
 use super::sql::Db;
 use super::staged::Staging;
 use super::tx::{Batch, Waiter, Written};
-use super::{CommitError, Condition, Head, Prepared, Signals, StoreError, StoreMeters, Stored, Tx};
+use super::{
+    CommitError, Condition, Fact, Head, Prepared, Signals, StoreError, StoreMeters, Stored, Tx,
+    replicas,
+};
 use crate::model::time::Clock;
 
 const MAX_BATCH: usize = 128;
-const UNHURRIED_WAIT: Duration = Duration::from_millis(10);
+/// How long an outcome waits in the hope of sharing a commit.
+pub const UNHURRIED_WAIT: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Urgency {
@@ -34,6 +38,8 @@ pub(super) enum Urgency {
 struct Ticket {
     urgency: Urgency,
     work: Work,
+    /// What the work will read.
+    facts: Vec<Fact>,
 }
 
 enum Work {
@@ -53,7 +59,7 @@ impl Work {
             Self::Write { condition: Some(Condition { epoch, before }), waiter, .. }
                 if tx.epoch() != epoch || tx.now() >= before =>
             {
-                let _ = waiter.send(Ok(Written::Outdated(tx.epoch())));
+                waiter.tell(Ok(Written::Outdated(tx.epoch())));
             }
             Self::Write { rows, waiter, .. } => {
                 tx.apply(rows);
@@ -65,7 +71,7 @@ impl Work {
     fn fail(self, error: StoreError) {
         match self {
             Self::Lend(borrower) => drop(borrower.send(Err(error))),
-            Self::Write { waiter, .. } => drop(waiter.send(Err(error))),
+            Self::Write { waiter, .. } => waiter.tell(Err(error)),
         }
     }
 }
@@ -74,28 +80,29 @@ impl Work {
 pub(super) struct Queue(mpsc::UnboundedSender<Ticket>);
 
 impl Queue {
-    pub async fn begin(&self, urgency: Urgency) -> Stored<Tx> {
+    pub async fn begin(&self, urgency: Urgency, facts: Vec<Fact>) -> Stored<Tx> {
         let (borrower, lent) = oneshot::channel();
-        self.push(urgency, Work::Lend(borrower))?;
+        self.push(Ticket { urgency, work: Work::Lend(borrower), facts })?;
         lent.await.map_err(|_| StoreError::closed())?
     }
 
-    pub async fn write(
-        &self,
-        rows: Prepared,
-        condition: Option<Condition>,
-        urgency: Urgency,
-    ) -> Result<(), CommitError> {
+    pub fn write_later(&self, rows: Prepared, kept: Box<dyn Send + Sync>) {
+        let work = Work::Write { rows, condition: None, waiter: Waiter::Guard(kept) };
+        let _ = self.push(Ticket { urgency: Urgency::Soon, work, facts: vec![] });
+    }
+
+    pub async fn write(&self, rows: Prepared, condition: Condition) -> Result<(), CommitError> {
         let (waiter, written) = oneshot::channel();
-        self.push(urgency, Work::Write { rows, condition, waiter })?;
+        let work = Work::Write { rows, condition: Some(condition), waiter: Waiter::Task(waiter) };
+        self.push(Ticket { urgency: Urgency::Now, work, facts: vec![] })?;
         match written.await.map_err(|_| StoreError::closed())?? {
             Written::Durable => Ok(()),
             Written::Outdated(epoch) => Err(CommitError::Outdated(epoch)),
         }
     }
 
-    fn push(&self, urgency: Urgency, work: Work) -> Stored<()> {
-        self.0.send(Ticket { urgency, work }).map_err(|_| StoreError::closed())
+    fn push(&self, ticket: Ticket) -> Stored<()> {
+        self.0.send(ticket).map_err(|_| StoreError::closed())
     }
 }
 
@@ -132,7 +139,7 @@ impl Writer {
             if let Some(batch) = &self.batch {
                 let mut batch = batch.lock().await;
                 for waiting in batch.waiting.drain(..) {
-                    let _ = waiting.send(result.clone().map(|()| Written::Durable));
+                    waiting.tell(result.clone().map(|()| Written::Durable));
                 }
                 if result.is_err() {
                     batch.db.connection.discard();
@@ -196,10 +203,6 @@ impl Writer {
         }
     }
 
-    fn next_in_queue(&mut self) -> Option<Ticket> {
-        self.queue.pop_front_if(|ticket| ticket.urgency != Urgency::Last)
-    }
-
     /// Begins the database's transaction, and gives the batch with the head that it starts from.
     async fn begin(&mut self) -> Stored<(Arc<Mutex<Batch>>, Head)> {
         if let Some(kept) = self.batch.take() {
@@ -213,11 +216,50 @@ impl Writer {
                 return Ok((self.batch.insert(kept.clone()).clone(), locked?));
             }
         }
-        let db = self.pool.acquire().await?;
+        let mut db = self.pool.acquire().await?;
+        db.keep_for_writer().await?;
         let batch = Batch { db, head: Head::default(), changed: vec![], waiting: vec![] };
         let shared = self.batch.insert(Arc::new(Mutex::new(batch))).clone();
         let head = shared.lock().await.db.lock_head(&self.clock).await?;
         Ok((shared, head))
+    }
+
+    /// Runs the work that has queued by now, and says how much that was. All of it gets the same
+    /// time, so that one statement can fetch the facts that depend on a window.
+    async fn run_round(
+        &mut self,
+        shared: &Arc<Mutex<Batch>>,
+        mut batch: OwnedMutexGuard<Batch>,
+        room: usize,
+        is_alone: bool,
+    ) -> Stored<(OwnedMutexGuard<Batch>, usize)> {
+        self.take_arrivals();
+        let ready = self.queue.iter().take(room).take_while(|it| it.urgency != Urgency::Last);
+        let (count, now) = (ready.count(), self.clock.now());
+        for taken in 0..count {
+            let Db { connection, staging } = &mut batch.db;
+            let staging = staging.get_or_insert_default();
+            let mut next = self.queue.front().into_iter().flat_map(|it| &it.facts);
+            if next.any(|fact| !staging.known.has(fact, now)) {
+                let rest = self.queue.iter().take(count - taken).flat_map(|it| &it.facts);
+                staging.fetch(connection, &rest.collect::<Vec<_>>(), now).await?;
+            }
+            if !is_alone {
+                self.take_arrivals();
+            }
+            let Some(ticket) =
+                self.queue.pop_front_if(|it| is_alone || it.urgency != Urgency::First)
+            else {
+                return Ok((batch, taken));
+            };
+            let committed = batch.waiting.len();
+            ticket.work.run(Tx::new(batch, now));
+            batch = shared.clone().lock_owned().await;
+            let keep = batch.waiting.len() > committed;
+            let Db { connection, staging } = &mut batch.db;
+            staging.get_or_insert_default().end(connection, keep).await?;
+        }
+        Ok((batch, count))
     }
 
     async fn write_batch(&mut self, is_alone: bool) -> Stored<()> {
@@ -226,31 +268,29 @@ impl Writer {
         let mut batch = shared.clone().lock_owned().await;
         self.signals.publish(start);
         batch.head = start;
-        batch.db.staging = Some(Staging::default());
+        let mut staging = Staging::default();
+        staging.known.records.insert(start.seq, start.hash);
+        batch.db.staging = Some(staging);
 
-        for _ in 0..if is_alone { 1 } else { MAX_BATCH } {
-            self.take_arrivals();
-            if !is_alone && self.has_first() {
+        let mut room = if is_alone { 1 } else { MAX_BATCH };
+        loop {
+            let taken;
+            (batch, taken) = self.run_round(&shared, batch, room, is_alone).await?;
+            room -= taken;
+            // On PostgreSQL another round would cost about as many round trips as another batch.
+            if taken == 0 || room == 0 || batch.db.connection.is_postgres() {
                 break;
             }
-            let Some(ticket) = self.next_in_queue() else { break };
-            let committed = batch.waiting.len();
-            ticket.work.run(Tx::new(batch, self.clock.now()));
-            batch = shared.clone().lock_owned().await;
-            let keep = batch.waiting.len() > committed;
-            let Db { connection, staging } = &mut batch.db;
-            staging.get_or_insert_default().end(connection, keep).await?;
         }
 
         let (Batch { db, head, changed, waiting }, began) = (&mut *batch, Instant::now());
-        db.staging.take().unwrap_or_default().flush(&mut db.connection).await?;
-        if *head != start {
-            db.put_head(*head).await?;
+        let mut writes = db.staging.take().unwrap_or_default().into_writes();
+        writes.extend((*head != start).then(|| head.write()));
+        let is_news = (head.revision, head.epoch) != (start.revision, start.epoch);
+        if db.connection.is_postgres() && (is_news || !changed.is_empty()) {
+            writes.push(replicas::notice(&self.signals.sender, changed));
         }
-        if (head.revision, head.epoch) != (start.revision, start.epoch) || !changed.is_empty() {
-            db.notify(&self.signals.sender, changed).await?;
-        }
-        db.connection.commit().await?;
+        db.connection.commit_with(writes).await?;
         self.meters.committed(waiting.len(), began.elapsed());
         self.signals.publish(*head);
         if !changed.is_empty() {

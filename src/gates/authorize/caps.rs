@@ -58,7 +58,7 @@ pub fn of_call(
 /// Brings each check up to what has been used by `now`.
 pub async fn read_caps(db: &mut Db, checks: &mut [CapCheck], now: Timestamp) -> Stored<()> {
     for check in checks {
-        check.used = db.used_since(Counter::Cap(check.counter), now - check.window).await?;
+        check.used = db.used_since(&Counter::Cap(check.counter), now - check.window).await?;
     }
     Ok(())
 }

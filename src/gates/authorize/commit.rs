@@ -158,7 +158,7 @@ impl Pass<'_> {
             Box::pin(self.reserve(tx, &version, &call, consent.drawn, &witnesses)).await?;
             if let Some(keys) = sent_keys {
                 self.gate.quotas.store(&self.delegation.id, keys.len() * BYTES_A_SENT_VALUE, now);
-                Box::pin(tx.add_sent(&self.delegation.id, &keys)).await?;
+                tx.add_sent(&self.delegation.id, &keys);
             }
         }
 
@@ -239,11 +239,11 @@ impl Pass<'_> {
         let contract = version.contract();
         let now = tx.now();
         if let Some(rate) = contract.max_calls {
-            tx.claim(Counter::Calls(&version.capability), now - rate.per, &call.id, 1).await?;
+            tx.claim(&Counter::of_calls(&version.capability), now - rate.per, &call.id, 1).await?;
         }
         for cap in &call.caps {
             let share = cap.share.unwrap_or(0);
-            tx.claim(Counter::Cap(cap.counter), now - cap.window, &call.id, share).await?;
+            tx.claim(&Counter::Cap(cap.counter), now - cap.window, &call.id, share).await?;
         }
         if !contract.is_read() || call.request.amount.is_some() {
             tx.charge(call, &(&resource_keys(contract, &call.request) | witnesses)).await?;

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures_util::future::join_all;
 
@@ -15,12 +14,10 @@ use super::{
 };
 use crate::authority::ActiveVersion;
 use crate::gates::denials::{observer_down, provider_down};
-use crate::gates::doubts;
 use crate::gates::intent::Attachment;
-use crate::gates::lease::{SEND_WITHIN, lease_keys};
+use crate::gates::lease::SEND_WITHIN;
 use crate::gates::quotas::{BYTES_A_CALL, StorageRoom};
 use crate::mcp::provider::Fence;
-use crate::model::call::NewCall;
 use crate::model::call::TargetCheck;
 use crate::model::contract::Observer;
 use crate::model::delegation::Delegation;
@@ -31,10 +28,7 @@ use crate::model::text::Text;
 use crate::model::time::Timestamp;
 use crate::policy::rules::{Resource, ResourceId};
 use crate::providers::{Freshness, LookupPermit};
-use crate::store::ResourceKey;
-
-/// How long a write waits for its lease before it is told to come back.
-const LEASE_PATIENCE: Duration = Duration::from_secs(45);
+use crate::store::{Commit, ResourceKey};
 
 /// What is known of a call before the store's writer is taken.
 pub struct Gathered {
@@ -67,15 +61,22 @@ impl Pass<'_> {
             Box::pin(self.learn_canonical_ids(&version)).await?;
         }
         let looks_back = is_write || self.submission.attachment != Attachment::Alone;
-        let resumed = if looks_back { Box::pin(self.check_repeats(&version)).await? } else { None };
+        let leased = if is_write { Box::pin(self.lease_if_new(&version)).await? } else { None };
+        let resumed = match looks_back && leased.is_none() {
+            true => Box::pin(self.check_repeats(&version)).await?,
+            false => None,
+        };
 
         let ids = self.invocation(&version).resource_ids()?;
         self.draft.request.resources = self.known_canonical_ids(&ids);
-        if is_write {
+        if is_write && leased.is_none() {
             Box::pin(self.lease_resources(&version, resumed.as_ref())).await?;
         }
         let session = self.compare(&version).await?;
-        let permit = self.permit_lookup(&version, &ids).await?;
+        let permit = match leased {
+            Some(permit) => permit,
+            None => self.permit_lookup(self.conditional_commit(&version), &version, &ids).await?,
+        };
         let (reader, mut before) = (&self.gate.reader, vec![]);
         let findings =
             resources::inspect(reader, &permit, self.invocation(&version), ids, &mut before)
@@ -189,27 +190,6 @@ impl Pass<'_> {
         }
     }
 
-    /// Under the lease, an earlier call's late effect can still be told from this call's.
-    async fn lease_resources(
-        &mut self,
-        version: &ActiveVersion,
-        resumed: Option<&CallId>,
-    ) -> Result<(), Interruption> {
-        let NewCall { request, repeat, .. } = &self.draft;
-        let witnesses = &self.submission.witnesses;
-        let mut keys = lease_keys(version.contract(), request, *repeat);
-        keys.extend(witnesses);
-        self.lease = Some(self.gate.leases.acquire(keys, None, LEASE_PATIENCE).await?);
-        let mut db = self.gate.store.read().await?;
-        if let Some(doubt) = doubts::find(&mut db, version, request, *repeat, witnesses).await? {
-            drop(db);
-            self.gate.verifier.read_again(&doubt.call).await?;
-            self.gate.verifier.follow(&doubt.call, None).await?;
-            db = self.gate.store.read().await?;
-        }
-        self.confirm_repeats(&mut db, version, resumed).await.map(drop)
-    }
-
     /// Any drift that this finds raises the epoch, so the call starts over and meets a suspension.
     pub(super) async fn compare(
         &self,
@@ -255,12 +235,12 @@ impl Pass<'_> {
 
     pub(super) async fn permit_lookup(
         &self,
+        commit: Commit<'_>,
         version: &ActiveVersion,
         ids: &[ResourceId],
     ) -> Result<LookupPermit, Interruption> {
         let call =
             self.submission.joined().or(self.submission.in_place_of()).unwrap_or(&self.draft.id);
-        let commit = self.conditional_commit(version);
         Ok(LookupPermit::issue(
             commit,
             version.capability.clone(),

@@ -14,7 +14,7 @@ use crate::model::call::{Call, CallStatus, CapCheck, Observation, Part, Request,
 use crate::model::contract::Contract;
 use crate::model::delegation::Delegation;
 use crate::model::ids::{IncidentId, UserName};
-use crate::store::{Commit, Counter, Db, Stored, Tx, resource_keys};
+use crate::store::{Commit, Counter, Db, Fact, Stored, Tx, resource_keys};
 
 impl<'a> Pass<'a> {
     /// Opens the transaction that the decision commits with, so that no race can overspend what is
@@ -32,9 +32,33 @@ impl<'a> Pass<'a> {
         if gathered.is_plain_read && !is_charged && version.has_served.load(Ordering::Relaxed) {
             return Ok((self.conditional_commit(version), StoredFacts::default()));
         }
-        let mut tx = self.transaction().await?;
+        let mut tx = self.transaction(self.facts_to_read(gathered)).await?;
         let records = Box::pin(self.read_records(&mut tx, gathered)).await?;
         Ok((Commit::With(tx), records))
+    }
+
+    /// What [`Self::read_records`] and the commit will read, for a call that no person is needed for.
+    fn facts_to_read(&self, gathered: &Gathered) -> Vec<Fact> {
+        let (version, request) = (&gathered.version.capability, &self.draft.request);
+        let contract = &version.contract;
+        let caps = self.draft.caps.iter();
+        let mut facts: Vec<_> =
+            caps.map(|it| Fact::Used(Counter::Cap(it.counter), it.window)).collect();
+        facts.extend(
+            contract.max_calls.map(|rate| Fact::Used(Counter::of_calls(version), rate.per)),
+        );
+        if let Some(rule) = &contract.amount {
+            let keys = resource_keys(contract, request).into_iter();
+            facts.extend(keys.map(|key| Fact::Amounts(key, rule.window)));
+            facts.push(Fact::Delegation(self.delegation.id.clone()));
+        }
+        if let Some(lease) = &self.lease {
+            let keys = doubts::keys(contract, request, self.draft.repeat, &gathered.witnesses);
+            facts.extend(keys.into_iter().map(Fact::Unsettled).chain(lease.facts()));
+            facts.extend(self.draft.repeat.map(|repeat| Fact::Repeated(repeat.key)));
+            facts.extend(self.gate.restore_guard.fact().filter(|_| self.gate.store.is_shared()));
+        }
+        facts
     }
 
     async fn read_records(
@@ -46,14 +70,13 @@ impl<'a> Pass<'a> {
         let now = tx.now();
         let mut records = StoredFacts::default();
         if let Some(rate) = contract.max_calls {
-            let counter = Counter::Calls(&gathered.version.capability);
-            records.sent_in_window = tx.used_since(counter, now - rate.per).await?;
+            let counter = Counter::of_calls(&gathered.version.capability);
+            records.sent_in_window = tx.used_since(&counter, now - rate.per).await?;
         }
         caps::read_caps(tx, &mut self.draft.caps, now).await?;
         let request = &self.draft.request;
         if let Some(rule) = &contract.amount {
-            let recent =
-                tx.amounts_since(&resource_keys(contract, request), now - rule.window).await?;
+            let recent = tx.amounts_within(&resource_keys(contract, request), rule.window).await?;
             self.draft.limit =
                 limits::against_limit(&self.delegation.terms, request.amount, &recent);
             if self.delegation.terms.budget.is_some() {

@@ -36,6 +36,7 @@ mod facts;
 mod gather;
 mod gather_stored;
 mod grants;
+mod leasing;
 mod limits;
 mod offer;
 mod pass;

@@ -13,7 +13,7 @@ use crate::model::delegation::Delegation;
 use crate::model::ids::CallId;
 use crate::model::json;
 use crate::model::time::Timestamp;
-use crate::store::{Commit, Condition, Prepared, Tx};
+use crate::store::{Commit, Condition, Fact, Prepared, Tx};
 
 pub struct Pass<'a> {
     pub gate: &'a Authorizer,
@@ -104,8 +104,8 @@ impl<'a> Pass<'a> {
     }
 
     /// A transaction under the very epoch that this pass has been reading.
-    pub async fn transaction(&self) -> Result<Tx, Interruption> {
-        let tx = self.gate.store.begin().await?;
+    pub async fn transaction(&self, facts: Vec<Fact>) -> Result<Tx, Interruption> {
+        let tx = self.gate.store.begin_with(facts).await?;
         if tx.epoch() != self.snapshot.epoch {
             return Err(Interruption::Outdated(tx.epoch()));
         }
@@ -114,9 +114,14 @@ impl<'a> Pass<'a> {
 
     /// For rows that rest on the snapshot alone, and so need no transaction of their own.
     pub fn conditional_commit(&self, version: &ActiveVersion) -> Commit<'a> {
-        let expires_at = self.delegation.terms.expires_at;
-        let before = version.capability.review_due().map_or(expires_at, |due| due.min(expires_at));
+        let before = self.authority_ends(version);
         Commit::If(&self.gate.store, Condition { epoch: self.snapshot.epoch, before })
+    }
+
+    /// When the delegation or the version's review runs out.
+    pub fn authority_ends(&self, version: &ActiveVersion) -> Timestamp {
+        let expires_at = self.delegation.terms.expires_at;
+        version.capability.review_due().map_or(expires_at, |due| due.min(expires_at))
     }
 
     /// What the observer showed, if there is an observer.

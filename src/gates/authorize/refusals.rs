@@ -37,7 +37,7 @@ impl Pass<'_> {
             self.gate.quotas.count_refusals(&self.delegation.id, 1, self.gate.store.now());
             return Ok(verdict_on(&self.draft.id));
         }
-        let mut tx = self.transaction().await?;
+        let mut tx = self.transaction(vec![]).await?;
         let joined = match self.submission.joined() {
             Some(id) => tx.call(id).await?,
             None => None,

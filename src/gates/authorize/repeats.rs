@@ -238,7 +238,7 @@ impl Pass<'_> {
             let seen = self.gate.store.read().await?.observations(&call.id, Part::Before).await?;
             self.check_policy_still_allows(version, &call, &seen)?;
         }
-        let mut tx = self.transaction().await?;
+        let mut tx = self.transaction(vec![]).await?;
         // An identical call that is open under this delegation must not run later.
         if let Some(id) =
             self.submission.joined().filter(|_| call.was_sent() && !call.is_in_doubt())

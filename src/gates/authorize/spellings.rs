@@ -19,7 +19,7 @@ impl Pass<'_> {
         let invocation = self.invocation(version);
         let ids = invocation.resource_ids()?;
         self.compare(version).await?;
-        let permit = self.permit_lookup(version, &ids).await?;
+        let permit = self.permit_lookup(self.conditional_commit(version), version, &ids).await?;
         let seen =
             resources::read_own(&self.gate.reader, &permit, invocation, ids, &mut vec![]).await?;
         self.submission.canonical = Some(invocation.canonical_ids(&seen)?);

@@ -126,7 +126,7 @@ impl Comparer {
         let snapshot = self.authority.snapshot().await?;
         let Discovered { channel, generation, inventory, is_unchanged } =
             discover::list_tools(upstream, &self.instance, relist).await?;
-        let compared_under = snapshot.epoch;
+        let compared_under = snapshot.versions_epoch();
         let was_compared =
             upstream.last_listing().is_some_and(|it| it.compared_under == compared_under);
         if !(is_unchanged && was_compared && lock(&upstream.absences).is_empty()) {

@@ -5,10 +5,12 @@ mod late;
 mod reading;
 mod sent_call;
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep, timeout_at};
+use futures_util::FutureExt;
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use self::reading::Reading;
@@ -25,7 +27,7 @@ use crate::model::effect::{EffectState, Reported};
 use crate::model::incident::IncidentKind;
 use crate::model::instance::Instance;
 use crate::model::reason::{Denial, Reason};
-use crate::store::{Store, Tx};
+use crate::store::{Store, Tx, UNHURRIED_WAIT};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(25);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
@@ -72,7 +74,64 @@ impl EffectVerifier {
         lease: ResourceLease,
         gone: &CancellationToken,
     ) -> Result<(), Denial> {
-        let mut tx = self.begin_under(&lease).await?;
+        let is_plain_success = sent.call.state() == CallState::Succeeded
+            && sent.call.effect().is_none()
+            && sent.call.hold.is_none()
+            && sent.effect_without_reading().is_none();
+        let mut tx = match is_plain_success {
+            true => self.read_while_recording(sent, &lease).await?,
+            false => Box::pin(self.record_then_read(sent, &lease)).await?,
+        };
+        // An agent that is told that the outcome is unknown has yet to hear the result.
+        sent.call.set_delivered(!gone.is_cancelled() && sent.call.state() != CallState::Unknown);
+        tx.put_call(&sent.call);
+        lease.release_with(tx, &sent.call.id).await?;
+        if let Some(state) = sent.call.effect_state() {
+            self.meters.count_effect(state);
+        }
+        Ok(())
+    }
+
+    /// Gives the transaction that has the effect. A success that is read within a moment shares
+    /// that transaction; any other is committed while the reading goes on.
+    async fn read_while_recording(
+        &self,
+        sent: &mut SentCall,
+        lease: &ResourceLease,
+    ) -> Result<Tx, Denial> {
+        let now = self.store.now();
+        sent.set_effect(EffectState::Pending, None, now);
+        let mut outcome = Some(outcome_rows(&self.quotas, &sent.call, sent.result.as_ref(), now));
+        let read = async {
+            let mut reading = pin!(self.await_effect(sent));
+            if let Ok(reading) = timeout(UNHURRIED_WAIT, &mut reading).await {
+                return Ok((reading, self.begin_under(lease).await?));
+            }
+            let record = async {
+                let mut tx = self.begin_under(lease).await?;
+                outcome.take().into_iter().for_each(|rows| tx.apply(rows));
+                Ok::<_, Denial>(tx.commit().await?)
+            };
+            let (reading, ()) = tokio::try_join!(reading.map(Ok), record)?;
+            Ok((reading, self.begin_under(lease).await?))
+        };
+        let read: Result<_, Denial> = read.await;
+        if read.is_err() && outcome.is_some() {
+            sent.update(|finished| finished.effect = None);
+        }
+        let (reading, mut tx) = read?;
+        outcome.into_iter().for_each(|rows| tx.apply(rows));
+        sent.record_effect(&mut tx, sent.judge(&reading), Some(reading)).await?;
+        Ok(tx)
+    }
+
+    /// Gives the transaction that has the effect, once the outcome has been committed.
+    async fn record_then_read(
+        &self,
+        sent: &mut SentCall,
+        lease: &ResourceLease,
+    ) -> Result<Tx, Denial> {
+        let mut tx = self.begin_under(lease).await?;
         let certain = sent.effect_without_reading();
         // After a crash, the outcome may be on record already.
         if sent.call.effect().is_none() {
@@ -91,17 +150,10 @@ impl EffectVerifier {
             sent.update_effect(|effect| effect.overlapped = is_overlapped);
             tx.commit().await?;
             let reading = self.await_effect(sent).await;
-            tx = self.begin_under(&lease).await?;
+            tx = self.begin_under(lease).await?;
             sent.record_effect(&mut tx, sent.judge(&reading), Some(reading)).await?;
         }
-        // An agent that is told that the outcome is unknown has yet to hear the result.
-        sent.call.set_delivered(!gone.is_cancelled() && sent.call.state() != CallState::Unknown);
-        tx.put_call(&sent.call);
-        lease.release_with(tx, &sent.call.id).await?;
-        if let Some(state) = sent.call.effect_state() {
-            self.meters.count_effect(state);
-        }
-        Ok(())
+        Ok(tx)
     }
 
     /// A transaction, provided that nobody has taken the call over in the meantime.
@@ -109,7 +161,7 @@ impl EffectVerifier {
         // The outcome is known here alone, so a short outage of the store is worth waiting out.
         let deadline = Instant::now() + OUTAGE_WAITED_OUT;
         let mut tx = loop {
-            match self.store.begin().await {
+            match self.store.begin_with(lease.facts()).await {
                 Err(_) if Instant::now() < deadline => sleep(LONGEST_PAUSE).await,
                 begun => break begun?,
             }

@@ -69,6 +69,20 @@ impl<G: Gateway> Exchange<'_, G> {
         &self,
         id: &Value,
         asked: &str,
+        params: Value,
+        revision: Revision,
+    ) -> Result<Reply, RpcError> {
+        match asked {
+            method::CALL_TOOL => self.call_tool(id, params, revision, None).await,
+            _ => Box::pin(self.other_request(id, asked, params, revision)).await,
+        }
+    }
+
+    /// Apart from [`Self::request`], so that the future of a call stays small.
+    async fn other_request(
+        &self,
+        id: &Value,
+        asked: &str,
         mut params: Value,
         revision: Revision,
     ) -> Result<Reply, RpcError> {
@@ -78,7 +92,6 @@ impl<G: Gateway> Exchange<'_, G> {
             return self.list(id, offering, &params, revision).await;
         }
         let result = match (asked, revision.is_modern()) {
-            (method::CALL_TOOL, _) => return self.call_tool(id, params, revision, None).await,
             (method::READ_RESOURCE | method::GET_PROMPT, _) => {
                 let asked = match asked {
                     method::READ_RESOURCE => Box::pin(self.as_reading(&mut params)).await?,

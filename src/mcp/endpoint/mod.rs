@@ -15,8 +15,6 @@ mod waits;
 
 use std::sync::Arc;
 
-use axum::Router;
-use axum::routing::post;
 use serde_json::Value;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -83,7 +81,7 @@ pub trait Gateway: Send + Sync + 'static {
         ask: TaskRequest,
     ) -> impl Future<Output = Result<Option<Task>, Refusal>> + Send;
 
-    /// Listening agents are told that their tools changed whenever this bumps.
+    /// Whenever this bumps, each listening agent whose tools have changed is told so.
     fn tool_changes(&self) -> watch::Receiver<u64>;
 }
 
@@ -120,7 +118,7 @@ pub struct AgentCall {
     pub cancelled: CancellationToken,
 }
 
-struct Endpoint<G> {
+pub struct Endpoint<G> {
     gateway: Arc<G>,
     limits: Limits,
     shutdown: CancellationToken,
@@ -128,12 +126,10 @@ struct Endpoint<G> {
     quota: Arc<RequestQuota>,
 }
 
-/// Serves `/mcp`. `shutdown` ends the listening streams; calls under way still get their replies.
-pub fn router<G: Gateway>(gateway: Arc<G>, limits: Limits, shutdown: CancellationToken) -> Router {
-    let quota = RequestQuota::new(&limits);
-    let endpoint = Endpoint { gateway, limits, shutdown, cancellable: Arc::default(), quota };
-    // A session holds nothing and so cannot be ended: DELETE gets 405, as the protocol asks.
-    Router::new()
-        .route("/mcp", post(routes::post::<G>).get(routes::get::<G>))
-        .with_state(Arc::new(endpoint))
+impl<G: Gateway> Endpoint<G> {
+    /// `shutdown` ends the listening streams; calls under way still get their replies.
+    pub fn new(gateway: Arc<G>, limits: Limits, shutdown: CancellationToken) -> Self {
+        let quota = RequestQuota::new(&limits);
+        Self { gateway, limits, shutdown, cancellable: Arc::default(), quota }
+    }
 }

@@ -54,7 +54,8 @@ pub fn modern<G: Gateway>(
         .boxed()
 }
 
-/// The notices of each change, until shutdown. A caller whose token has died hears of one last change.
+/// A notice for each of the caller's own lists that changes, until shutdown. A caller whose token has
+/// died hears of one last change.
 fn changes<G: Gateway>(
     endpoint: &Endpoint<G>,
     bearer: Option<&str>,
@@ -64,30 +65,35 @@ fn changes<G: Gateway>(
     bumps.mark_unchanged();
     let listener = (bumps, Arc::clone(&endpoint.gateway), bearer.map(str::to_owned), share);
     stream::unfold(Some((listener, None)), |state| async move {
-        let ((mut bumps, gateway, bearer, share), known) = state?;
-        let known = match known {
-            Some(known) => known,
-            None => others(&*gateway, bearer.as_deref()).await.unwrap_or_default(),
-        };
+        let ((mut bumps, gateway, bearer, share), mut known) = state?;
+        if known.is_none() {
+            known = offered(&*gateway, bearer.as_deref()).await;
+            // A list that was read after a change cannot show that change.
+            known.take_if(|_| bumps.has_changed().unwrap_or(true));
+        }
         bumps.changed().await.ok()?;
-        let now = others(&*gateway, bearer.as_deref()).await;
-        let [resources, prompts] =
-            [0, 1].map(|at| now.as_ref().is_some_and(|now| now[at] != known[at]));
-        let notices = NOTICES.into_iter().zip([true, resources, prompts]).filter(|it| it.1);
-        let notices: Vec<_> = notices.map(|((_, notice), _)| notice).collect();
+        let now = offered(&*gateway, bearer.as_deref()).await;
+        let has_changed = |at: usize| match (&known, &now) {
+            (Some(known), Some(now)) => known[at] != now[at],
+            (None, Some(now)) => at == 0 || !now[at].is_empty(),
+            (_, None) => at == 0,
+        };
+        let notices = NOTICES.into_iter().enumerate().filter(|(at, _)| has_changed(*at));
+        let notices: Vec<_> = notices.map(|(_, (_, notice))| notice).collect();
         Some((stream::iter(notices), now.map(|now| ((bumps, gateway, bearer, share), Some(now)))))
     })
     .flatten()
     .take_until(endpoint.shutdown.clone().cancelled_owned())
 }
 
-/// The caller's resources and its prompts. `None` if its token is refused.
-async fn others<G: Gateway>(gateway: &G, bearer: Option<&str>) -> Option<[Vec<Arc<Value>>; 2]> {
+/// The caller's tools, its resources and its prompts. `None` if its token is refused.
+async fn offered<G: Gateway>(gateway: &G, bearer: Option<&str>) -> Option<[Vec<Arc<Value>>; 3]> {
     let all = match gateway.authenticate(bearer).await {
         Ok(caller) => gateway.list_tools(&caller).await.unwrap_or_default(),
         Err(Refusal::Unauthorized(_)) => return None,
         Err(_) => vec![],
     };
     let resources = only(&all, Offering::Resource).chain(only(&all, Offering::Template));
-    Some([resources.cloned().collect(), only(&all, Offering::Prompt).cloned().collect()])
+    let each = |offering| only(&all, offering).cloned().collect();
+    Some([each(Offering::Tool), resources.cloned().collect(), each(Offering::Prompt)])
 }

@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::{Body, BodyDataStream, HttpBody};
-use axum::extract::{Request, State};
-use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
+use axum::extract::Request;
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use futures_util::TryStreamExt;
 use serde_json::Value;
@@ -25,23 +26,27 @@ const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 const DISCARD_TIMEOUT: Duration = Duration::from_secs(10);
 const LARGEST_BATCH: usize = 100;
 
-pub async fn post<G: Gateway>(
-    State(endpoint): State<Arc<Endpoint<G>>>,
-    request: Request,
-) -> Response {
-    let (parts, body) = request.into_parts();
-    match answer(&endpoint, &parts.headers, body).await {
-        Ok(response) => response,
-        Err(refusal) => refusal.respond(&parts.headers).await,
+impl<G: Gateway> Endpoint<G> {
+    /// Answers a request for `/mcp`.
+    pub async fn serve(&self, request: Request) -> Response {
+        let (Parts { method, headers, .. }, body) = request.into_parts();
+        match method {
+            Method::POST => match answer(self, &headers, body).await {
+                Ok(response) => response,
+                Err(refusal) => Box::pin(refusal.respond(&headers)).await,
+            },
+            Method::GET | Method::HEAD => Box::pin(listen(self, headers)).await,
+            // A session holds nothing and so cannot be ended: DELETE gets 405, as the protocol asks.
+            _ => {
+                (StatusCode::METHOD_NOT_ALLOWED, [(header::ALLOW, "POST,GET,HEAD")]).into_response()
+            }
+        }
     }
 }
 
 /// The legacy stream of list-changed notices.
-pub async fn get<G: Gateway>(
-    State(endpoint): State<Arc<Endpoint<G>>>,
-    sent: HeaderMap,
-) -> Response {
-    let refusal = match (authenticate(&endpoint, &sent).await, dialect::of_headers(&sent)) {
+async fn listen<G: Gateway>(endpoint: &Endpoint<G>, sent: HeaderMap) -> Response {
+    let refusal = match (authenticate(endpoint, &sent).await, dialect::of_headers(&sent)) {
         (Err(refusal), _) => refusal,
         (_, Err(error)) => Reply::error(StatusCode::BAD_REQUEST, &Value::Null, &error),
         (_, Ok(revision)) if revision.is_modern() || !reply::accepts_events(&sent) => {
@@ -49,7 +54,7 @@ pub async fn get<G: Gateway>(
         }
         (Ok(caller), _) => match endpoint.quota.take(G::caller_id(&caller)) {
             Ok(share) => {
-                return reply::events(notices::legacy(&endpoint, bearer(&sent), share));
+                return reply::events(notices::legacy(endpoint, bearer(&sent), share));
             }
             Err(excess) => excess.into(),
         },
@@ -79,9 +84,9 @@ async fn answer<G: Gateway>(
         .map_err(|error| Reply::error(StatusCode::BAD_REQUEST, &Value::Null, &error))?;
     let mut replies = Vec::with_capacity(batch.len());
     for message in batch {
-        replies.push(exchange.receive(message).await);
+        replies.push(Box::pin(exchange.receive(message)).await);
     }
-    Ok(reply::keeping(reply::respond_to_batch(replies, sent).await, share))
+    Ok(reply::keeping(Box::pin(reply::respond_to_batch(replies, sent)).await, share))
 }
 
 fn check_batch(batch: &[Value], sent: &HeaderMap) -> Result<(), RpcError> {

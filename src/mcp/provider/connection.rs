@@ -30,7 +30,7 @@ pub(super) enum Link {
 impl Link {
     pub async fn request(&self, request: Request<'_>) -> Result<Value, CallError> {
         match self {
-            Self::Stdio(process) => process.request(request).await,
+            Self::Stdio(process) => Box::pin(process.request(request)).await,
             Self::Http(session) => session.request(request).await,
         }
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::sync::watch;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::mask::Mask;
@@ -190,14 +190,18 @@ impl<'a> Request<'a> {
             }
         };
         let silence = async {
-            let Some(progress) = self.progress() else { return sleep(self.timeout).await };
-            while tokio::time::timeout(self.timeout, progress.reported()).await.is_ok() {}
+            let Some(progress) = self.progress() else {
+                sleep(self.timeout).await;
+                return self.timeout;
+            };
+            let ceiling = self.timeout.saturating_mul(TIMEOUTS_WITH_PROGRESS);
+            let reports =
+                async { while timeout(self.timeout, progress.reported()).await.is_ok() {} };
+            Box::pin(timeout(ceiling, reports)).await.map_or(ceiling, |()| self.timeout)
         };
-        let ceiling = self.timeout.saturating_mul(TIMEOUTS_WITH_PROGRESS);
         let waited = tokio::select! {
             () = cancelled => return "the call was cancelled".to_owned(),
-            () = silence => self.timeout,
-            () = sleep(ceiling) => ceiling,
+            waited = silence => waited,
         };
         format!("it did not answer {} within {}", self.method(), humantime::format_duration(waited))
     }

@@ -16,9 +16,9 @@ use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::endpoint::{
-    AgentCall, CallRejection, CallReply, Gateway, Patience, Refusal, Task, TaskRequest, router,
+    AgentCall, CallRejection, CallReply, Endpoint, Gateway, Patience, Refusal, Task, TaskRequest,
 };
-use super::guard::{Allowed, protect};
+use super::guard::Allowed;
 use super::protocol::{META_CAPABILITIES, META_VERSION};
 use super::provider::{Connection, Provider, ProviderSpec, Status, ToolCall, Transport};
 use crate::model::ids::CallId;
@@ -119,7 +119,12 @@ impl Desk {
         let limits = Limits { request_bytes: 10_000, ..Limits::default() };
         let allowed =
             Allowed { hosts: vec!["sayso.test".into()], origins: vec!["https://app.test".into()] };
-        protect(router(Arc::clone(self), limits, CancellationToken::new()), allowed)
+        let endpoint = Arc::new(Endpoint::new(Arc::clone(self), limits, CancellationToken::new()));
+        let serve = async move |request: axum::extract::Request| match allowed.refuse(&request) {
+            Some(refusal) => refusal,
+            None => endpoint.serve(request).await,
+        };
+        Router::new().route("/mcp", axum::routing::any(serve))
     }
 
     fn count(&self) -> usize {
@@ -133,6 +138,9 @@ impl Desk {
 
     async fn change_tools_once_heard(&self) {
         until("someone listens", || self.changes.receiver_count() > 0).await;
+        let added = json!({"name": "added", "inputSchema": {"type": "object"}});
+        let mut tools = self.tools.lock().unwrap();
+        tools.push(Arc::new(added));
         self.changes.send_modify(|count| *count += 1);
     }
 }

@@ -28,7 +28,7 @@ pub struct SaltedPayload {
 
 impl SaltedPayload {
     pub fn new(value: Value) -> Self {
-        Self { salt: format!("{:032x}", rand::random::<u128>()), value }
+        Self { salt: hex::encode(rand::random::<[u8; 16]>()), value }
     }
 
     pub fn digest(&self) -> Digest {

@@ -1,5 +1,6 @@
 //! How many people must approve a call, if any number will do.
 
+mod memo;
 mod reads;
 mod request;
 mod schema;
@@ -19,6 +20,7 @@ use cedar_policy::{
 use miette::Diagnostic;
 use serde_json::Value;
 
+use self::memo::Memo;
 use self::request::{Action, Needs, Requests};
 pub use self::validate::Validation;
 use super::{with_evaluator_stack, with_parser_stack};
@@ -104,6 +106,7 @@ struct Slice {
     /// The resources that its `forbid`s name, by their folded ids.
     forbidden: HashMap<String, BTreeSet<String>>,
     actions: Mutex<HashMap<CapabilityId, Arc<Action>>>,
+    memo: Memo,
 }
 
 impl Slice {
@@ -159,7 +162,9 @@ impl Policies {
 
     /// Finds the least number of approvals with which every resource is allowed.
     pub fn decide(&self, question: &Question<'_>) -> Result<Ruling, PolicyError> {
-        with_evaluator_stack(|| self.find_quorum(question))
+        let slice = self.slice(question.capability)?;
+        let decide = || with_evaluator_stack(|| self.find_quorum(question, slice));
+        slice.memo.recall_or(question, slice.needs, decide)
     }
 
     /// Whether the answer for a capability can depend on a call's arguments.
@@ -172,8 +177,7 @@ impl Policies {
         capability.contract.has_facts() && self.slice(capability).is_ok_and(|it| it.needs.facts())
     }
 
-    fn find_quorum(&self, question: &Question<'_>) -> Result<Ruling, PolicyError> {
-        let slice = self.slice(question.capability)?;
+    fn find_quorum(&self, question: &Question<'_>, slice: &Slice) -> Result<Ruling, PolicyError> {
         let action = slice.action(question.capability)?;
         let mut resources: Vec<_> = question.resources.iter().map(Text::raw).collect();
         resources.extend(resources.is_empty().then_some("none"));
@@ -244,7 +248,13 @@ impl Policies {
             }
             let policies = PolicySet::from_policies(entries.map(|entry| entry.policy.clone()));
             let policies = policies.map_err(PolicyError::new)?;
-            Ok(Slice { policies, needs, forbidden, actions: Mutex::default() })
+            Ok(Slice {
+                policies,
+                needs,
+                forbidden,
+                actions: Mutex::default(),
+                memo: Memo::default(),
+            })
         });
         slice.as_ref().map_err(Clone::clone)
     }

@@ -6,10 +6,11 @@ use std::sync::LazyLock;
 
 use cedar_policy::{
     Context, Entities, Entity, EntityId, EntityTypeName, EntityUid, Policy, Request,
-    RestrictedExpression as Term,
+    ResourceConstraint, RestrictedExpression as Term,
 };
 use chrono::{Datelike, Timelike};
 use rust_decimal::Decimal;
+use serde::Serialize;
 use serde_json::{Number, Value};
 use strum::{IntoStaticStr, VariantArray};
 
@@ -43,9 +44,13 @@ impl Kind {
     }
 }
 
-/// The attributes of the context that policies read. No other is built.
+/// What policies read of a request.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Needs([bool; Attribute::VARIANTS.len()]);
+pub struct Needs {
+    /// No other attribute of the context is built.
+    attributes: [bool; Attribute::VARIANTS.len()],
+    resource: bool,
+}
 
 #[derive(Clone, Copy, VariantArray, IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
@@ -72,17 +77,59 @@ impl Needs {
     pub fn of(policy: &Policy) -> Self {
         // In the JSON form an attribute is a plain string, however it was spelt.
         let json = policy.to_json().map(|json| json.to_string()).ok();
+        let resource = !matches!(policy.resource_constraint(), ResourceConstraint::Any)
+            || json.as_ref().is_none_or(|json| json.contains(r#"{"Var":"resource"}"#));
         // A policy that uses the context as a whole, to compare it say, reads all of it.
         let by_name = json.filter(|json| {
             json.split(r#"{"Var":"context"}"#).skip(1).all(|rest| rest.starts_with(r#","attr":""#))
         });
         let reads =
             |name: &str| by_name.as_ref().is_none_or(|it| it.contains(&format!("{name:?}")));
-        Self(std::array::from_fn(|at| reads(Attribute::VARIANTS[at].into())))
+        Self {
+            attributes: std::array::from_fn(|at| reads(Attribute::VARIANTS[at].into())),
+            resource,
+        }
     }
 
     pub fn and(self, other: Self) -> Self {
-        Self(std::array::from_fn(|at| self.0[at] || other.0[at]))
+        let attributes = std::array::from_fn(|at| self.attributes[at] || other.attributes[at]);
+        Self { attributes, resource: self.resource || other.resource }
+    }
+
+    /// Bytes that are the same for two questions only if these policies cannot tell them apart.
+    /// `None` if they read what is seldom the same twice.
+    pub fn all_read_of(self, question: &Question<'_>) -> Option<Vec<u8>> {
+        let Question { terms, capability, amount, targets, .. } = question;
+        let mut key = Vec::with_capacity(128);
+        fn add(key: &mut Vec<u8>, part: impl Serialize) -> Option<()> {
+            serde_json::to_writer(key, &[part]).ok()
+        }
+        add(&mut key, (&terms.agent, &capability.id))?;
+        if self.resource {
+            add(&mut key, (question.resources, question.aliases))?;
+        }
+        for attribute in Attribute::VARIANTS.iter().filter(|it| self.has(**it)) {
+            let key = &mut key;
+            match attribute {
+                Attribute::User => add(key, &terms.user),
+                Attribute::Tenant => add(key, &terms.tenant),
+                Attribute::Workflow => add(key, &terms.workflow),
+                Attribute::Purpose => add(key, &terms.purpose),
+                Attribute::Environment => add(key, question.environment),
+                Attribute::Data => add(key, &capability.contract.data),
+                Attribute::Targets => add(key, targets.len()),
+                Attribute::Unvouched => {
+                    add(key, targets.iter().filter(|it| it.is_unvouched()).count())
+                }
+                Attribute::Amount => add(key, amount.map(|it| it.minor)),
+                Attribute::Currency => add(key, amount.map(|it| it.currency.code())),
+                Attribute::WithinLimit => add(key, amount.map(|_| question.within_limit)),
+                // Each ruling tries every count.
+                Attribute::Approvals => Some(()),
+                Attribute::Now | Attribute::Local | Attribute::Facts | Attribute::Arguments => None,
+            }?;
+        }
+        Some(key)
     }
 
     pub fn arguments(self) -> bool {
@@ -94,7 +141,7 @@ impl Needs {
     }
 
     fn has(self, attribute: Attribute) -> bool {
-        self.0[attribute as usize]
+        self.attributes[attribute as usize]
     }
 }
 

@@ -1,6 +1,6 @@
 //! The MCP door: it turns an agent's requests into intents, and the broker's verdicts into replies.
 
-pub mod challenge;
+mod entrance;
 mod reply;
 
 use std::sync::Arc;
@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
+pub use self::entrance::Entrance;
 use super::services::Services;
 use crate::authority::ActiveVersion;
 use crate::gates::authorize::eligibility;

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use crate::model::fold::fold_id;
 use crate::model::ids::Tenant;
 use crate::store::Stored;
+use crate::store::bulk::Bulk;
 use crate::store::charges::ResourceKey;
 use crate::store::sql::Db;
 
@@ -53,7 +54,8 @@ pub async fn run(db: &mut Db) -> Stored<()> {
             }
         }
         let rows = keys.iter().map(|(exact, folded)| params![&exact.0, &folded.0]).collect();
-        db.connection.insert("folded_keys", rows, "ON CONFLICT DO NOTHING").await?;
+        let sql = "INSERT INTO folded_keys {rows} ON CONFLICT DO NOTHING";
+        db.connection.write_all(vec![Bulk { sql, rows }]).await?;
     }
     db.connection.script(REWRITE).await
 }
