@@ -17,20 +17,22 @@ use crate::model::text::Text;
 
 #[derive(clap::Args)]
 pub struct Drafts {
+    /// The provider whose tools to admit, as named in sayso.toml
     #[arg(required_unless_present = "all")]
     provider: Option<ProviderName>,
-    /// Every provider that is up, in one table
+    /// Admit the tools of every provider that is up, shown in one table
     #[arg(long, conflicts_with_all = ["provider", "tools", "template"])]
     all: bool,
     #[command(flatten)]
     batch: Batch,
-    /// A contract without its `tool`, to be completed for each
+    /// A contract file without the `tool` key, used as the template for each tool's contract
     #[arg(long, value_name = "FILE")]
     template: Option<PathBuf>,
 }
 
 #[derive(clap::Args)]
 pub struct Renewal {
+    /// The provider whose capabilities to renew, as named in sayso.toml
     provider: ProviderName,
     #[command(flatten)]
     batch: Batch,
@@ -38,10 +40,10 @@ pub struct Renewal {
 
 #[derive(clap::Args)]
 struct Batch {
-    /// Tool names, where * matches any text [default: all]
+    /// Only the tools with these names, where * matches any text, such as 'get_*' [default: all]
     #[arg(long = "tool", value_name = "GLOB", num_args = 1..)]
     tools: Vec<Text>,
-    /// Print the table and its digest, and change nothing
+    /// Print the table of tools and its digest, and change nothing
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]

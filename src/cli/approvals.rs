@@ -26,68 +26,80 @@ use crate::refuse;
 pub enum Command {
     /// List the calls that await a decision
     List(ListFlags),
-    /// Show a request: who asks, every argument, what Sayso read, and why it is held
-    Show { id: CallId },
-    /// Sign your approval of one exact request
-    Approve(Box<Approval>),
-    /// Approve other arguments in its place. The agent is told them, and makes that call itself
-    Offer(Box<Offer>),
-    /// Sign your denial. The agent is told the reason
-    Deny {
+    /// Show a held call: who asks, every argument, what Sayso read, and why the call is held
+    Show {
+        /// The call's id, from `sayso approvals list`
         id: CallId,
-        /// Why, for the agent and the ledger
-        #[arg(long, value_name = "R")]
+    },
+    /// Approve one call with exactly its arguments, and sign the approval
+    Approve(Box<Approval>),
+    /// Make a counter-offer: approve the call with changed arguments
+    ///
+    /// The original call is not sent. The agent is told the new arguments, and may make that call.
+    Offer(Box<Offer>),
+    /// Deny a call, and sign the denial. The agent is told the reason
+    Deny {
+        /// The call's id, from `sayso approvals list`
+        id: CallId,
+        /// Why you deny the call. The agent is told this, and the ledger records it
+        #[arg(long, value_name = "REASON")]
         reason: Text,
         /// Deny only if the request has this digest
-        #[arg(long, value_name = "D")]
+        #[arg(long, value_name = "DIGEST")]
         digest: Option<Digest>,
     },
 }
 
 #[derive(clap::Args)]
 pub struct Approval {
+    /// The call's id, from `sayso approvals list`
     id: CallId,
     #[command(flatten)]
     seen: Reviewed,
-    /// How long the approval lasts [default: the contract's valid_for]
-    #[arg(long, value_name = "SPAN")]
+    /// How long the approval lasts, such as 15m or 8h [default: the contract's valid_for]
+    #[arg(long, value_name = "DURATION")]
     valid_for: Option<Span>,
-    /// Why, for the ledger
-    #[arg(long, value_name = "R")]
+    /// The reason, recorded in the ledger
+    #[arg(long, value_name = "REASON")]
     reason: Option<Text>,
-    /// Make it a standing grant for this many calls of the same delegation, this one included
+    /// Create a standing grant that covers this many calls of the same delegation, including this
+    /// call
     #[arg(long, value_name = "N")]
     uses: Option<u32>,
-    /// What the grant's calls may come to. Required where calls have an amount
+    /// The most that the grant's calls may spend in total, such as "500.00 USD". Required if the
+    /// call has an amount
     #[arg(long, value_name = "AMOUNT", requires = "uses")]
     total: Option<Money>,
-    /// Keep the grant to this one resource
+    /// Limit the grant to the resource with this id
     #[arg(long, value_name = "ID", requires = "uses")]
     resource: Option<Text>,
-    /// Keep the grant to calls for which this holds, such as "path_under(id, '/srv/src')"
+    /// Limit the grant to calls that meet this CEL condition, such as "path_under(id, '/srv/src')"
     #[arg(long = "where", value_name = "CEL", requires = "uses")]
     condition: Option<Text>,
-    /// Let the grant cover this sibling capability too, under the same condition
+    /// Let the grant also cover this capability of the same provider, under the same condition
     #[arg(long, value_name = "CAPABILITY", requires = "condition")]
     also: Vec<CapabilityId>,
-    /// Take a grant that `show` offers, with its siblings: resource, targets, folder, sql or arguments
+    /// Use a grant that `sayso approvals show` suggests, with the related capabilities that it
+    /// lists: resource, targets, folder, sql or arguments
     #[arg(long, value_name = "KIND", requires = "uses", conflicts_with = "condition")]
     grant: Option<GrantKind>,
 }
 
 #[derive(clap::Args)]
 pub struct Offer {
+    /// The held call's id, from `sayso approvals list`
     id: CallId,
-    /// Change one argument, such as /amount_cents=15000. With nothing after = it is left out
+    /// Change one argument, such as /amount_cents=15000. An empty value removes the argument.
+    /// Repeat the flag to change several
     #[arg(long = "set", value_name = "POINTER=JSON", required = true)]
     edits: Vec<Edit>,
     #[command(flatten)]
     seen: Reviewed,
-    /// How long the approval lasts [default: the contract's valid_for]
-    #[arg(long, value_name = "SPAN")]
+    /// How long the approval lasts, such as 15m or 8h [default: the contract's valid_for]
+    #[arg(long, value_name = "DURATION")]
     valid_for: Option<Span>,
-    /// Why, for the agent and the ledger
-    #[arg(long, value_name = "R")]
+    /// Why you changed the arguments. The agent is told this, and the ledger records it
+    #[arg(long, value_name = "REASON")]
     reason: Option<Text>,
 }
 

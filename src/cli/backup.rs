@@ -14,15 +14,15 @@ use crate::store::Copied;
 
 #[derive(clap::Args)]
 pub struct Backup {
-    /// A new or empty folder, which becomes a home that can be served
+    /// A new or empty folder for the copy. The copy is a complete home that a server can run from
     #[arg(value_name = "DIR")]
     folder: PathBuf,
 }
 
 #[derive(clap::Args)]
 pub struct Migrate {
-    /// An empty database's postgres:// URL. It goes into sayso.toml as typed, so '${NAME}' keeps
-    /// a password out of that file
+    /// The postgres:// URL of an empty database. It is written to sayso.toml as typed, so use
+    /// '${NAME}' to read the password from an environment variable
     #[arg(long, value_name = "URL")]
     to: String,
 }

@@ -25,34 +25,39 @@ pub enum Command {
         #[command(flatten)]
         filter: Box<Filter>,
     },
-    /// Show a call, from its request to its effect, and what each gate made of it
-    Show { id: CallId },
-    /// Say whether a call of doubtful outcome happened
+    /// Show a call: its request, the result of each check, and its effect
+    Show {
+        /// The call's id, from `sayso calls list`
+        id: CallId,
+    },
+    /// Record whether a call took effect, when Sayso could not find that out
     #[command(group = clap::ArgGroup::new("verdict").required(true))]
     Settle {
+        /// The call's id, from `sayso calls list`
         id: CallId,
-        /// It took effect
+        /// The call took effect
         #[arg(long, group = "verdict")]
         happened: bool,
-        /// It did not, and will not. Its budget is released and it may be tried again
+        /// The call did not take effect and never will. Its amount returns to the budget, and the
+        /// agent may try it again
         #[arg(long, group = "verdict")]
         not_happened: bool,
-        /// How you know, for the ledger
-        #[arg(long, value_name = "R")]
+        /// How you know, recorded in the ledger
+        #[arg(long, value_name = "REASON")]
         reason: Option<Text>,
     },
 }
 
 #[derive(clap::Args)]
 pub struct Period {
-    /// How far back (2h), a local date (2027-01-31) or a time (2027-01-31T09:00:00Z)
+    /// Start of the period: an age (2h), a local date (2027-01-31) or a time (2027-01-31T09:00:00Z)
     #[arg(long, value_name = "WHEN", value_parser = past)]
     pub since: Option<Timestamp>,
-    /// Only what came before this. A date means its start
+    /// End of the period, in the same forms as --since. A date means the start of that day
     #[arg(long, value_name = "WHEN", value_parser = past)]
     pub until: Option<Timestamp>,
-    /// Only this agent's
-    #[arg(long, value_name = "A")]
+    /// Only this agent's activity
+    #[arg(long, value_name = "AGENT")]
     pub agent: Option<AgentName>,
 }
 
@@ -60,22 +65,23 @@ pub struct Period {
 pub struct Filter {
     #[command(flatten)]
     period: Period,
-    /// Only this tenant's
-    #[arg(long, value_name = "T")]
+    /// Only calls for this tenant
+    #[arg(long, value_name = "TENANT")]
     tenant: Option<Tenant>,
-    /// Only this capability's
+    /// Only calls of this capability, such as files.write_file
     #[arg(long, value_name = "ID")]
     capability: Option<CapabilityId>,
-    /// Only those under this delegation
+    /// Only calls made under this delegation
     #[arg(long, value_name = "ID")]
     delegation: Option<DelegationId>,
-    /// denied, held, approved, running, succeeded, failed, unknown, expired, withdrawn or voided
+    /// Only calls in this state: denied, held, approved, running, succeeded, failed, unknown,
+    /// expired, withdrawn or voided
     #[arg(long)]
     state: Option<CallState>,
-    /// Only those that this rule put to a person
+    /// Only calls that the policy rule with this @id held for approval
     #[arg(long, value_name = "ID")]
     rule: Option<Text>,
-    /// Print all of them as CSV
+    /// Print all matching rows as CSV
     #[arg(long, conflicts_with = "json")]
     pub csv: bool,
     #[command(flatten)]

@@ -23,71 +23,83 @@ use crate::model::time::{Clock, SystemClock};
 pub enum Command {
     /// List admitted versions, and candidates that wait for a reviewer
     List {
-        /// Only this provider's
-        #[arg(long, value_name = "P")]
+        /// Only this provider's capabilities
+        #[arg(long, value_name = "PROVIDER")]
         provider: Option<ProviderName>,
         #[command(flatten)]
         flags: ListFlags,
     },
-    /// Show a version: its contract, pinned definition and receipt
+    /// Show a version of a capability: its contract, pinned definition and qualification results
     Show {
+        /// The capability's id, such as files.write_file
         id: CapabilityId,
-        /// Which version [default: the newest]
-        #[arg(long, value_name = "D")]
+        /// The digest of the version to show [default: the newest version]
+        #[arg(long, value_name = "DIGEST")]
         digest: Option<Digest>,
     },
-    /// Pin a tool under a contract, as a candidate
-    Propose { file: PathBuf },
-    /// Check a candidate and dry-run its cases. Exits 1 if it fails
-    Qualify { id: CapabilityId },
-    /// Sign a version into service, qualifying it first if need be
+    /// Propose a contract for a tool. This pins the tool's definition as a candidate for review
+    Propose {
+        /// The contract, a TOML file. `sayso tools draft` prints one to start from
+        file: PathBuf,
+    },
+    /// Check a candidate and run its contract's cases as a dry run. Exits 1 if a check fails
+    Qualify {
+        /// The capability's id, such as files.write_file
+        id: CapabilityId,
+    },
+    /// Admit a version, so that it can be delegated to agents. Qualifies it first if needed
     Admit {
+        /// The capability's id, such as files.write_file
         id: CapabilityId,
         #[command(flatten)]
         seen: Reviewed,
-        /// Let the delegations that cover the version before cover this one
+        /// Extend the delegations that cover the previous version to this version
         #[arg(long)]
         carry_over: bool,
-        /// Admit it in spite of its high findings, for this reason
-        #[arg(long, value_name = "R")]
+        /// Admit the version despite high-severity scan findings, and record this reason
+        #[arg(long, value_name = "REASON")]
         waive: Option<String>,
     },
-    /// Draft, qualify and admit contracts for a provider's tools, on one confirmation
+    /// Draft, qualify and admit contracts for a provider's tools, with one confirmation
     Adopt(Drafts),
-    /// Qualify a provider's capabilities again and renew their reviews, on one confirmation
+    /// Qualify a provider's capabilities again and renew their reviews, with one confirmation
     Renew(Renewal),
-    /// Turn the candidate down, and leave the admitted version in service
+    /// Reject a candidate. The admitted version stays in service
     Reject {
+        /// The capability's id, such as files.write_file
         id: CapabilityId,
-        /// Why, for the ledger
-        #[arg(long, value_name = "R")]
+        /// The reason, recorded in the ledger
+        #[arg(long, value_name = "REASON")]
         reason: String,
     },
-    /// Refuse its calls until it is resumed
+    /// Deny all calls of a capability until it is resumed
     Suspend {
+        /// The capability's id, such as files.write_file
         id: CapabilityId,
-        /// Why, for the ledger
-        #[arg(long, value_name = "R")]
+        /// The reason, recorded in the ledger
+        #[arg(long, value_name = "REASON")]
         reason: Option<String>,
         #[command(flatten)]
         preview: Preview,
     },
     /// Put a suspended version back in service
     Resume {
+        /// The capability's id, such as files.write_file
         #[arg(required_unless_present = "provider")]
         id: Option<CapabilityId>,
-        /// All that are suspended of this provider's
-        #[arg(long, value_name = "P", conflicts_with = "id")]
+        /// Resume all suspended capabilities of this provider
+        #[arg(long, value_name = "PROVIDER", conflicts_with = "id")]
         provider: Option<ProviderName>,
-        /// Why, for the ledger
-        #[arg(long, value_name = "R")]
+        /// The reason, recorded in the ledger
+        #[arg(long, value_name = "REASON")]
         reason: Option<String>,
     },
-    /// Retire it for good, and void its holds
+    /// Retire a capability permanently, and void its calls that wait for approval
     Revoke {
+        /// The capability's id, such as files.write_file
         id: CapabilityId,
-        /// Why, for the ledger
-        #[arg(long, value_name = "R")]
+        /// The reason, recorded in the ledger
+        #[arg(long, value_name = "REASON")]
         reason: String,
         #[command(flatten)]
         preview: Preview,

@@ -25,7 +25,7 @@ pub struct DiffStyle {
     /// Put the old and the new text in two columns
     #[arg(long, short = 'y')]
     pub side_by_side: bool,
-    /// Show long texts whole, and every equivalent change
+    /// Show long texts in full, and also the changes that do not alter the meaning
     #[arg(long)]
     pub full: bool,
 }

@@ -9,8 +9,9 @@ use crate::refuse;
 
 #[derive(clap::Args)]
 pub struct Reviewed {
-    /// The digest of what you reviewed. Without it, the item is shown and you are asked
-    #[arg(long, value_name = "D")]
+    /// The digest (sha256:…) of what you reviewed, as `show` or a dry run prints it. Without this
+    /// flag, Sayso shows the item and asks you to confirm
+    #[arg(long, value_name = "DIGEST")]
     pub digest: Option<Digest>,
 }
 

@@ -20,10 +20,10 @@ use crate::server::{self, Running};
 #[derive(clap::Args, Default, PartialEq)]
 #[command(next_help_heading = "Console options")]
 pub struct Console {
-    /// Look, with every key that decides or changes something switched off
+    /// Open the console with all keys that decide or change something disabled
     #[arg(long)]
     read_only: bool,
-    /// Start at a list, such as incidents, or at the item with this id
+    /// Open the console at a list, such as incidents, or at the item with this id
     #[arg(long, value_name = "PLACE")]
     open: Option<String>,
 }

@@ -18,36 +18,45 @@ use crate::model::time::Span;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Lend an agent authority, and print its token once
+    /// Give an agent permission to use capabilities, and print its token once
     Add(Box<Add>),
-    /// List the delegations in force
+    /// List the active delegations
     List(ListFlags),
-    /// Show a delegation and what it covers today
-    Show { id: DelegationId },
-    /// Move a delegation's expiry. Its token stays the same
-    Renew {
+    /// Show a delegation and the capabilities that it covers now
+    Show {
+        /// The delegation's id, from `sayso delegations list`
         id: DelegationId,
-        /// How long it is to last from now, such as 7d
-        #[arg(long, value_name = "SPAN")]
+    },
+    /// Change when a delegation expires. Its token stays the same
+    Renew {
+        /// The delegation's id, from `sayso delegations list`
+        id: DelegationId,
+        /// How long the delegation lasts from now, such as 7d
+        #[arg(long, value_name = "DURATION")]
         expires: Span,
     },
-    /// Let a delegation cover more, or newer versions of what it covers
+    /// Add capabilities to a delegation, or newer versions of those that it covers
     Extend {
+        /// The delegation's id, from `sayso delegations list`
         id: DelegationId,
-        /// Capability ids, where * matches any text
+        /// The capability ids to add, where * matches any text, such as 'files.*'
         #[arg(long = "capability", value_name = "GLOB", required = true, num_args = 1..)]
         capabilities: Vec<Text>,
-        /// Further data classes that it may reach
+        /// More data classes that the agent may access, as named by `data` in contracts
         #[arg(long, value_name = "CLASS", num_args = 1..)]
         data: Vec<DataClass>,
     },
     /// Give a delegation a new token, and print it once. The old one stops working
-    ReplaceToken { id: DelegationId },
-    /// End a delegation, and void its holds
-    Revoke {
+    ReplaceToken {
+        /// The delegation's id, from `sayso delegations list`
         id: DelegationId,
-        /// Why, for the ledger
-        #[arg(long, value_name = "R")]
+    },
+    /// End a delegation, and void its calls that wait for approval
+    Revoke {
+        /// The delegation's id, from `sayso delegations list`
+        id: DelegationId,
+        /// The reason, recorded in the ledger
+        #[arg(long, value_name = "REASON")]
         reason: String,
         #[command(flatten)]
         preview: Preview,
@@ -57,39 +66,44 @@ pub enum Command {
 #[derive(clap::Args)]
 pub struct Add {
     /// The agent's name, as approvers and policies will see it
-    #[arg(long, value_name = "A")]
+    #[arg(long, value_name = "AGENT")]
     agent: AgentName,
-    /// How long it lasts, such as 8h
-    #[arg(long, value_name = "SPAN")]
+    /// How long the delegation lasts, such as 8h or 30d
+    #[arg(long, value_name = "DURATION")]
     expires: Span,
-    /// Whom the agent acts for; they need not be enrolled [default: you]
-    #[arg(long, value_name = "U")]
+    /// The user that the agent acts for, who does not need a Sayso account [default: you]
+    #[arg(long, value_name = "USER")]
     user: Option<UserName>,
-    /// The tenant whose resources it may touch
-    #[arg(long, value_name = "T")]
+    /// The tenant whose resources the agent may use
+    #[arg(long, value_name = "TENANT")]
     tenant: Option<Tenant>,
-    /// The workflow that it works in
-    #[arg(long, value_name = "W")]
+    /// The workflow that the agent runs in, as named by `workflows` in contracts
+    #[arg(long, value_name = "WORKFLOW")]
     workflow: Option<Workflow>,
-    /// What it is for, shown to approvers
-    #[arg(long, value_name = "P")]
+    /// What the agent is meant to do, shown to approvers. An account, address or URL in this text
+    /// counts as a trusted target, so do not paste text from outsiders
+    #[arg(long, value_name = "TEXT")]
     purpose: Option<Text>,
-    /// Capability ids, where * matches any text [default: all that is admitted now]
+    /// The capability ids to cover, where * matches any text, such as 'files.*' [default: all that
+    /// are admitted now]
     #[arg(long = "capability", value_name = "GLOB", num_args = 1..)]
     capabilities: Vec<Text>,
-    /// The data classes that it may reach [default: those of its capabilities]
+    /// The data classes that the agent may access, as named by `data` in contracts [default: those
+    /// of its capabilities]
     #[arg(long, value_name = "CLASS", num_args = 1..)]
     data: Vec<DataClass>,
-    /// What it may spend on one resource without a person, such as "100.00 USD"
+    /// The most that the agent may spend on one resource without approval, such as "100.00 USD"
     #[arg(long, value_name = "AMOUNT")]
     limit: Option<Money>,
-    /// What it may spend in all. No approval lifts this
+    /// The most that the agent may spend in total, such as "1000.00 USD". An approval cannot
+    /// override the budget
     #[arg(long, value_name = "AMOUNT")]
     budget: Option<Money>,
-    /// The agent's subject at the identity provider. It presents that JWT, and gets no token
+    /// The agent's subject (`sub`) at the identity provider. The agent then authenticates with that
+    /// provider's JWT, and gets no Sayso token
     #[arg(long, value_name = "SUB")]
     subject: Option<Text>,
-    /// Print this client's settings, with the token in them
+    /// Print the settings for this MCP client, with the token in them
     #[arg(long, value_name = "CLIENT", ignore_case = true, conflicts_with = "subject")]
     print_config: Option<McpClient>,
 }

@@ -9,12 +9,18 @@ use crate::model::ids::DeliveryId;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// List the pages that are not getting through
+    /// List the notifications whose delivery is failing
     List(ListFlags),
-    /// Show a page, and what became of its last attempt
-    Show { id: DeliveryId },
-    /// Try a failing page again at once
-    Retry { id: DeliveryId },
+    /// Show a notification and the result of its last delivery attempt
+    Show {
+        /// The delivery's id, from `sayso deliveries list`
+        id: DeliveryId,
+    },
+    /// Retry a failing notification now
+    Retry {
+        /// The delivery's id, from `sayso deliveries list`
+        id: DeliveryId,
+    },
 }
 
 impl Command {

@@ -12,10 +12,10 @@ use crate::demo::{self};
 
 #[derive(clap::Args)]
 pub struct Demo {
-    /// Run only the sample shop, to put behind a server of your own
+    /// Run only the sample shop, as a provider for your own Sayso server
     #[arg(long)]
     shop: bool,
-    /// The shop's port on 127.0.0.1; 0 takes any free one
+    /// The shop's port on 127.0.0.1. Use 0 for any free port
     #[arg(long, requires = "shop", default_value_t = 7341)]
     port: u16,
 }

@@ -20,49 +20,49 @@ use crate::refuse;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// List the drift that awaits a decision
+    /// List the changes to tools and providers that await a decision
     List(ListFlags),
-    /// Show what changed, and what that does to authority
+    /// Show what changed, and how the change affects what agents can do
     Show {
-        /// The item's id, or its capability's
+        /// The drift item's id, or the id of its capability
         id: DriftId,
         #[command(flatten)]
         style: DiffStyle,
     },
-    /// Qualify what was seen and admit it as a new version: one item, or all up to a class
+    /// Qualify a changed tool and admit it as a new version. With --up-to, accept several
     Accept(Accept),
-    /// Turn it down, and leave the capability suspended
+    /// Reject a change. The capability stays suspended
     Reject {
-        /// The item's id, or its capability's
+        /// The drift item's id, or the id of its capability
         id: DriftId,
-        /// Why, for the ledger
-        #[arg(long, value_name = "R")]
+        /// The reason, recorded in the ledger
+        #[arg(long, value_name = "REASON")]
         reason: String,
     },
 }
 
 #[derive(clap::Args)]
 pub struct Accept {
-    /// The item's id, or its capability's
+    /// The drift item's id, or the id of its capability
     #[arg(required_unless_present = "up_to", conflicts_with_all = ["up_to", "provider", "dry_run"])]
     id: Option<DriftId>,
-    /// Accept every open item of this class or a milder one: equivalent, wording, narrows,
-    /// reshapes or widens
+    /// Accept every open item of this class or a less serious one. From least to most serious:
+    /// equivalent, wording, narrows, reshapes, widens
     #[arg(long, value_name = "CLASS")]
     up_to: Option<ChangeClass>,
-    /// Only this provider's
-    #[arg(long, value_name = "P")]
+    /// With --up-to, accept only this provider's items
+    #[arg(long, value_name = "PROVIDER")]
     provider: Option<ProviderName>,
     /// Print the batch and its digest, and accept nothing
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
     seen: Reviewed,
-    /// Let the delegations that cover the version before cover the new one
+    /// Extend the delegations that cover the previous version to the new version
     #[arg(long)]
     carry_over: bool,
-    /// Accept one item in spite of its high findings, for this reason
-    #[arg(long, value_name = "R", conflicts_with = "up_to")]
+    /// Accept one item despite high-severity scan findings, and record this reason
+    #[arg(long, value_name = "REASON", conflicts_with = "up_to")]
     waive: Option<String>,
 }
 

@@ -11,13 +11,14 @@ use crate::model::ids::GrantId;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// List the standing grants in force
+    /// List the active standing grants
     List(ListFlags),
     /// End a standing grant
     Revoke {
+        /// The grant's id, from `sayso grants list`
         id: GrantId,
-        /// Why, for the ledger
-        #[arg(long, value_name = "R")]
+        /// The reason, recorded in the ledger
+        #[arg(long, value_name = "REASON")]
         reason: Option<String>,
         #[command(flatten)]
         preview: Preview,

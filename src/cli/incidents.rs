@@ -12,12 +12,16 @@ pub enum Command {
     /// List open incidents
     List(ListFlags),
     /// Show an incident, with its call, approvers and effect
-    Show { id: IncidentId },
+    Show {
+        /// The incident's id, from `sayso incidents list`
+        id: IncidentId,
+    },
     /// Close an incident
     Resolve {
+        /// The incident's id, from `sayso incidents list`
         id: IncidentId,
-        /// What was found and done, for the ledger
-        #[arg(long, value_name = "R")]
+        /// What was found and done, recorded in the ledger
+        #[arg(long, value_name = "REASON")]
         reason: String,
     },
 }

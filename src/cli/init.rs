@@ -22,7 +22,8 @@ const LOGIN_NAME: &str = "local";
 
 #[derive(clap::Args, Default)]
 pub struct Init {
-    /// The first user, who has every role and is in "owners" [default: your account's name]
+    /// The name of the first user, who gets every role and is in the group "owners" [default: your
+    /// system account's name]
     #[arg(long, value_name = "NAME")]
     user: Option<UserName>,
     #[command(flatten)]

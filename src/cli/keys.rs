@@ -20,7 +20,7 @@ pub enum Command {
     Show,
     /// Sign with another key from now on. What you have signed still verifies
     Replace(KeyChoice),
-    /// Replace the registry's own key. The old one signs for the new, and logins follow
+    /// Replace the registry's key. The old key signs the new one, so saved logins keep working
     RotateRegistry,
 }
 
@@ -29,7 +29,7 @@ pub struct KeyChoice {
     /// Sign with this OpenSSH private key, or through ssh-agent with this public key
     #[arg(long, value_name = "FILE")]
     key: Option<PathBuf>,
-    /// Make a new key, protected by a passphrase
+    /// Generate a new signing key, protected by a passphrase
     #[arg(long, conflicts_with = "key")]
     passphrase: bool,
 }

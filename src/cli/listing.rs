@@ -16,13 +16,13 @@ const PAGE: usize = 1000;
 
 #[derive(clap::Args, Default)]
 pub struct ListFlags {
-    /// Include what is decided, expired or no longer in force
+    /// Also list items that are decided, expired or no longer active
     #[arg(long)]
     all: bool,
-    /// Only items that hold all of these words
+    /// Only items that contain all of these words
     #[arg(long, value_name = "WORDS")]
     search: Option<String>,
-    /// At most this many items
+    /// List at most this many items
     #[arg(long, value_name = "N")]
     limit: Option<NonZeroUsize>,
 }

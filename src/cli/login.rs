@@ -18,13 +18,14 @@ use crate::net::{Certificates, is_confidential};
 
 #[derive(clap::Args)]
 pub struct Login {
-    /// The server's base URL [default: the current login's]
+    /// The server's base URL, such as https://sayso.example.com [default: the current login's URL]
     #[arg(value_parser = server_url)]
     url: Option<Url>,
-    /// The code that `sayso users add` printed. It works once. Without it, use single sign-on
+    /// The invite code that `sayso users add` printed. It works once. Without a code, Sayso uses
+    /// single sign-on
     #[arg(long, env = "SAYSO_INVITE", hide_env_values = true, value_name = "CODE")]
     invite: Option<String>,
-    /// What to call this login [default: the server's host]
+    /// The name to save this login under [default: the server's host]
     #[arg(long)]
     name: Option<String>,
     #[command(flatten)]
@@ -39,7 +40,7 @@ pub struct Route {
     /// Trust only this PEM file for the server's certificate: a private CA, or the certificate itself
     #[arg(long, env = "SAYSO_CA", value_name = "FILE")]
     ca: Option<PathBuf>,
-    /// Send the token unencrypted to another machine
+    /// Allow an http:// URL to another machine, which sends the token unencrypted
     #[arg(long)]
     allow_http: bool,
 }
@@ -49,10 +50,13 @@ pub enum Saved {
     /// List the saved logins
     List,
     /// Make a saved login the current one
-    Use { name: String },
-    /// Get a new token for the current login, and end all your others
+    Use {
+        /// The login's name, from `sayso logins list`
+        name: String,
+    },
+    /// Get a new token for the current login, and revoke all your other tokens
     ReplaceToken,
-    /// Print the current login's token, for a CI job that plans. It cannot sign
+    /// Print the current login's token, for `sayso plan` in CI. A token alone cannot sign
     Token,
 }
 

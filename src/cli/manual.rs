@@ -12,6 +12,7 @@ use super::exit::CommandResult;
 
 #[derive(clap::Args)]
 pub struct Completions {
+    /// The shell to print the script for
     #[arg(ignore_case = true)]
     shell: clap_complete::Shell,
 }

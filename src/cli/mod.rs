@@ -61,12 +61,24 @@ use context::Context;
 use exit::CommandResult;
 use futures_util::future::LocalBoxFuture;
 
-const AFTER_HELP: &str = "Exit codes: 0 done; 1 refused, or differences, findings or a broken \
-                          ledger; 2 usage or trouble.";
+const AFTER_HELP: &str = "\
+Start here:
+  sayso demo             Try Sayso on a sample shop
+  sayso setup .mcp.json  Put your own MCP servers behind Sayso
+
+Exit codes:
+  0  Success
+  1  The request was refused, or a check found differences, findings or a broken ledger
+  2  Wrong usage, or another error such as an unreachable server";
 
 /// Approve or deny what AI agents try to do.
 ///
-/// With no command, opens the console. If the home is a server's and none listens, it serves too.
+/// Agents connect to Sayso instead of to your MCP servers. Sayso checks each tool call, holds the
+/// calls that need a person's approval, and records the decisions in a ledger. To start, run
+/// `sayso demo` or `sayso setup`.
+///
+/// With no command, sayso opens the console. If the home folder belongs to a server that is not
+/// running, sayso also runs that server.
 #[derive(Parser)]
 #[command(name = "sayso", version = crate::model::BUILD, after_help = AFTER_HELP, max_term_width = 100)]
 struct Cli {
@@ -81,7 +93,8 @@ struct Cli {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Global options")]
 struct Global {
-    /// The folder that holds a server's files, or your login and key
+    /// The home: the folder with a server's files, or with your login and signing key [default:
+    /// your system's folder for application data]
     #[arg(long, global = true, env = "SAYSO_HOME", value_name = "DIR")]
     home: Option<PathBuf>,
     /// Use this saved login instead of the current one
@@ -94,98 +107,98 @@ struct Global {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Open the console over a sample shop, in a temporary home
+    /// Try Sayso: open the console on a sample shop, in a temporary home
     Demo(demo::Demo),
-    /// Try to cross each boundary, against a real broker and the sample shop
+    /// Test each security boundary, using a real broker and the sample shop
     Matrix(matrix::Matrix),
     /// Put a client's MCP servers behind Sayso, and print its new settings
     Setup(setup::Setup),
-    /// Make a server's home, and log in its first user
+    /// Create a home folder for a new server, and log in its first user
     Init(init::Init),
-    /// Run the registry and the broker
+    /// Run the server: the registry and the MCP broker
     Serve(serve::Serve),
     /// Print a unit for systemd or launchd that keeps this home's server running
     Service,
-    /// Check the config, store, providers and login, and say how to mend each
+    /// Check the configuration, store, providers and login, and say how to fix each problem
     Doctor,
-    /// Copy a SQLite home as of one moment, while its server runs
+    /// Make a consistent copy of a SQLite home, even while its server runs
     Backup(backup::Backup),
-    /// Move a stopped SQLite home's store to PostgreSQL
+    /// Move a home's store from SQLite to PostgreSQL. Stop the server first
     Migrate(backup::Migrate),
-    /// Relay an agent's stdio to a server, with the token in SAYSO_TOKEN
+    /// Connect a stdio MCP client to a Sayso server, using the token in SAYSO_TOKEN
     Connect(connect::Connect),
-    /// Join a registry, with an invite or by single sign-on
+    /// Log in to a Sayso server, with an invite or by single sign-on
     Login(login::Login),
-    /// The registries that this home has joined
+    /// List and switch saved logins, and manage your token
     #[command(subcommand)]
     Logins(login::Saved),
-    /// The key that you sign with, and the registry's own
+    /// Show or replace your signing key, or replace the registry's key
     #[command(subcommand)]
     Keys(keys::Command),
-    /// Who you are, and what waits for you
+    /// Show who you are logged in as, and what waits for you
     Status,
-    /// Open what a page names: in the console at a terminal, and otherwise as text
+    /// Open a call, incident or drift item in the console, or print it if there is no terminal
     Open(open::Open),
-    /// Calls that wait for a person
+    /// Approve or deny the calls that wait for a person
     #[command(subcommand)]
     Approvals(approvals::Command),
-    /// Every call that agents have made
+    /// List and inspect the calls that agents have made
     #[command(subcommand)]
     Calls(calls::Command),
-    /// What providers reported, beside what a separate read showed
+    /// Compare what providers reported about writes with what Sayso read afterwards
     #[command(subcommand)]
     Effects(effects::Command),
-    /// What Sayso could not settle by itself
+    /// List and resolve problems that need a person, such as a call with an unknown outcome
     #[command(subcommand)]
     Incidents(incidents::Command),
-    /// Sum up a period: calls, decisions, money and incidents
+    /// Summarize a period: calls, decisions, money and incidents
     Report(report::Report),
-    /// The ledger: list, export, verify and prune it
+    /// List, export, verify and prune the ledger (the audit log)
     #[command(subcommand)]
     Audit(audit::Command),
-    /// Pages on their way to the receivers of [[notify]]
+    /// Inspect and retry notifications to the [[notify]] receivers in sayso.toml
     #[command(subcommand)]
     Deliveries(deliveries::Command),
-    /// The MCP servers behind the broker
+    /// Manage providers: the MCP servers behind Sayso
     #[command(subcommand)]
     Providers(providers::Command),
-    /// The tools that providers list, admitted or not
+    /// List the tools that providers offer, admitted or not, and draft contracts for them
     #[command(subcommand)]
     Tools(tools::Command),
-    /// Tools under contract: propose, admit, suspend and revoke them
+    /// Propose, admit, suspend and revoke capabilities: tools with a contract
     #[command(subcommand)]
     Capabilities(capabilities::Command),
-    /// Show what a folder of contracts and policy would change. Exits 1 if anything would
+    /// Show what applying a folder of contracts and policy would change. Exits 1 on any change
     Plan(plan::Plan),
-    /// Apply all of a folder's plan, on one signature
+    /// Apply all the changes that `sayso plan` shows, with one signature
     Apply(plan::Apply),
-    /// Write the admitted contracts and the policy as such a folder
+    /// Write the admitted contracts and the policy to a folder, for `plan` and `apply`
     Pull(plan::Pull),
-    /// Folders of instructions for agents, pinned file by file
+    /// Review and pin agent skills: folders of instructions for agents
     #[command(subcommand)]
     Skills(skills::Command),
-    /// Providers that no longer serve what was pinned
+    /// Review tools and providers that have changed since they were admitted
     #[command(subcommand)]
     Drift(drift::Command),
     /// Compare two tool catalogs. Exits 1 if they differ
     Diff(review::Diff),
-    /// Look for hidden text and planted instructions in a tool catalog. Exits 1 on a high finding
+    /// Scan a tool catalog for hidden text and prompt injection. Exits 1 on a high finding
     Scan(review::Scan),
-    /// The authority that people lend to agents
+    /// Manage delegations: expiring permissions for agents to use capabilities
     #[command(subcommand)]
     Delegations(delegations::Command),
-    /// Approvals that stand for later calls
+    /// List and revoke standing grants: approvals that also cover later calls
     #[command(subcommand)]
     Grants(grants::Command),
-    /// Refuse calls at once, until the stop is lifted
+    /// Emergency stop: deny calls immediately, until the stop is lifted
     Stop(stops::Place),
-    /// The stops in force
+    /// List and lift emergency stops
     #[command(subcommand)]
     Stops(stops::Command),
-    /// The Cedar policy that decides which calls need a person
+    /// Show, test and apply the Cedar policy that decides which calls need approval
     #[command(subcommand)]
     Policy(policy::Command),
-    /// People, their roles and their groups
+    /// Manage people, their roles and their groups
     #[command(subcommand)]
     Users(users::Command),
     /// Print the completion script for a shell

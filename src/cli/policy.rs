@@ -18,19 +18,22 @@ const CAPABILITIES_SHOWN: usize = 3;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Print the policy in force, ready to edit and apply
+    /// Print the current policy, ready to edit and apply
     Show,
     /// Check a policy against the admitted schemas, the contracts' cases and recent calls
     Test {
+        /// The Cedar policy file, such as policy.cedar
         file: PathBuf,
-        /// Replay all the calls of this time (7d), or since this date or time
+        /// Replay all calls since an age (7d), a local date (2027-01-31) or a time [default: the
+        /// newest 200 calls of each capability]
         #[arg(long, value_name = "WHEN", value_parser = past)]
         since: Option<Timestamp>,
     },
-    /// Test a policy, then put it in place of the whole one in force, unless it has errors
+    /// Test a policy and, if it has no errors, replace the whole current policy with it
     Apply {
+        /// The Cedar policy file, such as policy.cedar
         file: PathBuf,
-        /// Apply it untested
+        /// Apply the policy without testing it
         #[arg(long)]
         force: bool,
     },

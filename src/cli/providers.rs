@@ -12,16 +12,22 @@ use crate::refuse;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// List providers, and say why any is down
+    /// List providers, with the cause for each one that is down
     List(ListFlags),
-    /// Have the server reread sayso.toml and each provider's tools
+    /// Make the server reread sayso.toml and each provider's tools
     Refresh,
     /// Add the MCP servers of a client's settings to this home's sayso.toml
     Import(Import),
     /// Log in to a provider with a browser. The server keeps the tokens
-    Login { name: ProviderName },
-    /// Have the server forget a provider's tokens
-    Logout { name: ProviderName },
+    Login {
+        /// The provider's name in sayso.toml
+        name: ProviderName,
+    },
+    /// Log out of a provider. The server deletes the tokens
+    Logout {
+        /// The provider's name in sayso.toml
+        name: ProviderName,
+    },
 }
 
 impl Command {

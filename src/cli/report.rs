@@ -17,10 +17,10 @@ use crate::model::text::Text;
 pub struct Report {
     #[command(flatten)]
     period: Period,
-    /// Only this tenant's
-    #[arg(long, value_name = "T")]
+    /// Only calls for this tenant
+    #[arg(long, value_name = "TENANT")]
     tenant: Option<Tenant>,
-    /// Print it as Markdown
+    /// Print the report as Markdown
     #[arg(long, conflicts_with = "json")]
     markdown: bool,
 }

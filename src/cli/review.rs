@@ -23,8 +23,9 @@ const MOST_BYTES: u64 = 128 << 20;
 
 #[derive(clap::Args)]
 pub struct Diff {
-    /// A catalog: {"tools": […]}, a bare array, or a reply to tools/list
+    /// The old catalog, a JSON file: {"tools": […]}, an array of tools, or a reply to tools/list
     old: PathBuf,
+    /// The new catalog, in any of the same forms
     new: PathBuf,
     #[command(flatten)]
     style: DiffStyle,
@@ -32,7 +33,7 @@ pub struct Diff {
 
 #[derive(clap::Args)]
 pub struct Scan {
-    /// A catalog: {"tools": […]}, a bare array, or a reply to tools/list
+    /// The catalog, a JSON file: {"tools": […]}, an array of tools, or a reply to tools/list
     file: PathBuf,
 }
 

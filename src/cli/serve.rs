@@ -23,10 +23,11 @@ const DEFAULT_LOG: &str = "warn,sayso=info";
 
 #[derive(clap::Args)]
 pub struct Serve {
-    /// The store is an older copy that Sayso cannot tell from the original: start under a stop
+    /// Tell Sayso that the store was restored from an older copy, such as a machine snapshot. The
+    /// server starts with all calls stopped
     #[arg(long)]
     restored: bool,
-    /// Run it in the background, with its log in the home's server.log
+    /// Run the server in the background, and log to server.log in the home
     #[arg(long)]
     detach: bool,
     /// Stop this home's server, once its running calls have finished

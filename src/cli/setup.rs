@@ -19,18 +19,19 @@ use crate::{refuse, server};
 
 #[derive(clap::Args)]
 pub struct Setup {
-    /// A client's MCP settings. They are only read
+    /// A client's MCP settings file, such as .mcp.json. Sayso does not change the file
     file: PathBuf,
     /// The client to print settings for [default: the one that FILE seems to be from]
     #[arg(long, value_name = "CLIENT", ignore_case = true)]
     client: Option<McpClient>,
-    /// The agent's name [default: the client's]
-    #[arg(long, value_name = "A")]
+    /// The agent's name [default: the client's name]
+    #[arg(long, value_name = "AGENT")]
     agent: Option<AgentName>,
-    /// How long its delegation lasts
-    #[arg(long, value_name = "SPAN", default_value = "30d")]
+    /// How long the agent's delegation lasts, such as 8h
+    #[arg(long, value_name = "DURATION", default_value = "30d")]
     expires: Span,
-    /// Import, leave the server running and print the table with its digest, but admit and delegate nothing
+    /// Print the table of tools and its digest, but admit and delegate nothing. This still imports
+    /// the providers and leaves the server running
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]

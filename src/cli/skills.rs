@@ -24,46 +24,54 @@ use crate::model::text::Text;
 pub enum Command {
     /// Validate, pin and scan a skill's folder, as a candidate
     Propose {
+        /// The skill's folder, which contains SKILL.md
         dir: PathBuf,
-        /// The admitted capabilities that it is qualified with, where * matches any text
+        /// The admitted capabilities that the skill is qualified with, where * matches any text
         #[arg(long = "capability", value_name = "GLOB", num_args = 1..)]
         capabilities: Vec<Text>,
-        /// The workflows that it is qualified for
-        #[arg(long = "workflow", value_name = "W", num_args = 1..)]
+        /// The workflows that the skill is qualified for
+        #[arg(long = "workflow", value_name = "WORKFLOW", num_args = 1..)]
         workflows: Vec<Workflow>,
     },
     /// List admitted skills, and candidates that wait for a reviewer
     List(ListFlags),
-    /// Show a version, and its files as a diff from the one admitted before it
+    /// Show a version of a skill, with its files as a diff from the previously admitted version
     Show {
+        /// The skill's name, from `sayso skills list`
         id: SkillName,
-        /// Which version [default: the newest]
-        #[arg(long, value_name = "D")]
+        /// The digest of the version to show [default: the newest version]
+        #[arg(long, value_name = "DIGEST")]
         digest: Option<Digest>,
     },
-    /// Sign a candidate in, and retire the version before it
+    /// Admit a candidate, and retire the previous version
     Admit {
+        /// The skill's name, from `sayso skills list`
         id: SkillName,
         #[command(flatten)]
         seen: Reviewed,
-        /// Admit it in spite of its high findings, for this reason
-        #[arg(long, value_name = "R")]
+        /// Admit the skill despite high-severity scan findings, and record this reason
+        #[arg(long, value_name = "REASON")]
         waive: Option<Text>,
     },
-    /// Check a folder against the admitted version. Exits 1 if it differs, or if there is none
-    Verify { dir: PathBuf },
-    /// Turn the candidate down, and leave the admitted version
+    /// Check a folder against the admitted version. Exits 1 if it differs or none is admitted
+    Verify {
+        /// The skill's folder, which contains SKILL.md
+        dir: PathBuf,
+    },
+    /// Reject a candidate. The admitted version stays in service
     Reject {
+        /// The skill's name, from `sayso skills list`
         id: SkillName,
-        /// Why, for the ledger
-        #[arg(long, value_name = "R")]
+        /// The reason, recorded in the ledger
+        #[arg(long, value_name = "REASON")]
         reason: String,
     },
-    /// Retire a skill for good, so that its folder no longer verifies
+    /// Retire a skill permanently, so that its folder no longer verifies
     Revoke {
+        /// The skill's name, from `sayso skills list`
         id: SkillName,
-        /// Why, for the ledger
-        #[arg(long, value_name = "R")]
+        /// The reason, recorded in the ledger
+        #[arg(long, value_name = "REASON")]
         reason: String,
     },
 }

@@ -14,8 +14,8 @@ use crate::model::text::Text;
 pub struct Place {
     #[command(flatten)]
     scope: Scope,
-    /// Why, for the ledger and the console's header
-    #[arg(long, value_name = "R")]
+    /// The reason, recorded in the ledger and shown in the console's header
+    #[arg(long, value_name = "REASON")]
     reason: Text,
     #[command(flatten)]
     preview: Preview,
@@ -25,16 +25,16 @@ pub struct Place {
 #[group(required = true, multiple = false)]
 struct Scope {
     /// Stop this agent
-    #[arg(long, value_name = "A")]
+    #[arg(long, value_name = "AGENT")]
     agent: Option<AgentName>,
     /// Stop every agent that acts for this user
-    #[arg(long, value_name = "U")]
+    #[arg(long, value_name = "USER")]
     user: Option<UserName>,
     /// Stop every delegation of this tenant
-    #[arg(long, value_name = "T")]
+    #[arg(long, value_name = "TENANT")]
     tenant: Option<Tenant>,
     /// Send nothing to this provider
-    #[arg(long, value_name = "P")]
+    #[arg(long, value_name = "PROVIDER")]
     provider: Option<ProviderName>,
     /// Stop every call that is not a read
     #[arg(long)]
@@ -46,13 +46,14 @@ struct Scope {
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// List the stops in force
+    /// List the active stops
     List(ListFlags),
-    /// End a stop
+    /// End a stop, so that the calls that it denied can be made again
     Lift {
+        /// The stop's id, from `sayso stops list`
         id: StopId,
-        /// Why, for the ledger
-        #[arg(long, value_name = "R")]
+        /// The reason, recorded in the ledger
+        #[arg(long, value_name = "REASON")]
         reason: Option<String>,
     },
 }

@@ -14,21 +14,23 @@ use crate::refuse;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// List the tools that providers offer. Being listed gives a tool no standing
+    /// List the tools that providers offer. Agents cannot use a tool until it is admitted
     List {
-        /// Only this provider's
-        #[arg(long, value_name = "P")]
+        /// Only this provider's tools
+        #[arg(long, value_name = "PROVIDER")]
         provider: Option<ProviderName>,
         #[command(flatten)]
         flags: ListFlags,
     },
     /// Show a tool's definition as its provider serves it now
     Show {
+        /// The tool's id from `sayso tools list`, such as files/write_file
         #[arg(value_name = "PROVIDER/TOOL")]
         id: String,
     },
-    /// Print a contract to start from, to edit and then give to `sayso capabilities propose`
+    /// Print a draft contract for a tool. Edit it, then run `sayso capabilities propose`
     Draft {
+        /// The tool's id from `sayso tools list`, such as files/write_file
         #[arg(value_name = "PROVIDER/TOOL")]
         id: String,
     },

@@ -14,12 +14,14 @@ use crate::model::user::{Role, User};
 pub enum Command {
     /// Invite a person, and print the code that they log in with
     Add {
+        /// The new user's name, such as ana
         name: UserName,
-        /// approver, reviewer, operator, issuer, auditor or admin
-        #[arg(long = "role", value_name = "R", required = true, num_args = 1.., value_delimiter = ',')]
+        /// The user's roles: approver, reviewer, operator, issuer, auditor or admin
+        #[arg(long = "role", value_name = "ROLE", required = true, num_args = 1.., value_delimiter = ',')]
         roles: Vec<Role>,
-        /// An owner group, such as "owners". An approver decides the calls of their groups
-        #[arg(long = "group", value_name = "G", num_args = 1..)]
+        /// The user's owner groups, such as "owners". An approver decides the calls of the
+        /// capabilities that their groups own
+        #[arg(long = "group", value_name = "GROUP", num_args = 1..)]
         groups: Vec<GroupName>,
     },
     /// List people
@@ -27,24 +29,30 @@ pub enum Command {
     /// Replace a person's roles, groups or both
     #[command(group = clap::ArgGroup::new("change").required(true).multiple(true))]
     Edit {
+        /// The user's name, from `sayso users list`
         name: UserName,
-        /// All the roles that they are to have
-        #[arg(long = "role", value_name = "R", group = "change", num_args = 1.., value_delimiter = ',')]
+        /// The user's complete new list of roles: approver, reviewer, operator, issuer, auditor or
+        /// admin
+        #[arg(long = "role", value_name = "ROLE", group = "change", num_args = 1.., value_delimiter = ',')]
         roles: Option<Vec<Role>>,
-        /// All the groups that they are to be in
-        #[arg(long = "group", value_name = "G", group = "change", num_args = 1..)]
+        /// The user's complete new list of groups
+        #[arg(long = "group", value_name = "GROUP", group = "change", num_args = 1..)]
         groups: Option<Vec<GroupName>>,
-        /// Take them out of every group
+        /// Remove the user from every group
         #[arg(long, group = "change", conflicts_with = "groups")]
         no_groups: bool,
     },
-    /// Forget a person's key and tokens, so that they can log in afresh
-    Reset { name: UserName },
+    /// Remove a person's signing key and tokens, so that they can log in again with a new key
+    Reset {
+        /// The user's name, from `sayso users list`
+        name: UserName,
+    },
     /// End a person's access
     Revoke {
+        /// The user's name, from `sayso users list`
         name: UserName,
-        /// Why, for the ledger
-        #[arg(long, value_name = "R")]
+        /// The reason, recorded in the ledger
+        #[arg(long, value_name = "REASON")]
         reason: Option<String>,
     },
 }

@@ -17,7 +17,7 @@ const NAMED: usize = 10;
 
 #[derive(clap::Args)]
 pub struct Preview {
-    /// Show what this would touch, and change nothing
+    /// Show what this command would affect, and change nothing
     #[arg(long)]
     dry_run: bool,
 }

@@ -20,27 +20,27 @@ const POLL: Duration = Duration::from_millis(500);
 
 #[derive(clap::Args)]
 pub struct List {
-    /// Only those about this call, capability, person or other thing
+    /// Only records about the call, capability, person or other item with this id
     #[arg(long, value_name = "ID")]
     subject: Option<Text>,
-    /// Only this kind, such as call.denied
+    /// Only records of this kind, such as call.denied
     #[arg(long)]
     kind: Option<RecordKind>,
-    /// Only kinds that start with this word, such as call or user
+    /// Only records whose kind starts with this word, such as call or user
     #[arg(long, value_name = "WORD")]
     family: Option<Text>,
-    /// Only those of user:NAME, agent:NAME or sayso
+    /// Only records of this actor: user:NAME, agent:NAME or sayso
     #[arg(long)]
     actor: Option<Actor>,
     #[command(flatten)]
     period: Period,
-    /// Only those after this record, oldest first
+    /// Only records after this sequence number, oldest first
     #[arg(long, value_name = "SEQ")]
     after: Option<i64>,
-    /// Keep printing new records, one a line. With --json, each is a JSON object
+    /// Keep printing new records, one per line. With --json, each line is a JSON object
     #[arg(long, conflicts_with_all = ["csv", "until", "limit", "search"])]
     follow: bool,
-    /// Print all of them as CSV
+    /// Print all matching records as CSV
     #[arg(long, conflicts_with = "json")]
     csv: bool,
     #[command(flatten)]

@@ -26,48 +26,51 @@ pub enum Command {
     List(Box<list::List>),
     /// Write the whole ledger to a file that can be verified anywhere
     Export {
-        /// The file, or - for stdout
+        /// The file to write, or - for stdout
         #[arg(long, value_name = "FILE")]
         out: PathBuf,
-        /// Add the arguments, readings and results that are not erased. This is recorded
+        /// Include the calls' arguments, readings and results, unless they were erased. The ledger
+        /// records that you exported them
         #[arg(long)]
         payloads: bool,
     },
     /// Write one call's evidence as a readable, signed document
     Bundle {
+        /// The call's id, from `sayso calls list`
         id: CallId,
-        /// The file, or - for stdout
+        /// The file to write, or - for stdout
         #[arg(long, value_name = "FILE", default_value = "-")]
         out: PathBuf,
-        /// Leave out its arguments, readings and result
+        /// Leave out the call's arguments, readings and result
         #[arg(long)]
         no_payloads: bool,
     },
-    /// Check the server's ledger, or an export or a bundle with no server
+    /// Verify the server's ledger, or verify an export or a bundle offline
     Verify {
-        /// An export or a bundle, or - for stdin
+        /// An export or a bundle, or - for stdin [default: the server's ledger]
         file: Option<PathBuf>,
-        /// The registry's public key, or a file that holds it. Default: the one pinned at login
+        /// The registry's public key, or a file that contains it [default: the key pinned at login]
         #[arg(long, value_name = "PUBLIC-KEY")]
         key: Option<String>,
     },
-    /// Print the registry's public key, as this login has pinned it
+    /// Print the registry's public key, as pinned by the current login
     Key,
-    /// Show where the ledger stands, and check it against what this home last saw
+    /// Show the ledger's latest checkpoint, and compare it with the last one that this home saw
     Checkpoint,
-    /// End the alarm about a changed history, such as after a backup was restored
+    /// Accept a changed ledger history and clear the alarm, for example after a restore
     Accept,
-    /// Erase the arguments, readings and results of calls that are over. The ledger still verifies
+    /// Erase the arguments, readings and results of finished calls. The ledger still verifies
     #[command(group = clap::ArgGroup::new("which").required(true))]
     Prune {
-        /// Calls made before an age (90d), a local date (2027-01-31) or a time
+        /// Erase for calls older than an age (90d), a local date (2027-01-31) or a time
+        /// (2027-01-31T09:00:00Z)
         #[arg(long, visible_alias = "older-than", group = "which", value_name = "WHEN")]
         #[arg(value_parser = past)]
         before: Option<Timestamp>,
-        /// This call alone
+        /// Erase for this call only
         #[arg(long, group = "which", value_name = "ID")]
         call: Option<CallId>,
-        /// Count, and erase nothing
+        /// Count what would be erased, and erase nothing
         #[arg(long)]
         dry_run: bool,
     },

@@ -27,9 +27,10 @@ use crate::server::home;
 
 #[derive(clap::Args)]
 pub struct Import {
-    /// The settings of Claude Desktop, Claude Code, Codex, Cursor, Gemini CLI, VS Code, Windsurf or Zed
+    /// The MCP settings file of Claude Desktop, Claude Code, Codex, Cursor, Gemini CLI, VS Code,
+    /// Windsurf or Zed, such as .mcp.json
     file: PathBuf,
-    /// Only the servers of these names
+    /// Import only the servers with these names
     #[arg(long, value_name = "NAME", num_args = 1..)]
     only: Vec<String>,
     /// Show what would be added, and change nothing

@@ -24,13 +24,13 @@ use crate::refuse;
 pub struct Plan {
     /// A folder with contracts/*.toml and policy.cedar
     dir: PathBuf,
-    /// Show the capabilities that the folder lacks as retired
+    /// Plan to retire the capabilities that have no contract in the folder
     #[arg(long)]
     prune: bool,
-    /// Print it for a pull request, with no reading and no argument
+    /// Print the plan as Markdown for a pull request, without readings or call arguments
     #[arg(long, conflicts_with = "json")]
     markdown: bool,
-    /// Use no saved login, but this server and the person's token in SAYSO_TOKEN
+    /// Use the server at this URL and the person's token in SAYSO_TOKEN, instead of a saved login
     #[arg(long, env = "SAYSO_URL", value_parser = server_url)]
     url: Option<Url>,
     #[command(flatten)]
@@ -43,19 +43,19 @@ pub struct Apply {
     dir: PathBuf,
     #[command(flatten)]
     seen: Reviewed,
-    /// Let the delegations that cover a changed capability cover its new version
+    /// Extend the delegations that cover a changed capability to its new version
     #[arg(long)]
     carry_over: bool,
-    /// Retire the capabilities that the folder lacks
+    /// Retire the capabilities that have no contract in the folder
     #[arg(long)]
     prune: bool,
 }
 
 #[derive(clap::Args)]
 pub struct Pull {
-    /// Where to write contracts/*.toml and policy.cedar
+    /// The folder to write contracts/*.toml and policy.cedar into
     dir: PathBuf,
-    /// Replace files that differ from the registry's
+    /// Overwrite files that differ from the registry's version
     #[arg(long)]
     force: bool,
 }
