@@ -20,7 +20,10 @@ impl Audit {
         let call = db.call(id).await?.ok_or_else(|| Problem::not_found("call", id))?;
         let access = call.payloads_for(me).filter(|_| export.payloads);
         if export.payloads && access.is_none() {
-            refuse!(Forbidden, "the payloads of {id} are for its owners, operators and auditors");
+            refuse!(
+                Forbidden,
+                "the payloads of {id} can be read only by its owners, operators and auditors"
+            );
         }
         // Read first, so that the records hold their digests even if the call moves on meanwhile.
         let mut payloads = Vec::new();

@@ -158,7 +158,7 @@ impl Audit {
         let mut db = self.store.read().await?;
         let call = db.call(id).await?.ok_or_else(|| Problem::not_found("call", id))?;
         if is_needed(&call, &db.calls_under_open_incidents().await?) {
-            refuse!(Conflict, "{id} is not over, is in doubt or has an open incident");
+            refuse!(Conflict, "{id} is not finished, is in doubt or has an open incident");
         }
         let payloads =
             db.payloads_of(vec![call]).await?.iter().map(|it| it.sizes.len() as u64).sum();

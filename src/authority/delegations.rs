@@ -150,7 +150,10 @@ impl Authority {
         let mut tx = self.store.begin().await?;
         let mut delegation = changeable(&mut tx, me, id).await?;
         if delegation.terms.subject.is_some() {
-            refuse!(Conflict, "{id} has no token: its agent presents the identity provider's");
+            refuse!(
+                Conflict,
+                "{id} has no token: its agent presents a JWT from the identity provider"
+            );
         }
         // Whoever holds the token can make its calls, and so may not approve them.
         delegation.amended_by.extend((delegation.issuer != me.id).then(|| me.id.clone()));
@@ -239,7 +242,7 @@ async fn check_nobody_revoked(db: &mut Db, delegation: &Delegation) -> Outcome<(
     let users = db.all_users().await?;
     for name in delegation.requesters() {
         if users.iter().any(|it| it.state == UserState::Revoked && name.is_for(&it.id, &users)) {
-            refuse!(Conflict, "{name} is revoked, and can have no part in a delegation");
+            refuse!(Conflict, "{name} is revoked, and cannot be named in a delegation");
         }
     }
     Ok(())
@@ -252,7 +255,11 @@ fn covered<'a>(snapshot: &'a Snapshot, terms: &'a Terms) -> impl Iterator<Item =
 /// A glob that matches nothing now never will, so it is a mistake.
 fn cover(snapshot: &Snapshot, patterns: Vec<Text>) -> Outcome<Cover> {
     if snapshot.live().next().is_none() {
-        refuse!(Conflict, "nothing is admitted yet, and a delegation covers only what is");
+        refuse!(
+            Conflict,
+            "nothing is admitted yet, so a delegation would cover nothing; first run \
+             `sayso capabilities adopt PROVIDER`"
+        );
     }
     for pattern in &patterns {
         let alone =
@@ -288,7 +295,7 @@ fn check_amendment(me: &User, old: &Terms, new: &Terms) -> Outcome<()> {
     me.require(&[Role::Operator])?;
     let adds = new.covers.starts_with(&old.covers) && new.data.is_superset(&old.data);
     if !adds || *new != (Terms { covers: new.covers.clone(), data: new.data.clone(), ..renewed }) {
-        refuse!(Stale, "these terms do not extend the delegation as it stands; draft them again");
+        refuse!(Stale, "these terms do not extend the current delegation; draft them again");
     }
     Ok(())
 }

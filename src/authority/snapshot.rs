@@ -264,7 +264,7 @@ impl Authority {
         found.map_err(AgentRefusal::Store)?.ok_or_else(|| {
             AgentRefusal::Invalid(match subject {
                 Some(subject) => format!("no delegation has the subject {subject}"),
-                None => "this is no delegation's token".into(),
+                None => "this token does not belong to any delegation".into(),
             })
         })
     }

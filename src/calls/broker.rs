@@ -75,7 +75,8 @@ impl Broker {
                 }
             }
         }
-        let denial = Reason::ResourceBusy.because("Authority kept changing during the call.");
+        let denial = Reason::ResourceBusy
+            .because("Permissions kept changing while the call was being checked.");
         Verdict::denied(&submission.id, &denial)
     }
 

@@ -73,7 +73,7 @@ impl Decisions {
 
     pub async fn deny(&self, me: &User, id: &CallId, terms: Deny, signed: Signed) -> Outcome<()> {
         if terms.reason.is_blank() {
-            refuse!(Invalid, "give a reason: the agent is told it");
+            refuse!(Invalid, "give a reason for the denial; the agent will be told the reason");
         }
         let mut tx = self.store.begin().await?;
         let now = tx.now();
@@ -122,7 +122,10 @@ impl Decisions {
         }
         if !call.can_be_settled() {
             let state = if call.is_in_flight() { "still in flight" } else { call.state().as_str() };
-            refuse!(Conflict, "{id} is {state}, and there is no doubt to settle");
+            refuse!(
+                Conflict,
+                "{id} is {state}, and its outcome is not in doubt, so there is nothing to settle"
+            );
         }
         let Settle { happened, reason } = settle;
         tx.record(
@@ -166,8 +169,8 @@ pub(super) async fn sign(
     {
         refuse!(
             Conflict,
-            "the budget has no room for both this and {earlier}. If that did not happen, first \
-                 run `sayso calls settle {earlier} --not-happened`"
+            "the budget cannot cover both this call and {earlier}. If that call did not happen, \
+             first run `sayso calls settle {earlier} --not-happened`"
         );
     }
     if let Some(cap) = call.caps.iter().find(|cap| cap.over == Over::Deny && cap.is_over()) {
@@ -175,7 +178,7 @@ pub(super) async fn sign(
         let left = ceiling.spell((ceiling.units() - used).max(0));
         let advice = match &hold.doubt {
             Some(earlier) => format!("if {earlier} did not happen, settle it first"),
-            None => "deny it, offer less, or wait for room".into(),
+            None => "deny the call, offer less, or wait until more of the cap is free".into(),
         };
         refuse!(Conflict, "the cap {name} has {left} left, so {id} could not run; {advice}");
     }

@@ -57,7 +57,10 @@ impl Decisions {
         let newest = CallId::floor(now + CLOCK_SKEW).max(CallId::generate(now));
         let is_fresh = (CallId::floor(now - DRAFT_LASTS)..newest).contains(&offer.call);
         if !is_fresh || self.store.read().await?.call(&offer.call).await?.is_some() {
-            refuse!(Stale, "that draft is too old, or has been offered already");
+            refuse!(
+                Stale,
+                "that draft is too old, or has been offered already; make the offer again"
+            );
         }
         let StagedOffer { mut tx, mut call, .. } =
             self.stage(me, id, &offer.draft, offer.call.clone()).await?;
@@ -92,7 +95,11 @@ impl Decisions {
         let held = as_shown(&mut db, me, id, draft.digest).await?;
         held.check_offerer(me, self.store.now())?;
         if db.payload(id, Part::Arguments).await?.is_some_and(|it| it.value == draft.arguments) {
-            refuse!(Invalid, "those are the arguments of {id}; change one, or approve it as it is");
+            refuse!(
+                Invalid,
+                "the offer has the same arguments as {id}; change one, or approve the call \
+                 as it is"
+            );
         }
         drop(db);
         let repeat = held.repeat.ok_or_else(|| Problem::not_found("held call", id))?;

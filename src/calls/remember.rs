@@ -36,8 +36,8 @@ pub fn check_bounds(
     if let Some((path, folder)) = conditions.path_prefix() {
         refuse!(
             Invalid,
-            "the grant's condition also lets `{folder}/../` out of the folder; write \
-             path_under({path}, '{folder}')"
+            "the grant's condition also matches `{folder}/../`, which is outside the folder; \
+             write path_under({path}, '{folder}')"
         );
     }
     let own = call.request.version.and_then(|digest| snapshot.version(digest));

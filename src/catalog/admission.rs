@@ -117,7 +117,10 @@ impl Capabilities {
             refuse!(Conflict, "{id} is {}, not suspended", newest.state);
         };
         if seen.digest.is_none() {
-            refuse!(Invalid, "name the digest of the version to resume, which is what is signed");
+            refuse!(
+                Invalid,
+                "give the digest of the version to resume, since the signature covers that digest"
+            );
         }
         seen.check(id, [suspended.digest])?;
         self.comparer.check_still_served(suspended).await?;
@@ -205,7 +208,11 @@ pub(super) async fn admit_in(
         && let Some(high) = scan_definition(&version.pin.definition).iter().find(|it| it.is_high())
     {
         let (rule, path) = (high.rule, high.path.raw());
-        refuse!(Conflict, "{id} has a high finding, {rule} at {path}; admitting it takes --waive");
+        refuse!(
+            Conflict,
+            "{id} has a high finding, {rule} at {path}; to admit it anyway, give --waive with a \
+             reason"
+        );
     }
     if let Some(why) = cap_conflict(tx, &version.contract).await? {
         refuse!(Conflict, "{id} cannot be admitted: {}", why.raw());

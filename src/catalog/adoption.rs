@@ -53,7 +53,8 @@ impl Capabilities {
         signed: Signed,
     ) -> Outcome<Adoption> {
         let plan = self.plan(me, &adopt).await?;
-        let stale = "that digest is not of what would be admitted now; look at the table again";
+        let stale =
+            "that digest does not match what would be admitted now; look at the table again";
         if plan.digest() != digest {
             refuse!(Stale, "{stale}");
         }

@@ -52,12 +52,12 @@ impl<'a> Template<'a> {
         let text = |key: &str| document.get(key).and_then(Item::as_str);
         let fixed = |key: &&str| text(key).is_some_and(|name| !name.contains(TOOL));
         if document.contains_key("tool") {
-            let cause = "a template serves many tools; choose them with --tool";
+            let cause = "a template serves many tools, so remove `tool`; choose them with --tool";
             return Err(source.error_in("tool", cause).into());
         }
         if let Some(key) = ["id", "expose_as"].into_iter().find(fixed) {
             return Err(source
-                .error_in(key, format!("must hold {TOOL}, to differ by tool"))
+                .error_in(key, format!("must contain {TOOL}, so that it differs for each tool"))
                 .into());
         }
         if text("provider").is_some_and(|named| named != provider.as_str()) {

@@ -129,7 +129,7 @@ pub fn rows(all: &[&Adopted]) -> String {
         let headings = ["CAPABILITY", "EFFECT", "OWNER", "FINDINGS", "DESCRIPTION"];
         (!rows.is_empty()).then(|| format!("{title}\n{}\n", Table::new(headings, rows)))
     };
-    let parts = [("Reads, which ask nobody:", true), ("Writes, which ask a person:", false)];
+    let parts = [("Reads, which need no approval:", true), ("Writes, which need approval:", false)];
     parts.into_iter().filter_map(part).collect::<Vec<_>>().join("\n")
 }
 

@@ -172,7 +172,7 @@ impl Approval {
         let now = client.overview().await?.now;
         let terms = Approve { digest, scope, expires_at: now + valid_for, reason };
         let approved = client.approve(&id, terms).await?;
-        let grant = approved.call.grant.as_ref().map(|it| format!(" Later calls draw on {it}."));
+        let grant = approved.call.grant.as_ref().map(|it| format!(" Later calls can use {it}."));
         let (next, grant) = (what_follows(&approved, now), grant.unwrap_or_default());
         context.answer(&approved, format!("You approved {id}. {next}{grant}"))
     }
@@ -222,7 +222,7 @@ fn what_follows(detail: &CallDetail, now: Timestamp) -> String {
     let call = &detail.call;
     match (call.state, &call.hold) {
         (CallState::Held, Some(hold)) => format!(
-            "It takes {} people; these can still sign: {}.",
+            "The call needs approval from {} people; these can still sign: {}.",
             hold.quorum,
             joined(&detail.may_sign)
         ),
@@ -230,7 +230,7 @@ fn what_follows(detail: &CallDetail, now: Timestamp) -> String {
             "It runs when the agent repeats the call.".into()
         }
         (CallState::Approved | CallState::Running, _) => {
-            format!("`sayso calls show {}` follows it to its effect.", call.id)
+            format!("`sayso calls show {}` shows its progress and its effect.", call.id)
         }
         (state, _) => format!("Its state is now: {state}."),
     }

@@ -34,8 +34,8 @@ impl Backup {
             Ok(Copied { records, head }) => context.answer(
                 &json!({"folder": folder, "records": records, "head": head}),
                 format!(
-                    "Backed up to {folder}, with {records} ledger records. \
-                    It holds the registry's key: guard it as you do the home."
+                    "Backed up to {folder}, with {records} ledger records. The backup contains \
+                     the registry's key, so protect it as you protect the home."
                 ),
             ),
             Err(fault) => {
@@ -51,8 +51,8 @@ impl Migrate {
     pub async fn run(self, context: &Context) -> CommandResult {
         let copied = relocate::move_to_postgres(&context.home, &Template::new(self.to)).await?;
         let text = format!(
-            "Moved to PostgreSQL, where the chain of all {} ledger records holds. \
-            sayso.toml now names that database, and the old store is {MOVED_FILE}.",
+            "Moved to PostgreSQL, where the chain of all {} ledger records is intact. sayso.toml \
+             now names that database, and the old store is {MOVED_FILE}.",
             copied.records
         );
         context.answer(&copied, text)

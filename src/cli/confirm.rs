@@ -25,11 +25,13 @@ impl Reviewed {
     ) -> anyhow::Result<Digest> {
         match self.digest {
             Some(digest) if digest == current => {}
-            Some(_) => refuse!(Stale, "that digest is stale or another item's: look at it again"),
+            Some(_) => {
+                refuse!(Stale, "that digest is stale or belongs to another item: look at it again")
+            }
             None if !at_terminal() => refuse!(
                 Invalid,
-                "there is no terminal to ask at: review it with `show`, or a batch with --dry-run, \
-                then name it with --digest"
+                "there is no terminal to confirm at: review the item with `show`, or a batch \
+                 with --dry-run, then pass its digest with --digest"
             ),
             None => {
                 note(item);

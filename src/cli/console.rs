@@ -58,7 +58,8 @@ impl Console {
             if stays {
                 let url = detach::start(&context.home, false).await?.url;
                 note(format!(
-                    "The server goes on in the background at {url}, until `sayso serve --stop`."
+                    "The server keeps running in the background at {url}, until `sayso serve \
+                     --stop`."
                 ));
             }
         }

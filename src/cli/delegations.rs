@@ -224,7 +224,8 @@ fn write_token(detail: &DelegationDetail, doc: &mut Doc) {
 fn warn(draft: &DraftTerms) {
     if !draft.left_out.is_empty() {
         note(format!(
-            "Left out, since they have no tenant boundary: {}. To cover one all the same, name it with --capability.",
+            "Left out, since they have no tenant boundary: {}. To cover one anyway, name it with \
+             --capability.",
             joined(&draft.left_out)
         ));
     }

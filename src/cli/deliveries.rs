@@ -40,7 +40,7 @@ impl Command {
             }
             Self::Retry { id } => {
                 let delivery = client.retry_delivery(&id).await?;
-                context.answer(&delivery, format!("{id} is due at once."))
+                context.answer(&delivery, format!("{id} will be retried now."))
             }
         }
     }

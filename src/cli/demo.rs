@@ -38,7 +38,7 @@ impl Demo {
         let shown = console::run(options).await;
         demo.stop().await;
         shown?;
-        note("The demo's home is gone. `sayso init` makes one that stays.");
+        note("The demo's temporary home was deleted. `sayso init` makes a permanent one.");
         Ok(Exit::Done)
     }
 }

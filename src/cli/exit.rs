@@ -44,7 +44,7 @@ pub fn conclude(finished: CommandResult, json: bool) -> ExitCode {
     let message = format!("{error:#}");
     note(format!("sayso: {message}"));
     if request.is_some_and(client::Error::may_have_happened) {
-        note("If this was a change, it may have been made: look before you repeat it.");
+        note("If this was a change, it may have been made: check before you repeat it.");
     }
     if json {
         let code = code.map_or("trouble", ProblemCode::as_str);

@@ -87,13 +87,13 @@ async fn create_as_asked(file: &Path) -> anyhow::Result<Signer> {
                 answer.parse().ok().and_then(|number: usize| held.get(number.checked_sub(1)?));
             return Signer::name_in_agent(
                 file,
-                chosen.context("that is no key's number, so none was chosen")?,
+                chosen.context("that is not the number of a listed key, so no key was chosen")?,
             );
         }
     }
     let signer = Signer::create_asking(file).await?;
     if signer.protection() == Protection::None {
-        note("warning: any program of yours can read this key, and so approve as you");
+        note("warning: any program of yours can read this key, and so approve calls as you");
     }
     Ok(signer)
 }
@@ -156,7 +156,7 @@ async fn rotate_registry(context: &Context) -> CommandResult {
         .field("replaces", &succession.replaces)
         .field(
             "replicas",
-            "one that lacks it fails /readyz until it is given the server's new server.key",
+            "copy the new server.key to each replica, which fails /readyz until it has the file",
         )
         .field("backups", "back up the new server.key");
     context.answer(&succession, card)

@@ -198,7 +198,13 @@ impl Saved {
                 Logins::update(&context.home, &login.id, |saved| saved.token = session.token)?;
                 let ended = context.client()?.end_other_tokens().await;
                 ended.context("the new token is saved, but the old ones may still work")?;
-                context.answer(&login, format!("{} has a new token, and no other.", login.user))
+                context.answer(
+                    &login,
+                    format!(
+                        "{} has a new token. All other tokens of this user are revoked.",
+                        login.user
+                    ),
+                )
             }
         }
     }

@@ -216,7 +216,7 @@ pub fn run() -> ExitCode {
 fn execute(Cli { command, console, global }: Cli) -> CommandResult {
     anyhow::ensure!(
         command.is_none() || console == console::Console::default(),
-        "--read-only and --open are for the console, and go with no command"
+        "--read-only and --open are for the console, and cannot be used with a command"
     );
     let context = Context::new(global)?;
     let runtime = tokio::runtime::Runtime::new()?;

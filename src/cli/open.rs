@@ -32,7 +32,10 @@ impl Open {
                 let id = id.parse().map_err(invalid)?;
                 drift::Command::Show { id, style: Default::default() }.run(context).await
             }
-            _ => Err(invalid(format!("{id:?} is no call's, incident's or drift item's id")).into()),
+            _ => {
+                Err(invalid(format!("{id:?} is not the id of a call, an incident or a drift item"))
+                    .into())
+            }
         }
     }
 }

@@ -68,7 +68,11 @@ impl Command {
                 if let Some(first) = test.as_ref().and_then(|it| it.errors.first()) {
                     note(text);
                     let first = finding(&source, "error", first);
-                    refuse!(Invalid, "the policy in force stays, unless you add --force: {first}");
+                    refuse!(
+                        Invalid,
+                        "the policy has errors and was not applied; --force applies it anyway: \
+                         {first}"
+                    );
                 }
                 let policy = client.apply_policy(&source).await?;
                 text += &format!("The policy in force is now {}.", policy.digest);
@@ -100,10 +104,11 @@ fn describe(source: &Source, report: &PolicyReport) -> String {
     if *replayed > 0 {
         let RuleTally { flow, ask, denied } = report.total;
         text += &format!(
-            "Of {replayed} calls, {flow} would flow, {ask} would ask and {denied} would be denied.\n"
+            "Of {replayed} calls, {flow} would be allowed, {ask} would need approval and \
+             {denied} would be denied.\n"
         );
         let rows = report.by_rule.iter().map(|(rule, it)| row![rule, it.flow, it.ask, it.denied]);
-        text += &indent(Table::new(["RULE", "FLOW", "ASK", "DENIED"], rows));
+        text += &indent(Table::new(["RULE", "ALLOWED", "ASK", "DENIED"], rows));
     }
     let changed = report.changed;
     text += &format!("Recent calls: {changed} of {replayed} would be decided differently.\n");
@@ -122,7 +127,8 @@ fn describe(source: &Source, report: &PolicyReport) -> String {
     }
     if *skipped > 0 {
         text += &format!(
-            "  Not replayed, being older than a fact, or with arguments erased or not yours to read: {skipped}.\n"
+            "  Not replayed, because they predate a fact in the contract, or their arguments are \
+             erased or not yours to read: {skipped}.\n"
         );
     }
     text

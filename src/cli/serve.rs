@@ -72,7 +72,9 @@ impl Serve {
         while let Signal::HangUp = signals.next().await {
             match server.reload().await {
                 Ok(()) => tracing::info!("reread the providers"),
-                Err(error) => tracing::error!("the providers in force stay: {error}"),
+                Err(error) => tracing::error!(
+                    "the providers were not reloaded, so the old ones stay in use: {error}"
+                ),
             }
         }
         tracing::info!("stopping once running calls have finished");

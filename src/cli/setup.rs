@@ -80,13 +80,13 @@ impl Setup {
         let target = self.client.unwrap_or_else(|| McpClient::of_file(&self.file));
         let agent =
             self.agent.map_or_else(|| target.name().parse().map_err(anyhow::Error::msg), Ok)?;
-        let also = format!(", and lend them to {agent} for {}", self.expires);
+        let also = format!(", and delegate them to {agent} for {}", self.expires);
         done.adopted.admit(&client, &self.seen, &also).await?;
         note(done.adopted.outcome());
         if !done.adopted.has_any() {
             refuse!(
                 Conflict,
-                "no provider has anything to admit; mend what is named above, and run this again"
+                "no provider has anything to admit; fix the problems above, and run this again"
             );
         }
         let draft = client.draft_delegation(&NewDelegation::new(agent, self.expires)).await?;

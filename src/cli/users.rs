@@ -17,7 +17,8 @@ pub enum Command {
         /// The new user's name, such as ana
         name: UserName,
         /// The user's roles: approver, reviewer, operator, issuer, auditor or admin
-        #[arg(long = "role", value_name = "ROLE", required = true, num_args = 1.., value_delimiter = ',')]
+        #[arg(long = "role", value_name = "ROLE", required = true)]
+        #[arg(num_args = 1.., value_delimiter = ',')]
         roles: Vec<Role>,
         /// The user's owner groups, such as "owners". An approver decides the calls of the
         /// capabilities that their groups own
@@ -33,7 +34,8 @@ pub enum Command {
         name: UserName,
         /// The user's complete new list of roles: approver, reviewer, operator, issuer, auditor or
         /// admin
-        #[arg(long = "role", value_name = "ROLE", group = "change", num_args = 1.., value_delimiter = ',')]
+        #[arg(long = "role", value_name = "ROLE", group = "change")]
+        #[arg(num_args = 1.., value_delimiter = ',')]
         roles: Option<Vec<Role>>,
         /// The user's complete new list of groups
         #[arg(long = "group", value_name = "GROUP", group = "change", num_args = 1..)]

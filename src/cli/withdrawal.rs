@@ -45,7 +45,7 @@ impl Preview {
         if self.dry_run {
             let impact = client.impact(&target).await?;
             warn_if_nobody(&target, &impact);
-            let card = card("Nothing was changed. It would touch:", grants, &impact);
+            let card = card("Nothing was changed. This would affect:", grants, &impact);
             return context.answer(&DryRun { fields: &impact, impact: &impact }, card);
         }
         let withdrawal = withdraw.await?;

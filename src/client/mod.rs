@@ -65,7 +65,9 @@ impl Client {
     pub async fn bearing(url: Url, trust: &Trust, token: Secret) -> Result<Self> {
         let transport = Transport::new(Address::Fixed(url), trust)?;
         let about = transport.welcome().await?.about;
-        let signer = Err(Error::not_sent("a token alone cannot sign".into()));
+        let signer = Err(Error::not_sent(
+            "a token alone cannot sign; use a saved login, which has a signing key".into(),
+        ));
         Ok(Self(Arc::new(Shared {
             transport: transport.bearing(token),
             about,

@@ -44,12 +44,13 @@ impl Signer {
         if !text.starts_with("-----BEGIN") {
             let key = ssh_key::PublicKey::from_openssh(text);
             return Ok(Self(Key::InAgent(
-                key.with_context(|| format!("{name} is no OpenSSH key"))?,
+                key.with_context(|| format!("{name} is not an OpenSSH key"))?,
             )));
         }
         let key = PrivateKey::from_openssh(text).with_context(|| {
             format!(
-                "{name} is no OpenSSH private key; `ssh-keygen -p -f FILE` converts older formats"
+                "{name} is not an OpenSSH private key; `ssh-keygen -p -f FILE` converts older \
+                 formats"
             )
         })?;
         let kind = key.public_key().key_data();
@@ -190,7 +191,7 @@ async fn decrypted_unless_in_agent(
             unlocked.push(decrypted.clone());
             return Ok(Some(decrypted));
         }
-        prompt = "That is not it. Passphrase: ".into();
+        prompt = "Wrong passphrase. Passphrase: ".into();
     }
     bail!("that is not the passphrase of {name}")
 }

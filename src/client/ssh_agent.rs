@@ -57,7 +57,7 @@ async fn exchange(request: &[u8], patience: Duration) -> anyhow::Result<Vec<u8>>
         let mut agent = connect().await?;
         agent.write_all(&string(request)?).await?;
         let length = usize::try_from(agent.read_u32().await?)?;
-        ensure!(length <= LARGEST_REPLY, "its reply is not an agent's");
+        ensure!(length <= LARGEST_REPLY, "its reply does not follow the ssh-agent protocol");
         let mut reply = vec![0; length];
         agent.read_exact(&mut reply).await?;
         anyhow::Ok(reply)

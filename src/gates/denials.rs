@@ -10,7 +10,7 @@ use crate::store::StoreError;
 
 impl From<Problem> for Denial {
     fn from(problem: Problem) -> Self {
-        tracing::error!(%problem, "a call was denied for want of the store");
+        tracing::error!(%problem, "a call was denied because the store is unavailable");
         let message = "Sayso's store is unavailable, and no call runs without a record.";
         Reason::StoreUnavailable.because(message).detailed(problem)
     }

@@ -68,8 +68,7 @@ impl Leases {
         recovering: Option<&CallId>,
         patience: Duration,
     ) -> Result<ResourceLease, Denial> {
-        let busy =
-            || Reason::ResourceBusy.because("Another call is still at work on the resource.");
+        let busy = || Reason::ResourceBusy.because("Another call is still using the resource.");
         let deadline = Instant::now() + patience;
         let id = LeaseId::generate(self.store.now());
         loop {

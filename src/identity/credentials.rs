@@ -81,6 +81,7 @@ impl People {
 async fn bearer(tx: &mut Tx, token: &Secret) -> Outcome<User> {
     let now = tx.now();
     let user = tx.bearer_of(CredentialKind::Token, token, now).await?;
-    user.filter(|user| user.state == UserState::Active)
-        .ok_or_else(|| ProblemCode::Unauthorized.because("this token has just ended"))
+    user.filter(|user| user.state == UserState::Active).ok_or_else(|| {
+        ProblemCode::Unauthorized.because("this token has just expired or been revoked")
+    })
 }

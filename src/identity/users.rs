@@ -29,7 +29,7 @@ impl People {
         if db.bearer_of(CredentialKind::Token, &token, Timestamp::default()).await?.is_some() {
             refuse!(Unauthorized, "this login has lapsed; run `sayso login`");
         }
-        refuse!(Unauthorized, "this is no person's token, or it has been revoked")
+        refuse!(Unauthorized, "this token does not belong to any person, or it has been revoked")
     }
 
     pub fn note_refused_login(&self) {
@@ -193,7 +193,7 @@ fn require_a_role(user: &User) -> Outcome<()> {
 pub(super) async fn put_keeping_an_admin(tx: &mut Tx, user: &User) -> Outcome<()> {
     tx.put_user(user).await?;
     if !tx.active_users().await?.iter().any(|user| user.has(Role::Admin)) {
-        refuse!(Conflict, "{} is the last admin, and nobody could enrol another", user.id);
+        refuse!(Conflict, "{} is the last admin; make another person an admin first", user.id);
     }
     Ok(())
 }

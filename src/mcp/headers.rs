@@ -110,7 +110,7 @@ pub fn check_arguments(
             Some(_) if same_number => {}
             Some(text) => check(headers, &name, &text)?,
             None if found.is_some() => {
-                return Err(format!("the {name} header mirrors no argument"));
+                return Err(format!("the {name} header does not correspond to any argument"));
             }
             None => {}
         }

@@ -160,7 +160,7 @@ impl Message {
         let malformed =
             |id: Option<Value>, cause| Err(Malformed { id: id.unwrap_or_default(), cause });
         let Value::Object(mut fields) = value else {
-            return malformed(None, "a JSON-RPC message is an object");
+            return malformed(None, "a JSON-RPC message must be an object");
         };
         let mut take = |key: &str| fields.get_mut(key).map(Value::take);
         let given_id = take("id");

@@ -198,14 +198,23 @@ impl Hold {
         if let Some(incident) = &self.incident {
             refuse!(
                 Conflict,
-                "while {incident} is open, this resource takes `once` approvals only"
+                "while {incident} is open, calls on this resource can get only `once` approvals, \
+                 not standing grants"
             );
         }
         if let Some(earlier) = &self.doubt {
-            refuse!(Conflict, "while {earlier} is in doubt, this takes a `once` approval only");
+            refuse!(
+                Conflict,
+                "while {earlier} is in doubt, this call can get only a `once` approval, not a \
+                 standing grant"
+            );
         }
         if !self.over_caps.is_empty() {
-            refuse!(Conflict, "this call is over a cap, so it takes a `once` approval only");
+            refuse!(
+                Conflict,
+                "this call is over a cap, so it can get only a `once` approval, not a standing \
+                 grant"
+            );
         }
         match (request.amount, bounds.total) {
             (Some(_), None) => {
@@ -215,7 +224,7 @@ impl Hold {
             _ => {}
         }
         if !bounds.admit(request, 0, 0) {
-            refuse!(Invalid, "the grant's uses, total and resource must leave room for this call");
+            refuse!(Invalid, "the grant's uses, total and resource must cover this call too");
         }
         Ok(())
     }

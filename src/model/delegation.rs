@@ -100,7 +100,7 @@ impl Terms {
             return Err(Reason::WrongWorkflow.because(cause));
         }
         if let Some(class) = contract.data.difference(&self.data).next() {
-            let cause = format!("The delegation does not reach {class} data.");
+            let cause = format!("The delegation does not allow access to {class} data.");
             return Err(Reason::DataNotDelegated.because(cause));
         }
         if contract.has_tenant_boundary() && self.tenant.is_none() {
@@ -109,7 +109,8 @@ impl Terms {
         }
         if contract.is_payment() && contract.amount.is_none() && self.budget.is_some() {
             let cause = format!(
-                "The contract of {} has no [amount], so a delegation with a budget is denied its calls.",
+                "The contract of {} has no [amount], so a delegation with a budget cannot call \
+                 it.",
                 contract.id
             );
             return Err(Reason::NoAmount.because(cause));

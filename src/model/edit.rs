@@ -30,7 +30,7 @@ impl Edit {
     pub fn apply(&self, arguments: &mut Value) -> Result<(), String> {
         let (parent, last) = self.pointer.rsplit_once('/').unwrap_or_default();
         let name = last.replace("~1", "/").replace("~0", "~");
-        let nowhere = || format!("the arguments have no place {}", self.pointer);
+        let nowhere = || format!("the arguments have nothing at {}", self.pointer);
         match (arguments.pointer_mut(parent), self.value.clone()) {
             (Some(Value::Object(members)), Some(value)) => drop(members.insert(name, value)),
             (Some(Value::Object(members)), None) => {

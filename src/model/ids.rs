@@ -31,7 +31,12 @@ macro_rules! name {
                 let problem = match text.chars().count() {
                     0 => return Err(format!("{} cannot be empty", $what)),
                     1..=MAX_NAME_CHARS => $check(text),
-                    _ => return Err(format!("{} is at most {MAX_NAME_CHARS} characters", $what)),
+                    _ => {
+                        return Err(format!(
+                            "{} can have at most {MAX_NAME_CHARS} characters",
+                            $what
+                        ));
+                    }
                 };
                 match problem {
                     None => Ok(Self(text.to_owned())),
@@ -127,7 +132,7 @@ fn hyphenated(text: &str) -> Option<&'static str> {
 }
 
 fn visible(text: &str) -> Option<&'static str> {
-    text.chars().any(is_hidden).then_some("it holds a control or invisible character")
+    text.chars().any(is_hidden).then_some("it contains a control or invisible character")
 }
 
 /// Ids sort by time, so that lists page by id and inserts touch the end of an index.

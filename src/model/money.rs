@@ -60,7 +60,7 @@ impl Money {
             return Err(format!("{value} is a negative amount"));
         }
         if !minor.fract().is_zero() {
-            return Err(format!("{value} is finer than the minor unit of {currency}"));
+            return Err(format!("{value} is more precise than the minor unit of {currency}"));
         }
         Ok(Self { minor: minor.try_into().map_err(|_| too_large())?, currency })
     }

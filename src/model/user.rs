@@ -83,7 +83,7 @@ impl User {
             let roles: Vec<_> = any_of.iter().map(|role| role.as_str()).collect();
             refuse!(
                 Forbidden,
-                "this takes the {} role, which {} lacks",
+                "this action needs the {} role, which {} lacks",
                 roles.join(" or "),
                 self.id
             );
@@ -104,7 +104,11 @@ impl User {
     pub fn require_owner(&self, group: &GroupName) -> Outcome<()> {
         self.require(&[Role::Approver])?;
         if !self.owns(group) {
-            refuse!(Forbidden, "this is for the owner group {group}, and {} is not in it", self.id);
+            refuse!(
+                Forbidden,
+                "this action is only for the owner group {group}, and {} is not in it",
+                self.id
+            );
         }
         Ok(())
     }
@@ -112,7 +116,7 @@ impl User {
     pub fn check_signature(&self, statement: &Statement, signature: &Signature) -> Outcome<Signed> {
         let message = statement.message();
         if !self.key.as_ref().is_some_and(|key| key.verifies(&message, signature)) {
-            refuse!(Forbidden, "the signature is not {}'s over {message}", self.id);
+            refuse!(Forbidden, "the signature is not {}'s signature of {message}", self.id);
         }
         Ok(Signed { by: self.id.clone(), message, signature: signature.clone() })
     }
@@ -139,7 +143,7 @@ impl Remark {
     /// For an act that may not go on record without a reason.
     pub fn required(by: &User, at: Timestamp, reason: Text) -> Outcome<Self> {
         if reason.is_blank() {
-            refuse!(Invalid, "give a reason: it goes on the record");
+            refuse!(Invalid, "give a reason, which the ledger will record");
         }
         Ok(Self::new(Some(by), at, reason))
     }

@@ -102,7 +102,10 @@ impl Providers {
     pub fn upstream(&self, name: &ProviderName) -> Result<Arc<Upstream>, Unreachable> {
         let found = lock(&self.upstreams).get(name).cloned();
         found.ok_or_else(|| {
-            Unreachable(format!("there is no provider {name} in sayso.toml as last read"))
+            Unreachable(format!(
+                "there is no provider {name} in sayso.toml as last read; if you have just added \
+                 it, run `sayso providers refresh`"
+            ))
         })
     }
 

@@ -134,7 +134,7 @@ pub fn describe<T: ErrorResponse + 'static>(
     let mut cause = match error {
         RequestTokenError::ServerResponse(refusal) => refusal.to_string(),
         RequestTokenError::Request(Failed(cause)) | RequestTokenError::Other(cause) => cause,
-        RequestTokenError::Parse(..) => "its answer is not OAuth's".into(),
+        RequestTokenError::Parse(..) => "its answer is not a valid OAuth response".into(),
     };
     if let Some(secret) = secret.filter(|it| !it.expose().is_empty()) {
         cause = cause.replace(secret.expose(), "***");

@@ -80,7 +80,7 @@ pub fn key_in_force(home: &Path, identity: &RegistryIdentity) -> Option<ServerKe
     read(KEY_FILE).or_else(|| {
         let next = read(NEXT_KEY_FILE)?;
         if let Err(error) = promote(home, identity) {
-            tracing::warn!("the key in force stays in {NEXT_KEY_FILE}: {error:#}");
+            tracing::warn!("the current key stays in {NEXT_KEY_FILE}: {error:#}");
         }
         Some(next)
     })
@@ -100,7 +100,8 @@ fn next_key(home: &Path, identity: &RegistryIdentity) -> anyhow::Result<ServerKe
         let ready = read_key_in(&file)?;
         anyhow::ensure!(
             !identity.has_had(&ready.public()),
-            "{NEXT_KEY_FILE} holds a key that the registry has had already; move it away"
+            "{NEXT_KEY_FILE} holds a key that the registry has already used; move that file \
+             elsewhere"
         );
         return Ok(ready);
     }
@@ -110,5 +111,5 @@ fn next_key(home: &Path, identity: &RegistryIdentity) -> anyhow::Result<ServerKe
 }
 
 fn trouble(error: anyhow::Error) -> Problem {
-    ProblemCode::Conflict.because(format!("the key stays as it is: {error:#}"))
+    ProblemCode::Conflict.because(format!("the key was not replaced: {error:#}"))
 }

@@ -75,7 +75,9 @@ impl App {
         if let Some((tls, credentials)) = self.tls.as_ref().zip(config.tls()?)
             && let Err(error) = tls.renew(credentials)
         {
-            tracing::error!("the certificate in force stays: {error:#}");
+            tracing::error!(
+                "the certificate was not reloaded, so the old one stays in use: {error:#}"
+            );
         }
         self.services.providers.configure(providers).await;
         for key in config.needs_restart(&self.config) {
@@ -115,7 +117,11 @@ async fn open(home: &Path, clock: Arc<dyn Clock>, restored: bool) -> anyhow::Res
     let limiter = ConnectionLimiter::new(config.limits.connections)
         .context("cannot raise the limit of open files")?;
     let socket = TcpListener::bind(config.listen).await.with_context(|| {
-        format!("cannot listen on {}, the `listen` of {}", config.listen, home::CONFIG_FILE)
+        format!(
+            "cannot listen on {}, which is set by `listen` in {}",
+            config.listen,
+            home::CONFIG_FILE
+        )
     })?;
     let address = socket.local_addr()?;
     let url = home::local_url(address, config.has_tls())?;

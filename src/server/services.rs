@@ -258,10 +258,10 @@ impl Services {
     pub async fn close(&self) {
         self.providers.stop().await;
         if let Err(problem) = self.audit.store_checkpoint().await {
-            tracing::warn!(%problem, "the ledger was left without a last checkpoint");
+            tracing::warn!(%problem, "the ledger's final checkpoint could not be written");
         }
         if let Err(problem) = self.restore_guard.check_for_restore().await {
-            tracing::debug!(%problem, "the ledger's last head was not noted");
+            tracing::debug!(%problem, "the ledger's last head could not be saved");
         }
         self.store.close().await;
     }

@@ -100,7 +100,8 @@ impl Tls {
 
 /// Tells a client that spoke plain HTTP what is wrong, without reading its request.
 async fn turn_away(mut stream: TcpStream) -> std::io::Result<()> {
-    let body = json::to_string(&ProblemCode::Invalid.because("this port speaks TLS: use https://"));
+    let body =
+        json::to_string(&ProblemCode::Invalid.because("this port requires TLS: use https://"));
     let head = "HTTP/1.1 400 Bad Request\r\nconnection: close\r\ncontent-type: application/json";
     let reply = format!("{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len());
     stream.write_all(reply.as_bytes()).await?;

@@ -248,10 +248,10 @@ fn kept_from_batch(
     selection: &DriftSelection,
 ) -> Option<String> {
     if item.class > selection.up_to {
-        return Some(format!("it is graver than {}", selection.up_to));
+        return Some(format!("it is more serious than {}", selection.up_to));
     }
     if let Some(person) = version.halt.as_ref().and_then(|halt| halt.by.as_ref()) {
-        return Some(format!("{person} suspended it, and accepting would end that"));
+        return Some(format!("{person} suspended it, and accepting would end that suspension"));
     }
     let high = scan_definition(&item.seen.definition).into_iter().find(|it| it.is_high())?;
     let is_waived = successor(me, version, item).waived().is_some();

@@ -39,8 +39,8 @@ impl Planner<'_> {
         }
         if untried > 0 {
             let note = format!(
-                "contracts whose cases were not run, since their look-ups take the reviewer role: \
-                 {untried}. Applying runs them"
+                "contracts whose cases were not run, since their look-ups need the reviewer \
+                 role: {untried}. Applying runs them"
             );
             plan.notes.push(note.into());
         }

@@ -15,8 +15,8 @@ use crate::model::signature::Signed;
 use crate::model::user::{Remark, Role, User};
 use crate::refuse;
 
-const STALE: &str =
-    "the plan is stale: the folder, the registry or a provider has changed; plan again";
+const STALE: &str = "the plan is stale: the folder, the registry or a provider has changed; \
+                     run `sayso plan` again";
 
 pub struct Planner<'a> {
     pub catalog: &'a Capabilities,

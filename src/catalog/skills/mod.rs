@@ -138,7 +138,8 @@ impl Skills {
             let (rule, path) = (high.rule, high.path.raw());
             refuse!(
                 Conflict,
-                "{id} has a high finding, {rule} in {path}; admitting it takes --waive"
+                "{id} has a high finding, {rule} in {path}; to admit it anyway, give --waive \
+                 with a reason"
             );
         }
         for before in all.iter_mut().filter(|it| it.state == SkillState::Admitted) {

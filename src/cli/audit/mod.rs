@@ -97,7 +97,7 @@ impl Command {
                 client.witness().await?;
                 let ended = client.accept_history().await?;
                 let said = match ended {
-                    Some(_) => "This home now follows the history that the server has.",
+                    Some(_) => "The alarm is cleared. This home now follows the server's history.",
                     None => "There is no alarm: the server has all that this home has seen.",
                 };
                 context.answer(&json!({"accepted": ended}), said)
@@ -131,8 +131,8 @@ async fn prune(context: &Context, erase: Erasure, dry_run: bool) -> CommandResul
     drop(bar);
     let Pruned { calls, payloads, kept, .. } = pruned;
     let verb = if dry_run { "Would erase" } else { "Erased" };
-    let mut card = Summary::new(format!("{verb} the payloads of calls that are over."));
-    let why_kept = format!("{kept} that are not over, are in doubt or have an open incident");
+    let mut card = Summary::new(format!("{verb} the payloads of finished calls."));
+    let why_kept = format!("{kept} that are not finished, are in doubt or have an open incident");
     card.field("calls", calls).field("payloads", payloads);
     card.list("kept", (kept > 0).then_some(why_kept));
     context.answer(&pruned, card)

@@ -30,8 +30,10 @@ pub async fn run(context: &Context, file: Option<PathBuf>, key: Option<String>) 
         None => {
             let logins = context.logins()?;
             let pinned = logins.current().map(|login| login.about.key.clone());
-            pinned
-                .context("give the registry's key with --key; the one in a file proves nothing")?
+            pinned.context(
+                "give the registry's key with --key; a key taken from the file being \
+                     verified proves nothing",
+            )?
         }
     };
     let verdict = match file {

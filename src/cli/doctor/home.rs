@@ -35,7 +35,7 @@ pub async fn check(home: &Path, serving: bool, report: &mut Report) {
     let providers = match filled {
         Ok((providers, receivers)) => {
             let counts = format!("providers: {}, [[notify]]: {}", providers.len(), receivers.len());
-            report.ok("config", format!("{CONFIG_FILE} is right ({counts})"));
+            report.ok("config", format!("{CONFIG_FILE} is valid ({counts})"));
             providers
         }
         // A service has variables that this shell may lack.
@@ -103,7 +103,8 @@ async fn check_store(location: &Location, key: Option<PublicKey>, report: &mut R
     match found.writable {
         Ok(()) => report.ok("store", format!("{kind}, registry {}", registry_identity.registry)),
         Err(error) => {
-            let mend = "End whatever holds its lock, or let this account write to it.";
+            let mend =
+                "Stop the process that holds its lock, or let this account write to the store.";
             report.fail("store", error, mend);
         }
     }
@@ -118,7 +119,9 @@ async fn check_store(location: &Location, key: Option<PublicKey>, report: &mut R
     }
     if found.clock_lead.abs() > SKEW_WORTH_TELLING {
         let seconds = found.clock_lead.abs() / 1000;
-        let detail = format!("the database's clock, which decides expiry, is {seconds} s off ours");
+        let detail = format!(
+            "the database's clock, which decides expiry, is {seconds} s off this machine's clock"
+        );
         report.warn("database clock", detail, "Synchronize both machines' clocks.");
     }
 }
@@ -141,7 +144,7 @@ async fn try_providers(all: &[ProviderSettings], limits: Limits, report: &mut Re
             }
             Err(cause) if settings.takes_login() && cause.contains("401") => report.warn(
                 &format!("provider {}", settings.name),
-                "it takes a login, which only a running server can try",
+                "it needs a login, which only a running server can try",
                 "Start the server, and run `sayso doctor` again.",
             ),
             Err(cause) => report.provider_down(&settings.name, cause),

@@ -11,7 +11,7 @@ use crate::model::time::{Clock, Span, SystemClock};
 
 const SKEW_WORTH_TELLING: Span = Span::seconds(30);
 const LOG_IN_AGAIN: &str =
-    "Run `sayso login` if you sign on, or ask an admin to run `sayso users reset`.";
+    "Run `sayso login` if you use single sign-on, or ask an admin to run `sayso users reset`.";
 
 /// Returns whether the home's own server answered.
 pub async fn check(context: &Context, is_server: bool, report: &mut Report) -> bool {
@@ -24,7 +24,7 @@ pub async fn check(context: &Context, is_server: bool, report: &mut Report) -> b
     };
     let Ok(login) = logins.current() else {
         if is_server {
-            let mend = "A replica needs none. To check a running server, use a person's home.";
+            let mend = "A replica needs no login. To check a running server, use a person's home.";
             report.warn("login", "this home has no login", mend);
         } else {
             let mend = "Join a registry with `sayso login URL --invite CODE`, or make one with \
@@ -90,7 +90,7 @@ fn check_overview(client: &Client, overview: &Overview, report: &mut Report) {
     let now = SystemClock.now();
     let skew = now.since(overview.now).max(overview.now.since(now));
     if skew > SKEW_WORTH_TELLING {
-        let detail = format!("the server's is {} off this machine's", skew.rough());
+        let detail = format!("the server's clock is {} off this machine's", skew.rough());
         report.warn("clock", detail, "Synchronize both machines' clocks.");
     }
     if let Ok(Some(alarm)) = client.alarm() {
@@ -106,7 +106,7 @@ fn check_overview(client: &Client, overview: &Overview, report: &mut Report) {
         report.fail(&format!("group {}", it.group), &it.summary, it.mend.to_string());
     }
     for stop in &overview.stops {
-        let mend = format!("When its cause is over: sayso stops lift {}", stop.id);
+        let mend = format!("When the stop is no longer needed: sayso stops lift {}", stop.id);
         report.warn("stop", format!("calls are stopped: {}", stop.scope), mend);
     }
 }

@@ -192,15 +192,15 @@ impl Report {
         let (up, down): (Vec<_>, Vec<_>) = tried.partition(|it| it.state == ProviderState::Up);
         let names = |all: &[&ProviderSummary]| joined(all.iter().map(|it| &it.id));
         match (&self.providers, up.is_empty(), down.is_empty()) {
-            (None, ..) => writeln!(text, "None was started, since no server is running here.")?,
-            (_, true, _) => {
-                return Ok(
-                    text + "None came up. Mend them there, and run `sayso providers refresh`."
-                );
+            (None, ..) => {
+                writeln!(text, "No provider was started, since no server is running here.")?
             }
-            (_, false, true) => writeln!(text, "Came up: {}.", names(&up))?,
+            (_, true, _) => {
+                return Ok(text + "None started. Fix that file, and run `sayso providers refresh`.");
+            }
+            (_, false, true) => writeln!(text, "Started: {}.", names(&up))?,
             (_, false, false) => {
-                writeln!(text, "Came up: {}. Did not: {}.", names(&up), names(&down))?
+                writeln!(text, "Started: {}. Did not start: {}.", names(&up), names(&down))?
             }
         }
         let first = up.first().map_or(first, |it| it.id.clone());

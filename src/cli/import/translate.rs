@@ -90,7 +90,7 @@ impl TryFrom<Value> for Scalar {
 pub fn server(server: &Server) -> Result<Translation, String> {
     let entry = entry_of(server)?;
     let name: ProviderName = (provider_name(&server.name).parse())
-        .map_err(|_| "its name makes no provider's name: use letters, digits, '_', '.' and '-'")?;
+        .map_err(|_| "its name is not valid here: use letters, digits, '_', '.' and '-'")?;
     let here = std::env::current_dir().map_err(|error| error.to_string())?;
     let workspace = server.project.as_deref().unwrap_or(&here);
     let mut variables = Variables { workspace, server, needed: BTreeSet::new() };
@@ -146,7 +146,7 @@ fn entry_of(server: &Server) -> Result<Entry, String> {
         }
     }
     let mut entry: Entry = serde_path_to_error::deserialize(&keys)
-        .map_err(|error| format!("its `{}` is not of the type that clients take", error.path()))?;
+        .map_err(|error| format!("its `{}` has the wrong type", error.path()))?;
     // Cursor takes a whole command line as `command`.
     if let Some(line) =
         entry.command.as_ref().filter(|it| !Path::new(it).exists() && !it.contains('\\'))

@@ -56,7 +56,7 @@ pub fn write(dir: &Path, files: &[(String, Text)], force: bool) -> anyhow::Resul
     let mut names = BTreeSet::new();
     for (name, text) in files {
         if !names.insert(name.to_lowercase()) {
-            refuse!(Conflict, "two files would be named {name}, but for their letter case");
+            refuse!(Conflict, "two files would be named {name}, differing only in letter case");
         }
         let path = dir.join(name);
         if !force && path.exists() && !read_source(&path)?.text.lines().eq(text.raw().lines()) {

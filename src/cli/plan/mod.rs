@@ -105,7 +105,8 @@ impl Apply {
                 if !super::confirm::at_terminal() {
                     refuse!(
                         Invalid,
-                        "there is no terminal to ask at: review it with `sayso plan`, then name it with --digest"
+                        "there is no terminal to confirm at: review the plan with `sayso plan`, \
+                         then pass its digest with --digest"
                     );
                 }
                 let replaces = plan.changes.iter().any(|it| it.action == PlanAction::Change);
@@ -115,7 +116,8 @@ impl Apply {
                         "Apply this plan, and carry delegations over to the new versions?"
                     }
                     (true, false) => {
-                        "Apply this plan? Without --carry-over, agents lose what it changes."
+                        "Apply this plan? Without --carry-over, agents lose access to the \
+                         capabilities that it changes."
                     }
                 };
                 self.seen.confirm(plan.digest, shown, question)?

@@ -75,13 +75,20 @@ fn details(plan: &Plan, change: &PlannedChange) -> Vec<(String, Text)> {
             ),
         );
         if report.replayed > 0 {
-            add("", format!("{flow} would flow, {ask} would ask and {denied} would be denied"));
+            add(
+                "",
+                format!(
+                    "{flow} would be allowed, {ask} would need approval and \
+                     {denied} would be denied"
+                ),
+            );
         }
         if report.skipped > 0 {
             add(
                 "",
                 format!(
-                    "{} were left out: erased, not yours to read, or older than a fact",
+                    "{} were left out: their arguments are erased or not yours to read, or they \
+                     predate a fact in the contract",
                     report.skipped
                 ),
             );
@@ -108,7 +115,11 @@ fn notes(plan: &Plan, folder: &PlanRequest) -> Vec<Text> {
         notes.push(format!("not in the folder, and retired only with --prune: {absent}").into());
     }
     if plan.changes.iter().any(|it| it.action == PlanAction::Change) {
-        notes.push("applying voids the waiting calls and grants of what changes, and without --carry-over agents lose it".into());
+        notes.push(
+            "applying voids the waiting calls and grants of the changed capabilities, and \
+             without --carry-over agents lose access to them"
+                .into(),
+        );
     }
     let warnings = plan.policy.iter().flat_map(|it| &it.warnings);
     notes.extend(

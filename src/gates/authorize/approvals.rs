@@ -143,23 +143,24 @@ pub fn why_held(hold: &Hold, rules: &[Rule], caps: &[CapCheck]) -> Explanation {
     let outside =
         hold.outside.iter().next_back().map(|(grant, miss)| format!(" {}", miss.explain(grant)));
     let outside = outside.unwrap_or_default();
-    let why =
-        match hold {
-            Hold { incident: Some(incident), .. } => Reason::OpenIncident
-                .because(format!("An earlier call on this resource is in question ({incident}).")),
-            Hold { doubt: Some(earlier), .. } => Reason::EarlierInDoubt
-                .because(format!("The earlier {earlier} may yet take effect.")),
-            Hold { replaces: Some(earlier), .. } => Reason::FactsChanged
-                .because(format!("The facts changed after {earlier} was approved.")),
-            _ if let Some(cap) = caps.iter().find(|it| hold.over_caps.contains(&it.counter)) => {
-                Reason::OverCap.because(format!("It would pass the cap {}.", cap.name.raw()))
-            }
-            Hold { unvouched: true, .. } => Reason::UnvouchedTarget
-                .because(format!("Nothing vouches for where it sends to.{outside}")),
-            _ => Reason::ApprovalRequired.because(format!(
-                "Policy wants a person's approval.{}{outside}",
-                Rule::stated_reasons(rules)
-            )),
-        };
+    let why = match hold {
+        Hold { incident: Some(incident), .. } => Reason::OpenIncident.because(format!(
+            "An earlier call on this resource has an open incident ({incident})."
+        )),
+        Hold { doubt: Some(earlier), .. } => Reason::EarlierInDoubt
+            .because(format!("An earlier call, {earlier}, may yet take effect.")),
+        Hold { replaces: Some(earlier), .. } => {
+            Reason::FactsChanged.because(format!("The facts changed after {earlier} was approved."))
+        }
+        _ if let Some(cap) = caps.iter().find(|it| hold.over_caps.contains(&it.counter)) => {
+            Reason::OverCap.because(format!("The call would exceed the cap {}.", cap.name.raw()))
+        }
+        Hold { unvouched: true, .. } => Reason::UnvouchedTarget
+            .because(format!("No trusted source vouches for the call's destination.{outside}")),
+        _ => Reason::ApprovalRequired.because(format!(
+            "Policy wants a person's approval.{}{outside}",
+            Rule::stated_reasons(rules)
+        )),
+    };
     why.explanation()
 }

@@ -69,7 +69,11 @@ pub fn check(checks: &[CapCheck]) -> Result<(), Denial> {
         return Ok(());
     };
     let CapCheck { name, ceiling, window, .. } = cap;
-    let why = if cap.share.is_some() { "It would pass" } else { "Its currency is not that of" };
+    let why = if cap.share.is_some() {
+        "The call would exceed"
+    } else {
+        "The call's currency differs from that of"
+    };
     Err(Reason::CapExceeded
         .because(format!("{why} the cap {} ({ceiling} in {window}).", name.raw()))
         .detailed(format!("{} used", ceiling.spell(cap.used))))

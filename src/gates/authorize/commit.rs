@@ -43,8 +43,8 @@ impl Pass<'_> {
             OpenRequest::None => None,
             OpenRequest::Open(call) => Some(call),
             OpenRequest::Outdated(mut call) => {
-                let why =
-                    Reason::FactsChanged.because("The facts are no longer those that were shown.");
+                let why = Reason::FactsChanged
+                    .because("The facts changed after the call was shown to approvers.");
                 rows.end_call(self.actor(), &mut call, Ending::Voided, why, commit.now());
                 None
             }
@@ -134,9 +134,9 @@ impl Pass<'_> {
             return Err(match resumed {
                 // An approved call stays approved, for when the agent comes back.
                 Some(_) => Verdict::Unheard.into(),
-                None => {
-                    Reason::Withdrawn.because("The agent left before the call was sent.").into()
-                }
+                None => Reason::Withdrawn
+                    .because("The agent disconnected or cancelled before the call was sent.")
+                    .into(),
             });
         }
         let contract = version.contract();

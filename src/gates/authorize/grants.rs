@@ -51,16 +51,16 @@ pub fn unfit_sibling(
     let checks = [
         (
             !sibling.capability.state.is_serving() || ours.id == theirs.id,
-            "is no other capability in service",
+            "is not in service, or is the call's own capability",
         ),
-        (ours.provider != theirs.provider, "is of another provider"),
+        (ours.provider != theirs.provider, "belongs to another provider"),
         (ours.owner != theirs.owner, "has another owner"),
-        (theirs.effect > ours.effect, "is of a graver effect class"),
+        (theirs.effect > ours.effect, "has a more serious effect class"),
         (
             theirs.is_payment() && (ours.amount.is_none() || theirs.amount.is_none()),
             "moves money that the grant cannot count",
         ),
-        (!names_any, "names no resource or target that a condition could bind"),
+        (!names_any, "names no resource or target that a condition could restrict"),
         (
             !is_bound || conditions.paths().next().is_none(),
             "has a resource or a target that the condition does not read",

@@ -28,7 +28,8 @@ impl Authorizer {
                 Err(_) => self.store.catch_up().await?,
             }
         }
-        Err(Reason::ResourceBusy.because("Authority kept changing during the call."))
+        Err(Reason::ResourceBusy
+            .because("Permissions kept changing while the call was being checked."))
     }
 }
 

@@ -244,7 +244,8 @@ impl Pass<'_> {
             self.submission.joined().filter(|_| call.was_sent() && !call.is_in_doubt())
             && let Some(mut twin) = tx.call(id).await?.filter(Call::is_open)
         {
-            let why = Reason::Withdrawn.because(format!("The identical {} ran instead.", call.id));
+            let why =
+                Reason::Withdrawn.because(format!("An identical call, {}, ran instead.", call.id));
             tx.end_call(self.actor(), &mut twin, Ending::Withdrawn, why);
         }
         if self.submission.is_unattended() {

@@ -48,7 +48,9 @@ pub async fn inspect(
         return Err(Reason::RequirementFailed.because(message));
     }
     computed.map_err(|error| {
-        Reason::InvalidAmount.because("The amount is absent, negative or inexact.").detailed(error)
+        Reason::InvalidAmount
+            .because("The amount is missing, negative or more precise than its currency allows.")
+            .detailed(error)
     })?;
     unmet.map_err(unevaluable)?;
     let canonical = invocation.canonical_ids(&seen)?;

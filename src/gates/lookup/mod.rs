@@ -98,7 +98,9 @@ impl ResourceReader {
             };
             Ok(match fetched.map_err(observer_down)? {
                 Fetched::Body(resource) => found(resource)?,
-                Fetched::Gone => Lookup::Gone("the observer answered that there is none".into()),
+                Fetched::Gone => {
+                    Lookup::Gone("the observer answered that the resource does not exist".into())
+                }
                 Fetched::Refused(why) => Lookup::Unknown(why),
             })
         })

@@ -28,8 +28,8 @@ pub(super) fn cap_conflict_among(versions: &[&Capability], contract: &Contract) 
     others.filter(|it| !is_following(it)).find_map(|other| {
         let (name, id) = (contract.cap_at_odds_with(&other.contract)?.name.raw(), &other.id);
         Some(Text::from(format!(
-            "{id} gives the cap `{name}` other terms; use the same or another name, or propose the \
-             new terms for {id} too"
+            "{id} gives the cap `{name}` other terms; use the same terms, use another name, or \
+             propose the new terms for {id} too"
         )))
     })
 }

@@ -47,7 +47,9 @@ pub fn used_as_observer(snapshot: &Snapshot, contract: &Contract) -> Option<Stri
     let user =
         snapshot.live().find(|active| !contract.is_read() && observes_it(active.contract()))?;
     let (tool, effect, id) = (contract.tool.raw(), contract.effect, &user.capability.id);
-    Some(format!("`{tool}` is the observer of {id}, so it can be a read but not {effect}"))
+    Some(format!(
+        "`{tool}` is the observer of {id}, so its effect class must be read, not {effect}"
+    ))
 }
 
 fn is_of(contract: &Contract, observer: &Observer) -> bool {

@@ -85,7 +85,7 @@ impl Sso {
             Err(Fault::Unreachable(_)) => return Err(AgentRefusal::Unchecked),
         };
         if claims.get("cnf").is_some() {
-            return Err(invalid("is bound to a key, and Sayso takes only bearer tokens"));
+            return Err(invalid("is bound to a key, and Sayso accepts only bearer tokens"));
         }
         // Entra ID gives an application `roles` in place of scopes.
         let granted = ["scope", "scp", "roles"].map(|claim| claims.texts(claim)).concat();

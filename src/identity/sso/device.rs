@@ -98,7 +98,7 @@ impl Sso {
                 },
                 _ => return unavailable(oauth::describe(error, None)),
             };
-            ProblemCode::Unauthorized.because(format!("the identity provider said no: {cause}"))
+            ProblemCode::Unauthorized.because(format!("the identity provider refused: {cause}"))
         })?;
         self.claims(&tokens, published.endpoints.userinfo_endpoint.as_ref(), now)
             .await

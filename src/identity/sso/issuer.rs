@@ -109,7 +109,8 @@ impl Issuer {
         now: Timestamp,
     ) -> Result<Claims, Fault> {
         let refused = |cause: &str| Fault::Refused(cause.into());
-        let header = jsonwebtoken::decode_header(token).map_err(|_| refused("is no signed JWT"))?;
+        let header =
+            jsonwebtoken::decode_header(token).map_err(|_| refused("is not a signed JWT"))?;
         if header.alg.family() == AlgorithmFamily::Hmac || header.crit.is_some() {
             return Err(refused("is signed in a way that Sayso does not accept"));
         }

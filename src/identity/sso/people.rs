@@ -33,7 +33,7 @@ impl People {
             &SignOnPoll::statement(&self.instance.registry, &device_code).message(),
             &signature,
         ) {
-            refuse!(Unauthorized, "the signature is not this key's over the device code");
+            refuse!(Unauthorized, "the signature of the device code was not made with this key");
         }
         Ok(match sso.poll(&device_code, interval, self.store.now()).await? {
             Polled::Pending(interval) => SignOnProgress::Pending { interval },

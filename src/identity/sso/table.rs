@@ -130,7 +130,7 @@ impl SsoTable {
             (
                 scope.is_some_and(|it| it.is_empty() || !it.chars().all(in_scope)),
                 "agents.scope",
-                "is one scope, with no space or quotation mark",
+                "must be one scope, with no space or quotation mark",
             ),
         ];
         checks.into_iter().find(|(wrong, ..)| *wrong).map(|(_, key, cause)| (key, cause))

@@ -156,7 +156,9 @@ impl<G: Gateway> Exchange<'_, G> {
             return Err(RpcError::invalid_params("\"notifications\" must be an object"));
         }
         if !reply::accepts_events(self.sent) {
-            return Err(RpcError::invalid_request("to listen, accept text/event-stream"));
+            return Err(RpcError::invalid_request(
+                "to listen, the Accept header must include text/event-stream",
+            ));
         }
         if !params["notifications"]["taskIds"].is_null() {
             tasks::require(params)?;

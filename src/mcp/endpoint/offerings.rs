@@ -86,7 +86,7 @@ impl Asked {
     /// Only a tool's result can say that it failed, so anything else gets an error.
     pub fn answer(&self, id: &Value, reply: CallReply, revision: Revision) -> String {
         let CallReply::Result(Value::Object(mut fields)) = reply else {
-            return RpcError::new(code::INTERNAL_ERROR, "it has no result").answer(id);
+            return RpcError::new(code::INTERNAL_ERROR, "the request has no result").answer(id);
         };
         if fields.get("isError").is_some_and(|it| *it == true) {
             let result = Value::Object(fields);

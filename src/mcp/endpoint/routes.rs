@@ -86,9 +86,9 @@ async fn answer<G: Gateway>(
 
 fn check_batch(batch: &[Value], sent: &HeaderMap) -> Result<(), RpcError> {
     let cause = if dialect::of_headers(sent)? > Revision::Mar2025 {
-        "this protocol version has no batches".to_owned()
+        "this protocol version does not support batches".to_owned()
     } else if batch.is_empty() || batch.len() > LARGEST_BATCH {
-        format!("a batch holds from 1 to {LARGEST_BATCH} messages")
+        format!("a batch must have from 1 to {LARGEST_BATCH} messages")
     } else if batch.iter().any(|message| message["method"] == method::INITIALIZE) {
         "initialize cannot be part of a batch".to_owned()
     } else {
@@ -128,7 +128,8 @@ async fn read<G: Gateway>(
         let share = endpoint.quota.take(G::caller_id(caller))?;
         let bytes = collect(&mut chunks, endpoint.limits.request_bytes, &share);
         let bytes = timeout(BODY_TIMEOUT, bytes).await.map_err(|_| {
-            let cause = format!("the body took more than {}s", BODY_TIMEOUT.as_secs());
+            let cause =
+                format!("the request body took more than {}s to arrive", BODY_TIMEOUT.as_secs());
             invalid(StatusCode::REQUEST_TIMEOUT, cause)
         })??;
         Ok((bytes, share))

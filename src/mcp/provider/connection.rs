@@ -115,7 +115,7 @@ impl Connection {
             None | Some("complete") if result.is_object() => Ok(result),
             // With nothing to ask, it wants the call again, and may already be at work on it.
             Some("input_required") if result["inputRequests"].as_object().is_none_or(|asked| asked.is_empty()) => {
-                Err(CallError::Unknown("it put off its answer to another round trip, and Sayso sends a call only once".to_owned()))
+                Err(CallError::Unknown("it deferred its answer to another round trip, and Sayso sends a call only once".to_owned()))
             }
             Some("input_required") => Err(CallError::Rejected {
                 code: code::MISSING_CAPABILITY,

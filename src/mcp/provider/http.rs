@@ -300,7 +300,7 @@ impl Session {
             .map_err(|error| self.context.unreadable(&error))?;
         let outcome = self.receive(&body, reader).await;
         outcome.unwrap_or_else(|| {
-            Err(CallError::Unknown("its reply is no MCP answer to the request".to_owned()))
+            Err(CallError::Unknown("its reply is not an MCP answer to the request".to_owned()))
         })
     }
 

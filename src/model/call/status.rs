@@ -94,10 +94,12 @@ pub trait CallStatus {
     fn expiry(&self, now: Timestamp) -> Option<Denial> {
         self.due_at().filter(|due| *due <= now)?;
         match self.state() {
-            CallState::Held => Some(Reason::RequestExpired.because("Nobody decided it in time.")),
-            CallState::Approved => {
-                Some(Reason::ApprovalExpired.because("Its approval expired before it was used."))
+            CallState::Held => {
+                Some(Reason::RequestExpired.because("Nobody approved or denied the call in time."))
             }
+            CallState::Approved => Some(
+                Reason::ApprovalExpired.because("The call's approval expired before it was used."),
+            ),
             _ => None,
         }
     }
@@ -133,7 +135,12 @@ pub trait CallStatus {
             refuse!(Conflict, "{} is already approved{}", self.id(), hold.deciders());
         }
         if hold.unexpired(now).any(|approval| approval.by == user.id) {
-            refuse!(Conflict, "{} has already signed; it takes {} people", user.id, hold.quorum);
+            refuse!(
+                Conflict,
+                "{} has already signed; the call needs approval from {} people",
+                user.id,
+                hold.quorum
+            );
         }
         Ok(hold)
     }

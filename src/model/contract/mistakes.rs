@@ -37,14 +37,14 @@ impl Contract {
             (
                 self.refused_when.is_some() && self.is_read(),
                 "refused_when",
-                "a read leaves no doubt",
+                "applies only to writes, since a failed read has no effect",
             ),
             (
                 self.amount
                     .as_ref()
                     .is_some_and(|it| it.decimals.is_some() && it.unit == Unit::Major),
                 "amount.decimals",
-                "describes a minor unit, so it goes with `unit = \"minor\"`",
+                "describes a minor unit, so it needs `unit = \"minor\"`",
             ),
             (self.timeout == Span::ZERO, "timeout", zero),
             (self.review_every == Span::ZERO, "review_every", zero),
@@ -66,7 +66,7 @@ impl Contract {
                 (
                     earlier.any(|it| it.folded_name() == cap.folded_name()),
                     "name",
-                    "is that of an earlier cap",
+                    "is already used by an earlier cap",
                 ),
                 (
                     cap.amount.is_some() == cap.calls.is_some(),
@@ -100,13 +100,16 @@ impl Observer {
             ),
             (
                 [tool, url, query].into_iter().flatten().count() != 1,
-                "takes one of `tool`, `url` and `query`",
+                "needs exactly one of `tool`, `url` and `query`",
             ),
-            (tool.is_some() && arguments.is_none(), "`tool` and `arguments` go together"),
-            (query.is_some() && arguments.is_some(), "a `query` takes `parameters`"),
+            (tool.is_some() && arguments.is_none(), "a `tool` needs `arguments`"),
+            (
+                query.is_some() && arguments.is_some(),
+                "a `query` takes `parameters`, not `arguments`",
+            ),
             (
                 query.is_none() && (parameters.is_some() || self.rows),
-                "`parameters` and `rows` go with a `query`",
+                "`parameters` and `rows` work only with a `query`",
             ),
             (
                 slot == Slot::Resource

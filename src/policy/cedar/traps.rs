@@ -78,7 +78,9 @@ fn trap(pattern: &str, argument: &str) -> Option<String> {
         test += &format!(" && arguments.{argument}.endsWith('{ending}')");
     }
     let safe = advice("in_folder", test);
-    Some(format!("`like \"{pattern}\"` also lets `{folder}/../` out of the folder. {safe}"))
+    Some(format!(
+        "`like \"{pattern}\"` also matches `{folder}/../`, which is outside the folder. {safe}"
+    ))
 }
 
 /// `update*` may well be about a title. A verb in capitals, `select` or such an argument is SQL.

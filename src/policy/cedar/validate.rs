@@ -176,7 +176,8 @@ fn check_types(
         }
         if let Some(read) = reads.iter().find(is_untyped) {
             let path = read.path.join(".");
-            let message = format!("its types were not checked: `context.{path}` has no one type");
+            let message =
+                format!("its types were not checked: `context.{path}` has no single type");
             remarks.add(entry, Weight::Warning, message, Some(capability));
         } else {
             entries.push(*entry);
@@ -194,11 +195,12 @@ fn check_types(
             ValidationError::EmptySetForbidden(_) | ValidationError::NonLitExtConstructor(_) => {
                 continue;
             }
-            ValidationError::UnsafeOptionalAttributeAccess(_) => {
-                (Weight::Warning, Some("a call without it is denied, so ask with `has`".into()))
-            }
+            ValidationError::UnsafeOptionalAttributeAccess(_) => (
+                Weight::Warning,
+                Some("a call without it is denied, so test for it with `has`".into()),
+            ),
             ValidationError::UnsafeAttributeAccess(_) => {
-                (Weight::Error, Some("ask with `has`, or narrow the policy's scope".into()))
+                (Weight::Error, Some("test for it with `has`, or narrow the policy's scope".into()))
             }
             _ => (Weight::Error, error.help().map(|help| help.to_string())),
         };

@@ -24,7 +24,9 @@ impl Rules {
         let old = before.read(Scope::on(facts, seen), as_texts)?;
         let new = after.read(Scope::on(facts, seen), as_texts)?;
         if old.len() != new.len() {
-            return Err(after.error(ExpressionError::new("is not as long a list as `before`")));
+            return Err(
+                after.error(ExpressionError::new("must be a list of the same length as `before`"))
+            );
         }
         Ok(old.into_iter().zip(new).map(|(before, after)| Preview { before, after }).collect())
     }

@@ -29,7 +29,12 @@ impl std::fmt::Display for Stray {
                 write!(f, "{} is not an argument that the tool declares", clipped(path))
             }
             Self::LookAlike { path, of } => {
-                write!(f, "{} could be taken for `{}`; spell it so", clipped(path), clipped(of))
+                write!(
+                    f,
+                    "{} could be mistaken for `{}`; use exactly that spelling",
+                    clipped(path),
+                    clipped(of)
+                )
             }
         }
     }

@@ -186,8 +186,9 @@ impl LoginSettings {
             }
             (None, None) => {
                 return Err(format!(
-                    "{issuer} takes only applications that were registered beforehand; register one, and \
-                     give its `client_id` and `redirect_uri` in the provider's [login] table"
+                    "{issuer} accepts only applications that were registered beforehand; \
+                     register one, and give its `client_id` and `redirect_uri` in the provider's \
+                     [login] table"
                 ));
             }
         };

@@ -114,17 +114,16 @@ impl Providers {
         let answer: BTreeMap<_, _> = url::form_urlencoded::parse(query.as_bytes()).collect();
         let said = |key: &str| answer.get(key).map(|it| &**it);
         if said("state") != Some(begun.state.expose()) {
-            refuse!(
-                Invalid,
-                "that is not the address that this login ends at: its `state` differs"
-            );
+            refuse!(Invalid, "that address does not belong to this login: its `state` differs");
         }
         if said("iss").map_or(begun.names_issuer, |it| it != begun.registration.issuer) {
             return Err(failed(name, "the answer is not from the server that was asked"));
         }
         let Some(code) = said("code") else {
-            let cause = said("error_description").or(said("error")).unwrap_or("there is no code");
-            return Err(failed(name, &format!("its authorization server said no: {cause}")));
+            let cause = said("error_description")
+                .or(said("error"))
+                .unwrap_or("the address has no authorization code");
+            return Err(failed(name, &format!("its authorization server refused: {cause}")));
         };
         let proof = [code, begun.verifier.expose(), begun.redirect_uri.as_str()];
         let tokens = begun

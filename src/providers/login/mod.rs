@@ -31,7 +31,8 @@ impl Providers {
             Some(login) => Ok(login),
             None => refuse!(
                 Invalid,
-                "{name} takes no login: that needs an https:// `url`, and no other credential in sayso.toml"
+                "{name} takes no login: a login needs an https:// `url`, and no other credential \
+                 in sayso.toml"
             ),
         }
     }

@@ -126,7 +126,7 @@ impl ClientCredentials {
                 // Replaced well before it expires, so that none dies on its way.
                 (Ok(token), life.min(LONGEST_LIFE) * 4 / 5)
             }
-            Err(cause) => (Err(format!("its OAuth token could not be had: {cause}")), PAUSE),
+            Err(cause) => (Err(format!("its OAuth token could not be obtained: {cause}")), PAUSE),
         };
         *lock(&self.current) = Some((answer.clone(), Instant::now() + life));
         answer

@@ -151,7 +151,9 @@ impl ProviderSettings {
             (_, true, false) => {
                 Err(format!("a `query` needs `sql` under [providers.{}]", self.name))
             }
-            (_, false, true) => Err(format!("{} is a database, and takes a `query`", self.name)),
+            (_, false, true) => {
+                Err(format!("{} is a database, so the look-up needs a `query`", self.name))
+            }
             (Some(url), ..) => self.observed_url(url.raw()).map(drop),
             _ => Ok(()),
         }

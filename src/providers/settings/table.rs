@@ -241,21 +241,33 @@ impl ProviderTable {
         let is_api =
             self.command.is_none() && self.url.is_none() && !self.observer_origins.is_empty();
         let checks = [
-            (self.sql.is_some() && *self != bare, "sql", "goes with no other key but `recheck`"),
+            (
+                self.sql.is_some() && *self != bare,
+                "sql",
+                "cannot be combined with any key except `recheck`",
+            ),
             (is_api && per_call, "credential", "a per-call token can be sent only to a `url`"),
-            (is_api && !self.env.is_empty(), "env", "goes with `command`; an API takes `headers`"),
+            (
+                is_api && !self.env.is_empty(),
+                "env",
+                "works only with `command`; for an API, use `headers`",
+            ),
             (
                 self.command.as_ref().is_some_and(|command| command.written().trim().is_empty()),
                 "command",
                 "cannot be empty",
             ),
-            (remote && !self.args.is_empty(), "args", "goes with `command`, not `url`"),
-            (remote && self.cwd.is_some(), "cwd", "goes with `command`, not `url`"),
-            (remote && !self.env.is_empty(), "env", "goes with `command`; a `url` takes `headers`"),
+            (remote && !self.args.is_empty(), "args", "works only with `command`, not `url`"),
+            (remote && self.cwd.is_some(), "cwd", "works only with `command`, not `url`"),
+            (
+                remote && !self.env.is_empty(),
+                "env",
+                "works only with `command`; with a `url`, use `headers`",
+            ),
             (
                 local && !self.headers.is_empty() && self.observer_origins.is_empty(),
                 "headers",
-                "goes with `url` or `observer_origins`; a `command` takes `env`",
+                "works only with `url` or `observer_origins`; with a `command`, use `env`",
             ),
             (local && per_call, "credential", "a per-call token can be sent only to a `url`"),
             (per_call && authorizes, "credential", "contradicts the Authorization header"),
@@ -267,12 +279,12 @@ impl ProviderTable {
             (
                 self.oauth.is_some() && local && self.observer_origins.is_empty(),
                 "oauth",
-                "goes with `url` or `observer_origins`",
+                "works only with `url` or `observer_origins`",
             ),
             (
                 self.ca.is_some() && local && self.observer_origins.is_empty(),
                 "ca",
-                "goes with `url` or `observer_origins`",
+                "works only with `url` or `observer_origins`",
             ),
             (self.audience.is_some() && !per_call, "audience", "needs `credential = \"per-call\"`"),
             (
@@ -285,7 +297,7 @@ impl ProviderTable {
             (
                 self.login.is_some() && (!remote || self.has_credential()),
                 "login",
-                "goes with `url`, and with no other credential",
+                "works only with `url`, and with no other credential",
             ),
             (self.session_idle == Some(Span::ZERO), "session_idle", "must be longer than zero"),
             (
@@ -323,7 +335,9 @@ pub fn parse_origin(text: &str) -> Result<Url, String> {
     let url = parse_http_url(text)?;
     let origin = url.origin().ascii_serialization();
     if url.as_str().trim_end_matches('/') != origin {
-        return Err(format!("an origin is a scheme, a host and a port alone, such as {origin}"));
+        return Err(format!(
+            "an origin must have only a scheme, a host and a port, such as {origin}"
+        ));
     }
     Ok(url)
 }

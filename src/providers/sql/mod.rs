@@ -60,7 +60,7 @@ impl Rows {
             return Err(QueryError::Failed(cause));
         }
         if names.is_empty() {
-            return Err(QueryError::Failed("the query is no `select`".into()));
+            return Err(QueryError::Failed("the query is not a `select`".into()));
         }
         Ok(Self { all: vec![], bytes: 0, limits })
     }

@@ -55,7 +55,10 @@ pub async fn serve(
     }
     // An action runs to its end even if its client hangs up: a transaction must not be dropped halfway.
     let ended = tasks.spawn(handled).await;
-    ended.map_err(|_| ProblemCode::Unavailable.because("the server failed while doing this"))?
+    ended.map_err(|_| {
+        ProblemCode::Unavailable
+            .because("the server failed while handling the request; see the server's log")
+    })?
 }
 
 /// Nothing else of a stranger's request is read.
@@ -95,7 +98,10 @@ async fn admit(app: Arc<App>, route: &Route, request: Request) -> Result<Admitte
 
 async fn authenticate(app: &App, headers: &HeaderMap) -> Outcome<(User, Secret)> {
     let Some(token) = bearer(headers) else {
-        refuse!(Unauthorized, "this needs a person's token, as Authorization: Bearer");
+        refuse!(
+            Unauthorized,
+            "this request needs a person's token, in the header Authorization: Bearer TOKEN"
+        );
     };
     Ok((app.services.people.authenticate(token).await?, Secret::new(token.to_owned())))
 }

@@ -57,5 +57,8 @@ pub async fn no_route(uri: Uri) -> Rejection {
 }
 
 pub async fn wrong_method() -> Rejection {
-    Rejection::invalid(StatusCode::METHOD_NOT_ALLOWED, "this route does not take that method")
+    Rejection::invalid(
+        StatusCode::METHOD_NOT_ALLOWED,
+        "this route does not support that HTTP method",
+    )
 }

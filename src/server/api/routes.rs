@@ -183,7 +183,7 @@ impl Admitted {
 
     pub fn into_caller(self) -> Outcome<Caller> {
         let Some((me, token)) = self.person else {
-            refuse!(Unauthorized, "this needs a person's token")
+            refuse!(Unauthorized, "this request needs a person's token")
         };
         Ok(Caller { app: self.app, me, token })
     }

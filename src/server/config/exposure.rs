@@ -47,7 +47,7 @@ pub(super) fn public_url(text: &Secret, source: &Source) -> Result<Url, FileErro
     }
     let has_user = !url.username().is_empty() || url.password().is_some();
     if has_user || url.query().is_some() || url.fragment().is_some() {
-        return Err(error("is the server's base URL alone, such as https://sayso.example.com"));
+        return Err(error("must be only the server's base URL, such as https://sayso.example.com"));
     }
     let path = format!("{}/", url.path().trim_end_matches('/').trim_end_matches("/mcp"));
     url.set_path(&path);
@@ -57,13 +57,14 @@ pub(super) fn public_url(text: &Secret, source: &Source) -> Result<Url, FileErro
 pub(super) fn check(file: &File, listen: SocketAddr, source: &Source) -> Result<(), FileError> {
     let exposed = !listen.ip().to_canonical().is_loopback();
     if exposed && file.tls.is_none() && !file.behind_proxy {
-        let cause = "tokens would reach this address unencrypted: add [tls], \
-            or set `behind_proxy = true` if a proxy in front ends TLS";
+        let cause = "tokens would reach this address unencrypted: add [tls], or set \
+                     `behind_proxy = true` if a proxy in front terminates TLS";
         return Err(source.error_in("listen", cause));
     }
     let takes_agents = file.sso.as_ref().is_some_and(SsoTable::takes_agents);
     if takes_agents && (exposed || file.behind_proxy) && file.public_url.is_none() {
-        let cause = "needs `public_url`, by which agents name this server to the identity provider";
+        let cause = "needs `public_url`, which agents use to identify this server to the \
+                     identity provider";
         return Err(source.error_in("sso.agents", cause));
     }
     Ok(())

@@ -202,7 +202,7 @@ fn check_limits(limits: &Limits, source: &Source) -> Result<(), FileError> {
         return Err(source.error_under(&["limits", key], "must be more than 0"));
     }
     if limits.nesting > DEEPEST_NESTING {
-        return Err(source.error_in("limits.nesting", format!("is at most {DEEPEST_NESTING}")));
+        return Err(source.error_in("limits.nesting", format!("must be at most {DEEPEST_NESTING}")));
     }
     Ok(())
 }

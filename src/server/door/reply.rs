@@ -12,8 +12,8 @@ use crate::model::json;
 use crate::model::reason::{Explanation, Reason};
 
 const DECISION_KEY: &str = "sayso/decision";
-const DO_NOT_RETRY: &str = "It may or may not have happened. Do not try it again in any form; \
-    tell the user that a person has been asked to check.";
+const DO_NOT_RETRY: &str = "The call may or may not have happened. Do not try it again in any \
+    form; tell the user that a person has been asked to check.";
 
 pub fn render(verdict: Verdict) -> Value {
     let summary = verdict.summary();
@@ -24,17 +24,18 @@ pub fn render(verdict: Verdict) -> Value {
         Verdict::Held(call) => held(&call),
         Verdict::Finished(finished) => outcome(*finished),
         Verdict::Withheld { call, why } => error_result(&format!(
-            "Sayso sent {call}, but no longer gives its result. {} Do not try it again; tell the user.",
+            "Sayso sent {call}, but can no longer give you its result. {} Do not try it again; \
+             tell the user.",
             why.message
         )),
         Verdict::Unsettled(call) => error_result(&format!(
-            "Sayso did not send this: the identical {} was sent before, and its outcome is not \
-             settled. {DO_NOT_RETRY}",
+            "Sayso did not send this call: an identical call, {}, was sent before, and its \
+             outcome is not settled. {DO_NOT_RETRY}",
             call.id
         )),
         Verdict::LostTrack { call, why } => error_result(&format!(
-            "Sayso cannot say what became of {call}. {} It may or may not have happened. \
-             Repeat the identical call later to find out; it will not be sent twice.",
+            "Sayso cannot tell what happened to {call}. {} The call may or may not have \
+             happened. Repeat the identical call later to find out; it will not be sent twice.",
             why.message
         )),
         Verdict::Unheard => Value::Null,
@@ -82,13 +83,15 @@ fn denied(why: &Explanation) -> Value {
             "You may repeat the identical call in a little while."
         }
         Reason::InvalidArguments => "Correct the arguments and call again.",
-        Reason::KeyReused => "Use a new key for a new request.",
+        Reason::KeyReused => "Use a new idempotency key for a new request.",
         Reason::RequestExpired | Reason::ApprovalExpired => {
             "If it is still needed, repeat the call to ask again."
         }
-        Reason::TooManyHolds => "Wait until people have decided the earlier calls.",
+        Reason::TooManyHolds => {
+            "Wait until people have decided the earlier calls, then repeat this call."
+        }
         // The person's reason may well say what to do instead.
-        Reason::DeniedByOwner => "Go by that reason, and tell the user.",
+        Reason::DeniedByOwner => "Use that reason to decide what to do next, and tell the user.",
         _ => "Do not retry it or work around it; tell the user.",
     };
     error_result(&format!("Denied by Sayso; nothing ran. {} {next}", why.message))
@@ -100,7 +103,9 @@ fn countered(why: &Explanation, offer: &OfferState) -> Value {
             "That offer is no longer open. Do not repeat this call; tell the user.".into()
         }
         OfferState::TakenUp(call) => {
-            format!("That offer was taken up, and sent as {call}. Do not repeat either.")
+            format!(
+                "That offer was already taken up, and sent as {call}. Do not repeat either call."
+            )
         }
         OfferState::Open { call, arguments } => {
             let standing = match call.state {
@@ -109,21 +114,25 @@ fn countered(why: &Explanation, offer: &OfferState) -> Value {
             };
             let until = call.due_at.map(|due| format!(" before {due}")).unwrap_or_default();
             format!(
-                "These arguments {standing}: {arguments} If they will do, call the same tool with \
-                 exactly these{until}, and with the same idempotency key if you sent one. Tell the \
-                 user what was changed."
+                "These arguments {standing}: {arguments} If they suit the task, call the same \
+                 tool with exactly these arguments{until}, and with the same idempotency key if \
+                 you sent one. Tell the user what was changed."
             )
         }
     };
-    error_result(&format!("Denied by Sayso as asked; nothing ran. {} {next}", why.message))
+    error_result(&format!(
+        "Denied by Sayso with your arguments; nothing ran. {} {next}",
+        why.message
+    ))
 }
 
 fn held(call: &AgentView) -> Value {
-    let until = call.due_at.map(|due| format!(" They have until {due}.")).unwrap_or_default();
+    let until =
+        call.due_at.map(|due| format!(" They have until {due} to decide.")).unwrap_or_default();
     error_result(&format!(
-        "Held by Sayso; nothing has run. {} People in {} have been asked ({}).{until} \
-         Repeat the identical call to keep waiting and to get the result. \
-         Different arguments would be a different request.",
+        "Held by Sayso; nothing has run. {} People in {} have been asked to approve it \
+         ({}).{until} Repeat the identical call to keep waiting and to get the result. Different \
+         arguments would be a different request.",
         message(call),
         owner(call),
         call.id
@@ -135,8 +144,9 @@ fn outcome(finished: FinishedCall) -> Value {
     let mut result = match (call.state, call.is_settled, result) {
         (CallState::Unknown, _, result) => return unknown_outcome(&call, result),
         (_, false, _) if call.effect == Some(EffectState::Mismatch) => error_result(&format!(
-            "Sayso checked the effect, and it does not match. {} Do not report success and do not \
-             try again; tell the user that a person has been asked to check.",
+            "Sayso sent the call and checked the effect, which does not match what the provider \
+             reported. {} Do not report success and do not try again; tell the user that a \
+             person has been asked to check.",
             message(&call)
         )),
         (_, false, Some(result)) => result,
@@ -164,8 +174,9 @@ fn outcome(finished: FinishedCall) -> Value {
     if call.is_pending_success {
         add_text(
             &mut result,
-            "Sayso: the provider accepted the call, and its effect has not shown yet. Tell the user \
-             that it is pending. Repeating the identical call sends nothing, and says how it stands.",
+            "Sayso: the provider accepted the call, but its effect is not visible yet. Tell the \
+             user that it is pending. Repeating the identical call sends nothing, and returns \
+             its current status.",
         );
     }
     if delivery == ReplyDelivery::Replay {

@@ -115,8 +115,8 @@ async fn a_jwt_that_is_wrong_in_any_way_reaches_nothing() {
         (forger.sign(&good), "not signed by a key of the identity provider"),
         (Key::generate().sign(&good), "not signed by a key of the identity provider"),
         (jsonwebtoken::encode(&shared_secret, &good, &secret).unwrap(), "does not accept"),
-        (format!("{}.{}.", part(&json!({"alg": "none"})), part(&good)), "no signed JWT"),
-        ("a.b.c".into(), "no signed JWT"),
+        (format!("{}.{}.", part(&json!({"alg": "none"})), part(&good)), "not a signed JWT"),
+        ("a.b.c".into(), "not a signed JWT"),
     ];
     for (token, cause) in cases {
         let reply = scene.read(&token).await;

@@ -199,7 +199,7 @@ fn a_wrong_oauth_table_is_refused_with_its_line() {
     let remote = "[providers.mock]\nurl = 'https://shop.test/mcp'\n";
     let cases = [
         (format!("{remote}credential = 'per-call'\n{table}"), "oauth: contradicts"),
-        (format!("[providers.mock]\ncommand = 'x'\n{table}"), "oauth: goes with `url`"),
+        (format!("[providers.mock]\ncommand = 'x'\n{table}"), "oauth: works only with `url`"),
         (format!("{remote}{table}ca = 'gone.pem'"), "sayso.toml:8: providers.mock.oauth.ca"),
         (format!("{remote}{table}scope = 'a'"), "did you mean `scopes`?"),
         (remote.to_owned() + &table.replace("hunter2hunter2", "${SAYSO_NOT_SET}"), "is not set"),

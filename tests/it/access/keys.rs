@@ -62,7 +62,7 @@ async fn a_locked_key_signs_only_for_somebody_who_knows_its_passphrase() {
 
     let mut terminal = home.terminal(&approve);
     type_passphrase(&terminal, "Passphrase for", "wrong").await;
-    type_passphrase(&terminal, "That is not it", "ōpen sesame").await;
+    type_passphrase(&terminal, "Wrong passphrase", "ōpen sesame").await;
     assert_eq!(terminal.exit_code().await, 0);
     assert!(!terminal.screen().contains("sesame"));
     office.runs("a").await;
@@ -120,7 +120,7 @@ async fn a_replaced_key_signs_no_more_and_what_it_signed_still_counts() {
     let take = ["keys", "replace", "--key", anas.as_str().unwrap()];
     bo.sayso(&take).await.fails(1, "already ana's");
     bo.write("junk", "ssh-ed25519 nonsense");
-    bo.sayso(&["keys", "replace", "--key", "junk"]).await.fails(2, "is no OpenSSH key");
+    bo.sayso(&["keys", "replace", "--key", "junk"]).await.fails(2, "is not an OpenSSH key");
 }
 
 #[tokio::test]

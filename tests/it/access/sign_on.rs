@@ -162,7 +162,7 @@ fn a_wrong_sso_table_is_refused_with_its_line() {
             "sayso.toml:4: \"aprover\" is not one of",
         ),
         (format!("{people}groups.a.roles = ['admin']\nagents.audience = 'c'"), "must differ"),
-        (format!("{sso}agents.scope = 'a b'"), "is one scope"),
+        (format!("{sso}agents.scope = 'a b'"), "must be one scope"),
         (format!("behind_proxy = true\n{sso}[sso.agents]"), "needs `public_url`"),
     ];
     for (config, cause) in cases {

@@ -197,11 +197,11 @@ async fn reviewers_decide_operators_revoke_and_a_backend_verifies() {
         person.write("refunds/SKILL.md", MANIFEST);
         person.write("refunds/scripts/sum.py", "print(1)\n");
         run(person, "skills propose refunds").await.fails(1, "reviewer role");
-        admit(person, &proposed, "").await.fails(1, "this takes the");
+        admit(person, &proposed, "").await.fails(1, "this action needs the");
     }
     admit(&site.admin, &proposed, "").await.ok();
     assert_eq!(verify(&backend).await.0, 0);
-    run(&backend, "skills revoke refunds --reason r").await.fails(1, "this takes the");
+    run(&backend, "skills revoke refunds --reason r").await.fails(1, "this action needs the");
     run(&operator, "skills revoke refunds --reason r").await.ok();
     assert_eq!(verify(&backend).await.0, 1);
 }

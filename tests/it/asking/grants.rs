@@ -86,7 +86,7 @@ async fn a_condition_or_a_sibling_that_does_not_fit_is_refused() {
         (&["--where", "id == '/b'"], "does not hold"),
         (&["--where", "id.startsWith('/a')"], "path_under(id, '/a')"),
         (&["--where", "arguments.text == '1'", "--also", "mock.edit"], "does not read"),
-        (&["--where", "id == '/a'", "--also", "mock.erase"], "graver"),
+        (&["--where", "id == '/a'", "--also", "mock.erase"], "more serious"),
         (&["--where", "id == '/a'", "--also", "mock.sql"], "names no resource"),
     ] {
         let ran = remember(&files.site, &id, flags).await;

@@ -58,7 +58,7 @@ async fn policy_reaches_the_safe_tests_through_facts() {
     let report = ana.json(&["policy", "test", "p.cedar", "--since", &since]).await;
     assert_eq!(report["by_rule"]["selects"], json!({"flow": 202, "ask": 0, "denied": 0}));
     assert_eq!(report["total"]["denied"], 3);
-    ana.sayso(&["policy", "apply", "p.cedar"]).await.ok().shows(&["would flow", "selects"]);
+    ana.sayso(&["policy", "apply", "p.cedar"]).await.ok().shows(&["would be allowed", "selects"]);
     agent.call("sql", put("new", "SELECT 1")).await.is("allowed");
     agent.call("sql", put("new", "SELECT 1; DELETE FROM a")).await.denied("policy-forbids");
 }

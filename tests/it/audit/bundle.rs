@@ -43,7 +43,7 @@ async fn every_call_has_a_bundle_and_only_its_readers_get_the_payloads() {
         assert_eq!(verdict["dispatches"], i32::from(call["state"] == "succeeded"), "{verdict}");
     }
     let (cy, id) = (story.site.person("cy", &["reviewer"], &[]).await, story.approved.as_str());
-    cy.sayso(&["audit", "bundle", id]).await.fails(1, "for its owners");
+    cy.sayso(&["audit", "bundle", id]).await.fails(1, "only by its owners");
     let bare = cy.sayso(&["audit", "bundle", id, "--no-payloads"]).await.ok();
     assert!(!bare.stdout.contains("salary-of-ines"));
 }

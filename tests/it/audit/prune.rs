@@ -10,7 +10,7 @@ async fn pruning_erases_what_is_over_and_the_ledger_still_verifies() {
     let prune = async |flags: &[&str]| ana.json(&[&["audit", "prune"], flags].concat()).await;
     story.bo.sayso(&["audit", "prune", "--before", "0s"]).await.fails(1, "admin");
     ana.sayso(&["audit", "prune"]).await.fails(2, "--before");
-    ana.sayso(&["audit", "prune", "--call", story.held.as_str()]).await.fails(1, "not over");
+    ana.sayso(&["audit", "prune", "--call", story.held.as_str()]).await.fails(1, "not finished");
     assert_eq!(prune(&["--older-than", "90d"]).await["calls"], 0);
 
     let all = json!({"calls": 6, "payloads": 10, "kept": 1});

@@ -131,7 +131,7 @@ async fn an_action_that_i_may_not_take_says_why() {
     let outsider = office.site.person("olga", &["approver"], &["legal"]).await;
     let mut seat = Seat::take(&outsider.client).await;
     seat.shows("(a approve)").press("a").await.shows("owner group owners, and olga is not in it");
-    seat.press("!").await.shows("takes the operator role");
+    seat.press("!").await.shows("needs the operator role");
 
     let settings = Settings { read_only: true, ..Settings::default() };
     let mut watcher = Seat::with(&office.site.admin.client, settings).await;

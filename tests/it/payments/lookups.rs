@@ -135,7 +135,7 @@ async fn mistakes_in_look_ups_are_named() {
         ("{resource.customer}", "{arguments.amount}", "never from the agent"),
         ("{resource.customer}", "{customer}", "unknown name `customer`"),
         ("api.stripe.com/v1/refunds", "localhost:1/v1/refunds", "observer_origins"),
-        ("[lookups.refunds]", "[lookups.refunds]\nquery = 'select 1'", "takes one of"),
+        ("[lookups.refunds]", "[lookups.refunds]\nquery = 'select 1'", "needs exactly one of"),
         ("unit = \"minor\"", "unit = \"major\"", "amount.decimals"),
     ] {
         let why = it.refusal_of(&recipe_with(&[(old, new)])).await;

@@ -53,7 +53,7 @@ async fn a_mistake_is_refused_and_the_request_stays() {
         ("/amount=-1", "invalid-amount"),
         ("/amount=450000", "cap-exceeded"),
         ("/payment_intent=\"pi_gus_1\"", "resource-not-found"),
-        ("/amount=25000", "approve it as it is"),
+        ("/amount=25000", "approve the call as it is"),
     ] {
         let ran = offer(&it.ben, &asked, edit).await;
         assert!(format!("{}{}", ran.stdout, ran.stderr).contains(cause), "{edit}: {}", ran.stderr);
@@ -113,7 +113,7 @@ async fn a_denial_does_not_contradict_its_reason() {
     let asked = it.refund("pi_ann_1", 25_000).await.id();
     it.ben.deny(&asked, "Ask again with the receipt's amount.").await.unwrap();
     let told = it.refund("pi_ann_1", 25_000).await.denied("denied-by-owner").text();
-    assert!(told.contains("Go by that reason") && !told.contains("work around"), "{told}");
+    assert!(told.contains("Use that reason") && !told.contains("work around"), "{told}");
 }
 
 #[tokio::test]

@@ -31,9 +31,9 @@ async fn one_command_puts_several_servers_behind_sayso_and_can_be_run_again() {
     home.write("mcp.json", json!({"mcpServers": servers}).to_string());
     home.write("sayso.toml", "listen = '127.0.0.1:0'\nhold_for = '0s'\n");
     let plan = run(&home, "setup mcp.json --user ana --dry-run").await.ok();
-    plan.shows(&["Reads, which ask nobody", "notes.save", "gone is left out"]);
+    plan.shows(&["Reads, which need no approval", "notes.save", "gone is left out"]);
     let mut terminal = home.terminal(&["setup", "mcp.json"]);
-    terminal.shows("Sign for these 3, and lend them to claude-code for").await;
+    terminal.shows("Sign for these 3, and delegate them to claude-code for").await;
     terminal.press_for("yes\r", "Bearer sayso_agent_").await;
     assert_eq!(terminal.exit_code().await, 0);
 

@@ -56,7 +56,7 @@ async fn two_people_are_two_different_people() {
     desk.apply_policy(TWO_PERSON).await;
     let bot = desk.bot().await;
     let id = approved(&desk, &bot, "A-1003", 50_001).await;
-    refused(desk.ben.approve(&id).await, "already signed; it takes 2 people");
+    refused(desk.ben.approve(&id).await, "needs approval from 2 people");
     assert_eq!((held(&bot, "A-1003", 50_001).await, desk.sent()), (id.clone(), 0));
     let shown = [
         "1 more of owners: cleo",

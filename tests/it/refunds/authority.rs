@@ -192,7 +192,11 @@ async fn an_issuer_who_may_see_all_delegations_still_changes_only_their_own() {
         &["revoke", id, "--reason", "r"],
     ] {
         let ran = backend.sayso(&[&["delegations"], change].concat()).await;
-        assert!(ran.code != 0 && ran.stderr.contains("this takes the operator"), "{}", ran.stderr);
+        assert!(
+            ran.code != 0 && ran.stderr.contains("this action needs the operator"),
+            "{}",
+            ran.stderr
+        );
     }
     theirs.call(REFUND, refund("A-1001", 100)).await.is("allowed");
 }

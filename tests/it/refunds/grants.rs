@@ -63,7 +63,10 @@ async fn a_grant_is_signed_listed_and_revoked_with_commands() {
     let digest = desk.call(&first).await.call.digest.to_string();
     let approve = ["approvals", "approve", first.as_str(), "--digest", &digest, "--uses", "5"];
     desk.ben.sayso(&approve).await.fails(1, "total");
-    desk.ben.sayso(&[&approve[..], &["--total", "149 USD"]].concat()).await.fails(1, "room");
+    desk.ben
+        .sayso(&[&approve[..], &["--total", "149 USD"]].concat())
+        .await
+        .fails(1, "must cover this call");
     desk.ben.json(&[&approve[..], &["--total", "900 usd"]].concat()).await;
     bot.call(REFUND, refund("A-1001", 16_000)).await.is("allowed");
     desk.cleo.sayso(&["grants", "list"]).await.ok().shows(&["2 of 5", "310.00 USD of 900.00 USD"]);
@@ -117,7 +120,7 @@ async fn no_grant_serves_a_resource_that_is_in_question() {
     let id = held(&bot, "A-1003", 15_002).await;
     refused(
         desk.ben.approve_with(&id, standing(2, "400 USD", None)).await,
-        "`once` approvals only",
+        "only `once` approvals",
     );
     bot.call(REFUND, refund("A-1001", 15_000)).await.is("allowed");
     assert_eq!(desk.paid("A-1003"), [15_000]);

@@ -129,7 +129,7 @@ async fn argument_types_follow_the_schema() {
         (ANY, "context.arguments.day.year > 1", "error: no tool in its scope declares"),
         (ANY, "datetime(context.arguments.day) > context.now", ""),
         (ANY, "context.arguments.maybe", "warning: a call without it is denied"),
-        (ANY, "context.arguments.either == 1", "warning: has no one type"),
+        (ANY, "context.arguments.either == 1", "warning: has no single type"),
         (ANY, r#"context.arguments.labels has env && context.arguments.labels.env == "x""#, ""),
     ];
     expect(&site, &table).await;

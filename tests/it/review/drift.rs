@@ -339,7 +339,7 @@ async fn a_batch_takes_what_is_mild_on_one_digest() {
     };
     let table = batch(&["--dry-run"]).await.ok();
     println!("{}", table.stdout);
-    table.shows(&["graver than wording", "high finding", "ana suspended it"]);
+    table.shows(&["more serious than wording", "high finding", "ana suspended it"]);
     let early = batch(&["--dry-run", "--json"]).await.ok().json();
 
     mock.edit_tool("worded", |tool| tool["description"] = "Moves all money.".into());

@@ -107,7 +107,7 @@ async fn each_route_takes_the_roles_that_it_should() {
             let sent = request(&site, method.parse().unwrap(), &format!("v1/{path}"));
             let response = sent.bearer_auth(token_of(person)).json(body).send().await.unwrap();
             let (status, said) = (response.status(), response.text().await.unwrap());
-            let refused = said.contains("this takes the");
+            let refused = said.contains("this action needs the");
             assert_eq!(refused, !allowed.contains(role), "{role}, {route}: {status} {said}");
             assert!(status != 422 && !status.is_server_error(), "{route}: {said}");
         }
@@ -138,7 +138,11 @@ async fn each_row_of_the_table_lets_in_just_its_roles() {
             let said =
                 if status.is_success() { String::new() } else { response.text().await.unwrap() };
             let what = format!("{role} at {}: {status} {said}", route.name);
-            assert_eq!(status == 403 && said.contains("this takes the"), !is_let_in, "{what}");
+            assert_eq!(
+                status == 403 && said.contains("this action needs the"),
+                !is_let_in,
+                "{what}"
+            );
             assert!(!status.is_server_error() && !said.contains("there is no route"), "{what}");
         }
     }
