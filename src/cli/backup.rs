@@ -14,15 +14,15 @@ use crate::store::Copied;
 
 #[derive(clap::Args)]
 pub struct Backup {
-    /// A new or empty folder, which becomes a home that can be served
+    /// A new or empty folder for the copy. The copy is a complete home that a server can run from
     #[arg(value_name = "DIR")]
     folder: PathBuf,
 }
 
 #[derive(clap::Args)]
 pub struct Migrate {
-    /// An empty database's postgres:// URL. It goes into sayso.toml as typed, so '${NAME}' keeps
-    /// a password out of that file
+    /// The postgres:// URL of an empty database. It is written to sayso.toml as typed, so use
+    /// '${NAME}' to read the password from an environment variable
     #[arg(long, value_name = "URL")]
     to: String,
 }
@@ -34,8 +34,8 @@ impl Backup {
             Ok(Copied { records, head }) => context.answer(
                 &json!({"folder": folder, "records": records, "head": head}),
                 format!(
-                    "Backed up to {folder}, with {records} ledger records. \
-                    It holds the registry's key: guard it as you do the home."
+                    "Backed up to {folder}, with {records} ledger records. The backup contains \
+                     the registry's key, so protect it as you protect the home."
                 ),
             ),
             Err(fault) => {
@@ -51,8 +51,8 @@ impl Migrate {
     pub async fn run(self, context: &Context) -> CommandResult {
         let copied = relocate::move_to_postgres(&context.home, &Template::new(self.to)).await?;
         let text = format!(
-            "Moved to PostgreSQL, where the chain of all {} ledger records holds. \
-            sayso.toml now names that database, and the old store is {MOVED_FILE}.",
+            "Moved to PostgreSQL, where the chain of all {} ledger records is intact. sayso.toml \
+             now names that database, and the old store is {MOVED_FILE}.",
             copied.records
         );
         context.answer(&copied, text)

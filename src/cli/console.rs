@@ -20,10 +20,10 @@ use crate::server::{self, Running};
 #[derive(clap::Args, Default, PartialEq)]
 #[command(next_help_heading = "Console options")]
 pub struct Console {
-    /// Look, with every key that decides or changes something switched off
+    /// Open the console with all keys that decide or change something disabled
     #[arg(long)]
     read_only: bool,
-    /// Start at a list, such as incidents, or at the item with this id
+    /// Open the console at a list, such as incidents, or at the item with this id
     #[arg(long, value_name = "PLACE")]
     open: Option<String>,
 }
@@ -58,7 +58,8 @@ impl Console {
             if stays {
                 let url = detach::start(&context.home, false).await?.url;
                 note(format!(
-                    "The server goes on in the background at {url}, until `sayso serve --stop`."
+                    "The server keeps running in the background at {url}, until `sayso serve \
+                     --stop`."
                 ));
             }
         }

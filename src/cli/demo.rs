@@ -12,10 +12,10 @@ use crate::demo::{self};
 
 #[derive(clap::Args)]
 pub struct Demo {
-    /// Run only the sample shop, to put behind a server of your own
+    /// Run only the sample shop, as a provider for your own Sayso server
     #[arg(long)]
     shop: bool,
-    /// The shop's port on 127.0.0.1; 0 takes any free one
+    /// The shop's port on 127.0.0.1. Use 0 for any free port
     #[arg(long, requires = "shop", default_value_t = 7341)]
     port: u16,
 }
@@ -38,7 +38,7 @@ impl Demo {
         let shown = console::run(options).await;
         demo.stop().await;
         shown?;
-        note("The demo's home is gone. `sayso init` makes one that stays.");
+        note("The demo's temporary home was deleted. `sayso init` makes a permanent one.");
         Ok(Exit::Done)
     }
 }

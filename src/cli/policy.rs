@@ -18,19 +18,22 @@ const CAPABILITIES_SHOWN: usize = 3;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Print the policy in force, ready to edit and apply
+    /// Print the current policy, ready to edit and apply
     Show,
     /// Check a policy against the admitted schemas, the contracts' cases and recent calls
     Test {
+        /// The Cedar policy file, such as policy.cedar
         file: PathBuf,
-        /// Replay all the calls of this time (7d), or since this date or time
+        /// Replay all calls since an age (7d), a local date (2027-01-31) or a time [default: the
+        /// newest 200 calls of each capability]
         #[arg(long, value_name = "WHEN", value_parser = past)]
         since: Option<Timestamp>,
     },
-    /// Test a policy, then put it in place of the whole one in force, unless it has errors
+    /// Test a policy and, if it has no errors, replace the whole current policy with it
     Apply {
+        /// The Cedar policy file, such as policy.cedar
         file: PathBuf,
-        /// Apply it untested
+        /// Apply the policy without testing it
         #[arg(long)]
         force: bool,
     },
@@ -65,7 +68,11 @@ impl Command {
                 if let Some(first) = test.as_ref().and_then(|it| it.errors.first()) {
                     note(text);
                     let first = finding(&source, "error", first);
-                    refuse!(Invalid, "the policy in force stays, unless you add --force: {first}");
+                    refuse!(
+                        Invalid,
+                        "the policy has errors and was not applied; --force applies it anyway: \
+                         {first}"
+                    );
                 }
                 let policy = client.apply_policy(&source).await?;
                 text += &format!("The policy in force is now {}.", policy.digest);
@@ -97,10 +104,11 @@ fn describe(source: &Source, report: &PolicyReport) -> String {
     if *replayed > 0 {
         let RuleTally { flow, ask, denied } = report.total;
         text += &format!(
-            "Of {replayed} calls, {flow} would flow, {ask} would ask and {denied} would be denied.\n"
+            "Of {replayed} calls, {flow} would be allowed, {ask} would need approval and \
+             {denied} would be denied.\n"
         );
         let rows = report.by_rule.iter().map(|(rule, it)| row![rule, it.flow, it.ask, it.denied]);
-        text += &indent(Table::new(["RULE", "FLOW", "ASK", "DENIED"], rows));
+        text += &indent(Table::new(["RULE", "ALLOWED", "ASK", "DENIED"], rows));
     }
     let changed = report.changed;
     text += &format!("Recent calls: {changed} of {replayed} would be decided differently.\n");
@@ -119,7 +127,8 @@ fn describe(source: &Source, report: &PolicyReport) -> String {
     }
     if *skipped > 0 {
         text += &format!(
-            "  Not replayed, being older than a fact, or with arguments erased or not yours to read: {skipped}.\n"
+            "  Not replayed, because they predate a fact in the contract, or their arguments are \
+             erased or not yours to read: {skipped}.\n"
         );
     }
     text

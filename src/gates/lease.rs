@@ -75,8 +75,7 @@ impl Leases {
         recovering: Option<&CallId>,
         patience: Duration,
     ) -> Result<ResourceLease, Denial> {
-        let busy =
-            || Reason::ResourceBusy.because("Another call is still at work on the resource.");
+        let busy = || Reason::ResourceBusy.because("Another call is still using the resource.");
         let deadline = Instant::now() + patience;
         loop {
             let places = timeout_at(deadline, self.queue_for(&keys)).await.map_err(|_| busy())?;

@@ -24,13 +24,13 @@ use crate::refuse;
 pub struct Plan {
     /// A folder with contracts/*.toml and policy.cedar
     dir: PathBuf,
-    /// Show the capabilities that the folder lacks as retired
+    /// Plan to retire the capabilities that have no contract in the folder
     #[arg(long)]
     prune: bool,
-    /// Print it for a pull request, with no reading and no argument
+    /// Print the plan as Markdown for a pull request, without readings or call arguments
     #[arg(long, conflicts_with = "json")]
     markdown: bool,
-    /// Use no saved login, but this server and the person's token in SAYSO_TOKEN
+    /// Use the server at this URL and the person's token in SAYSO_TOKEN, instead of a saved login
     #[arg(long, env = "SAYSO_URL", value_parser = server_url)]
     url: Option<Url>,
     #[command(flatten)]
@@ -43,19 +43,19 @@ pub struct Apply {
     dir: PathBuf,
     #[command(flatten)]
     seen: Reviewed,
-    /// Let the delegations that cover a changed capability cover its new version
+    /// Extend the delegations that cover a changed capability to its new version
     #[arg(long)]
     carry_over: bool,
-    /// Retire the capabilities that the folder lacks
+    /// Retire the capabilities that have no contract in the folder
     #[arg(long)]
     prune: bool,
 }
 
 #[derive(clap::Args)]
 pub struct Pull {
-    /// Where to write contracts/*.toml and policy.cedar
+    /// The folder to write contracts/*.toml and policy.cedar into
     dir: PathBuf,
-    /// Replace files that differ from the registry's
+    /// Overwrite files that differ from the registry's version
     #[arg(long)]
     force: bool,
 }
@@ -105,7 +105,8 @@ impl Apply {
                 if !super::confirm::at_terminal() {
                     refuse!(
                         Invalid,
-                        "there is no terminal to ask at: review it with `sayso plan`, then name it with --digest"
+                        "there is no terminal to confirm at: review the plan with `sayso plan`, \
+                         then pass its digest with --digest"
                     );
                 }
                 let replaces = plan.changes.iter().any(|it| it.action == PlanAction::Change);
@@ -115,7 +116,8 @@ impl Apply {
                         "Apply this plan, and carry delegations over to the new versions?"
                     }
                     (true, false) => {
-                        "Apply this plan? Without --carry-over, agents lose what it changes."
+                        "Apply this plan? Without --carry-over, agents lose access to the \
+                         capabilities that it changes."
                     }
                 };
                 self.seen.confirm(plan.digest, shown, question)?
