@@ -13,6 +13,7 @@ mod console;
 mod crash;
 mod demo;
 mod governing;
+mod guides;
 mod holding;
 mod installed;
 mod layers;
