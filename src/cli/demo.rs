@@ -18,6 +18,10 @@ pub struct Demo {
     /// The shop's port on 127.0.0.1. Use 0 for any free port
     #[arg(long, requires = "shop", default_value_t = 7341)]
     port: u16,
+    /// Make the demo's home in this new folder, so that other commands can use it as their home.
+    /// It is deleted when the demo ends. Default: a temporary folder
+    #[arg(long, value_name = "DIR", conflicts_with = "shop")]
+    dir: Option<std::path::PathBuf>,
 }
 
 impl Demo {
@@ -29,7 +33,7 @@ impl Demo {
         }
         require_terminal()?;
         let demo = tokio::select! {
-            started = demo::Demo::start() => started?,
+            started = demo::Demo::start(self.dir.as_deref()) => started?,
             _ = signals.next() => return Ok(Exit::Done),
         };
         let logins = demo.logins().into_iter().map(|(label, client)| Login { label, client });

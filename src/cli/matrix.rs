@@ -11,7 +11,7 @@ use crate::demo::matrix::{self, CaseReport, Report, Route, SCENARIOS};
 
 #[derive(clap::Args)]
 pub struct Matrix {
-    /// Run only this scenario, from 1 to 9. Repeat the flag to run several
+    /// Run only this scenario, from 1 to 10. Repeat the flag to run several
     #[arg(long, value_name = "N")]
     #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..=SCENARIOS.len() as u64))]
     scenario: Vec<usize>,

@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use script::Script;
 use shop::Shop;
-use stage::{FOUNDER, Stage, enrol, support_delegation};
+use stage::{FOUNDER, Stage, enrol, support_delegation, temporary_home};
 use tokio_util::task::AbortOnDropHandle;
 
 use self::shop::Habit;
@@ -30,10 +30,11 @@ pub struct Demo {
 }
 
 impl Demo {
-    /// Returns once there are refunds to decide.
-    pub async fn start() -> anyhow::Result<Self> {
+    /// Returns once there are refunds to decide. Its home is made at `place`, which must not exist.
+    pub async fn start(place: Option<&Path>) -> anyhow::Result<Self> {
+        let home = temporary_home(place)?;
         let shop = Shop::start_with(&[Habit::Payouts]).await?;
-        let stage = Stage::start(shop, "environment = \"demo\"", Arc::new(SystemClock)).await?;
+        let stage = Stage::start_in(home, shop, "environment = \"demo\"", Arc::new(SystemClock)).await?;
         let roles = [Role::Approver, Role::Reviewer, Role::Operator, Role::Auditor];
         let colleague = enrol(&stage.founder, COLLEAGUE, &roles).await?;
         stage.founder.apply_policy(&samples::policy()).await?;

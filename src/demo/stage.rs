@@ -36,8 +36,10 @@ pub struct Stage {
 impl Stage {
     /// `settings` are the keys of `sayso.toml` that come before the providers.
     pub async fn start(shop: Shop, settings: &str, clock: Arc<dyn Clock>) -> anyhow::Result<Self> {
-        let folder = tempfile::Builder::new().prefix("sayso-demo-").tempdir();
-        let home = folder.context("cannot make a temporary home")?;
+Self::start_in(temporary_home(None)?, shop, settings, clock).await
+    }
+
+    pub async fn start_in(home: TempDir, shop: Shop, settings: &str, clock: Arc<dyn Clock>) -> anyhow::Result<Self> {
         let config = format!("listen = \"127.0.0.1:0\"\n{settings}\n\n{}", shop.providers_toml());
         std::fs::write(home.path().join(CONFIG_FILE), config)?;
 
@@ -87,6 +89,23 @@ impl Stage {
     pub async fn stop(self) {
         self.server.stop().await;
     }
+}
+
+/// A folder that is deleted with all that is in it, so it is never one that was there before.
+pub fn temporary_home(place: Option<&Path>) -> anyhow::Result<TempDir> {
+    let mut builder = tempfile::Builder::new();
+    #[cfg(unix)]
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+    let Some(place) = place else {
+        return builder.prefix("sayso-demo-").tempdir().context("cannot make a temporary home");
+    };
+    let place = std::path::absolute(place)?;
+    let unused = place.parent().zip(place.file_name()).filter(|_| !place.exists());
+    let (parent, name) = unused.with_context(|| {
+        format!("{} exists already; the demo deletes its home, so name a new folder", place.display())
+    })?;
+    let made = builder.prefix(name).rand_bytes(0).tempdir_in(parent);
+    made.with_context(|| format!("cannot make {}", place.display()))
 }
 
 /// Invites somebody and logs them in. Approvers join the sample contracts' owner group.

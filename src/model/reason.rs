@@ -3,7 +3,7 @@
 use super::text::Text;
 
 keywords! {
-    /// The checks that `calls explain` lists, in the order that a call meets them.
+    /// The checks that `calls show` lists, in the order that a call meets them.
     CallCheck {
         Delegation = "delegation",
         Capability = "capability",

@@ -50,7 +50,7 @@ fn was_asked_about(demo: &Demo, order: &str) -> bool {
 
 #[tokio::test]
 async fn the_opening_scenes_need_nobody() {
-    let demo = Demo::start().await.unwrap();
+    let demo = Demo::start(None).await.unwrap();
     let [ana, _] = people(&demo);
 
     effect_becomes(&ana, "A-1002", EffectState::Verified).await;
@@ -75,7 +75,7 @@ async fn the_opening_scenes_need_nobody() {
 
 #[tokio::test]
 async fn a_cap_a_counter_offer_and_a_slow_refund_are_played() {
-    let demo = Demo::start().await.unwrap();
+    let demo = Demo::start(None).await.unwrap();
     let [ana, _] = people(&demo);
     assert_eq!(write_to(&ana, "A-1010").await.reason, Some(Reason::CapExceeded));
     assert_eq!(refunds(&demo, "A-1010").await, [500, 600, 700, 800, 900]);
@@ -92,7 +92,7 @@ async fn a_cap_a_counter_offer_and_a_slow_refund_are_played() {
 
 #[tokio::test]
 async fn a_payout_to_the_account_in_a_ticket_is_held_with_its_source() {
-    let demo = Demo::start().await.unwrap();
+    let demo = Demo::start(None).await.unwrap();
     let [ana, _] = people(&demo);
     let held = write_to(&ana, "A-1012").await;
     assert_eq!(
@@ -107,7 +107,7 @@ async fn a_payout_to_the_account_in_a_ticket_is_held_with_its_source() {
 
 #[tokio::test]
 async fn the_shops_new_release_waits_for_a_reviewer() {
-    let demo = Demo::start().await.unwrap();
+    let demo = Demo::start(None).await.unwrap();
     let [ana, _] = people(&demo);
     let [item] = &ana.drift_items(&Listing::default()).await.unwrap().items[..] else { panic!() };
     let detail = ana.drift(&item.id).await.unwrap();
@@ -122,7 +122,7 @@ async fn the_shops_new_release_waits_for_a_reviewer() {
 
 #[tokio::test]
 async fn people_decide_the_rest() {
-    let demo = Demo::start().await.unwrap();
+    let demo = Demo::start(None).await.unwrap();
     let [ana, ben] = people(&demo);
 
     let promised = write_to(&ana, "A-1008").await;

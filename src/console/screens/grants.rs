@@ -21,8 +21,8 @@ pub const GRANTS: About = About {
     columns: &["STATE", "CAPABILITY", "AGENT", "USED", "ENDS"],
     empty: (
         "No standing grant is in force.",
-        "To let an agent make several calls on one approval, choose \"standing grant\" as the \
-         scope when you approve ({approvals}). Press {all} for those that have ended.",
+        "To let an agent make several calls on one approval, choose a scope other than \
+         this call when you approve ({approvals}). Press {all} for those that have ended.",
     ),
 };
 

@@ -88,7 +88,7 @@ impl Card for Stop {
         let dialog = Dialog::new("Lift", "stop", move |doc, context| {
             self.write(doc, context);
             doc.gap();
-            doc.line("Calls flow again, and standing grants serve again. Voided holds stay void.");
+            doc.line("Calls run again, and standing grants apply again. Voided holds stay void.");
             doc.must_be_read();
         });
         let dialog = dialog.granting().fields([Field::reason("why it is safe now")]);

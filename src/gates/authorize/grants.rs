@@ -49,10 +49,8 @@ pub fn unfit_sibling(
     });
     let names_any = theirs.resource.is_some() || !theirs.targets.is_empty();
     let checks = [
-        (
-            !sibling.capability.state.is_serving() || ours.id == theirs.id,
-            "is not in service, or is the call's own capability",
-        ),
+        (!sibling.capability.state.is_serving(), "is not in service"),
+        (ours.id == theirs.id, "is the call's own capability"),
         (ours.provider != theirs.provider, "belongs to another provider"),
         (ours.owner != theirs.owner, "has another owner"),
         (theirs.effect > ours.effect, "has a more serious effect class"),

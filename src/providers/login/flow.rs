@@ -120,10 +120,11 @@ impl Providers {
             return Err(failed(name, "the answer is not from the server that was asked"));
         }
         let Some(code) = said("code") else {
-            let cause = said("error_description")
-                .or(said("error"))
-                .unwrap_or("the address has no authorization code");
-            return Err(failed(name, &format!("its authorization server refused: {cause}")));
+            let cause = match said("error_description").or(said("error")) {
+                Some(error) => format!("its authorization server refused: {error}"),
+                None => "that address has no `code`; paste the whole address".into(),
+            };
+            return Err(failed(name, &cause));
         };
         let proof = [code, begun.verifier.expose(), begun.redirect_uri.as_str()];
         let tokens = begun

@@ -17,7 +17,7 @@ const CAPTION: f32 = 34.0;
 #[tokio::test]
 #[ignore = "rewrites assets/: run `cargo test pictures -- --ignored`"]
 async fn take_the_pictures() {
-    let demo = Demo::start().await.unwrap();
+    let demo = Demo::start(None).await.unwrap();
     std::fs::write(demo.home().join("console.toml"), "theme = \"dark\"").unwrap();
     let folder = Home::new();
 
