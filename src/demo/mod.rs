@@ -34,7 +34,8 @@ impl Demo {
     pub async fn start(place: Option<&Path>) -> anyhow::Result<Self> {
         let home = temporary_home(place)?;
         let shop = Shop::start_with(&[Habit::Payouts]).await?;
-        let stage = Stage::start_in(home, shop, "environment = \"demo\"", Arc::new(SystemClock)).await?;
+        let stage =
+            Stage::start_in(home, shop, "environment = \"demo\"", Arc::new(SystemClock)).await?;
         let roles = [Role::Approver, Role::Reviewer, Role::Operator, Role::Auditor];
         let colleague = enrol(&stage.founder, COLLEAGUE, &roles).await?;
         stage.founder.apply_policy(&samples::policy()).await?;

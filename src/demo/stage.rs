@@ -36,10 +36,15 @@ pub struct Stage {
 impl Stage {
     /// `settings` are the keys of `sayso.toml` that come before the providers.
     pub async fn start(shop: Shop, settings: &str, clock: Arc<dyn Clock>) -> anyhow::Result<Self> {
-Self::start_in(temporary_home(None)?, shop, settings, clock).await
+        Self::start_in(temporary_home(None)?, shop, settings, clock).await
     }
 
-    pub async fn start_in(home: TempDir, shop: Shop, settings: &str, clock: Arc<dyn Clock>) -> anyhow::Result<Self> {
+    pub async fn start_in(
+        home: TempDir,
+        shop: Shop,
+        settings: &str,
+        clock: Arc<dyn Clock>,
+    ) -> anyhow::Result<Self> {
         let config = format!("listen = \"127.0.0.1:0\"\n{settings}\n\n{}", shop.providers_toml());
         std::fs::write(home.path().join(CONFIG_FILE), config)?;
 
@@ -102,7 +107,10 @@ pub fn temporary_home(place: Option<&Path>) -> anyhow::Result<TempDir> {
     let place = std::path::absolute(place)?;
     let unused = place.parent().zip(place.file_name()).filter(|_| !place.exists());
     let (parent, name) = unused.with_context(|| {
-        format!("{} exists already; the demo deletes its home, so name a new folder", place.display())
+        format!(
+            "{} exists already; the demo deletes its home, so name a new folder",
+            place.display()
+        )
     })?;
     let made = builder.prefix(name).rand_bytes(0).tempdir_in(parent);
     made.with_context(|| format!("cannot make {}", place.display()))

@@ -182,3 +182,18 @@ async fn keys_in_the_console_change_the_shop() {
     assert_eq!(left().count(), 0, "the demo leaves nothing behind");
     assert_eq!(home.path().read_dir().unwrap().count(), 0);
 }
+
+#[tokio::test]
+async fn a_named_home_is_a_new_folder_and_is_deleted() {
+    let scratch = Home::new();
+    let kept = scratch.write("mine/notes.txt", "mine");
+    let refused = Demo::start(kept.parent()).await.err().unwrap();
+    assert!(refused.to_string().contains("exists already"), "{refused}");
+    assert_eq!(scratch.read("mine/notes.txt"), "mine");
+
+    let place = scratch.path().join("demo");
+    let demo = Demo::start(Some(&place)).await.unwrap();
+    scratch.sayso(&["approvals", "list", "--home", "demo"]).await.ok().shows(&["250.00 USD"]);
+    demo.stop().await;
+    until("the home to be deleted", async || !place.exists()).await;
+}

@@ -74,8 +74,10 @@ fn changes<G: Gateway>(
         bumps.changed().await.ok()?;
         let now = offered(&*gateway, bearer.as_deref()).await;
         let has_changed = |at: usize| match (&known, &now) {
-            (Some(known), Some(now)) => known[at] != now[at],
-            (None, Some(now)) => at == 0 || !now[at].is_empty(),
+            (Some(known), Some(now)) => {
+                known.lists[at] != now.lists[at] || at == 0 && known.is_refused != now.is_refused
+            }
+            (None, Some(now)) => at == 0 || !now.lists[at].is_empty(),
             (_, None) => at == 0,
         };
         let notices = NOTICES.into_iter().enumerate().filter(|(at, _)| has_changed(*at));
@@ -86,14 +88,23 @@ fn changes<G: Gateway>(
     .take_until(endpoint.shutdown.clone().cancelled_owned())
 }
 
-/// The caller's tools, its resources and its prompts. `None` if its token is refused.
-async fn offered<G: Gateway>(gateway: &G, bearer: Option<&str>) -> Option<[Vec<Arc<Value>>; 3]> {
-    let all = match gateway.authenticate(bearer).await {
-        Ok(caller) => gateway.list_tools(&caller).await.unwrap_or_default(),
+struct Offered {
+    /// The caller's tools, its resources and its prompts.
+    lists: [Vec<Arc<Value>>; 3],
+    /// It gets an error in place of its lists, as under a delegation that has ended.
+    is_refused: bool,
+}
+
+/// `None` if the caller's token is not known.
+async fn offered<G: Gateway>(gateway: &G, bearer: Option<&str>) -> Option<Offered> {
+    let listed = match gateway.authenticate(bearer).await {
+        Ok(caller) => gateway.list_tools(&caller).await.ok(),
         Err(Refusal::Unauthorized(_)) => return None,
-        Err(_) => vec![],
+        Err(_) => None,
     };
-    let resources = only(&all, Offering::Resource).chain(only(&all, Offering::Template));
-    let each = |offering| only(&all, offering).cloned().collect();
-    Some([each(Offering::Tool), resources.cloned().collect(), each(Offering::Prompt)])
+    let all = listed.as_deref().unwrap_or_default();
+    let resources = only(all, Offering::Resource).chain(only(all, Offering::Template));
+    let each = |offering| only(all, offering).cloned().collect();
+    let lists = [each(Offering::Tool), resources.cloned().collect(), each(Offering::Prompt)];
+    Some(Offered { lists, is_refused: listed.is_none() })
 }

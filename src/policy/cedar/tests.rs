@@ -234,3 +234,33 @@ fn a_policy_sees_all_of_the_context_that_it_can_tell_apart() {
     assert!(!allows(r#"context == {user: "uma"}"#));
     assert!(!allows("[context].contains({approvals: 0})"));
 }
+
+#[test]
+fn a_ruling_is_recalled_only_for_a_call_that_the_policies_cannot_tell_from_it() {
+    let on = |id: &str| Scenario { resources: vec![id.into()], ..Scenario::default() };
+    let paying = |amount, within_limit| Scenario { amount: Some(amount), within_limit, ..on("a") };
+    let with = |count: i64| Scenario { arguments: json!({"count": count}), ..on("a") };
+    for (forbidden, allowed, denied) in [
+        ("resource == Resource::\"b\")", on("a"), on("b")),
+        ("resource in Resource::\"b\")", on("a"), on("B")),
+        ("resource) when { [Resource::\"b\"].contains(resource) }", on("a"), on("b")),
+        ("resource) when { context.amount > 100 }", paying("1 USD", true), paying("2 USD", true)),
+        (
+            "resource) when { context.currency == \"EUR\" }",
+            paying("1 USD", true),
+            paying("1 EUR", true),
+        ),
+        (
+            "resource) unless { context.within_limit }",
+            paying("1 USD", true),
+            paying("1 USD", false),
+        ),
+        ("resource) when { context has amount }", on("a"), paying("1 USD", true)),
+        ("resource) when { context.arguments.count == 2 }", with(1), with(2)),
+    ] {
+        let policies = parse(&format!("{PERMIT}forbid (principal, action, {forbidden};")).unwrap();
+        for (call, quorum) in [(&allowed, Some(0)), (&denied, None)].repeat(2) {
+            assert_eq!(call.of(&policies, "a.b", "write").unwrap().quorum, quorum, "{forbidden}");
+        }
+    }
+}

@@ -237,6 +237,39 @@ async fn a_listening_agent_hears_of_each_change() {
 }
 
 #[tokio::test]
+async fn a_change_to_one_delegation_reaches_its_agent_and_no_other() {
+    let (mock, mut site) = scene().await;
+    let mut listening = vec![];
+    for name in ["revoked", "rekeyed", "bystander"] {
+        let agent = site.agent(json!({"agent": name})).await;
+        agent.call("read", json!({})).await.is("allowed");
+        let url = site.url().join("mcp").unwrap();
+        let request = sayso::net::http_client(&url).unwrap().get(url);
+        let request = request.bearer_auth(&agent.token).header("Accept", "text/event-stream");
+        let mut stream = request.timeout(crate::support::PATIENCE).send().await.unwrap();
+        stream.chunk().await.unwrap();
+        listening.push((agent, stream));
+    }
+    let [mut revoked, mut rekeyed, bystander] = listening.try_into().ok().unwrap();
+
+    run(&site.admin, &format!("delegations revoke {} --reason r", revoked.0.delegation)).await.ok();
+    site.admin.client.replace_delegation_token(&rekeyed.0.delegation).await.unwrap();
+    for (_, stream) in [&mut revoked, &mut rekeyed] {
+        while !String::from_utf8_lossy(&stream.chunk().await.unwrap().unwrap()).contains("changed")
+        {
+        }
+    }
+    revoked.0.call("read", json!({})).await.denied("delegation-revoked");
+    assert_eq!(rekeyed.0.call("read", json!({})).await.http_status, 401);
+    bystander.0.call("read", json!({})).await.is("allowed");
+    assert_eq!(mock.calls("read").len(), 4);
+
+    site.stop().await;
+    let heard = bystander.1.text().await.unwrap();
+    assert!(!heard.contains("changed"), "{heard}");
+}
+
+#[tokio::test]
 async fn a_stop_that_catches_nobody_stands_and_warns() {
     let (_mock, site) = scene().await;
     site.agent(json!({"agent": "bot", "user": "uma", "tenant": "acme", "capabilities": ["*"]}))
