@@ -69,6 +69,15 @@ impl Governed {
         Self::set_up(Site::spawn(&tool.config()).await).await
     }
 
+    /// With a second provider, which has a spare tool for each capability. It is filled through the
+    /// API and with real calls.
+    pub async fn filled(tool: &Echo, spares: &Echo, bulk: Bulk) -> Self {
+        let config = tool.config() + &spares.config().replace("providers.tool", "providers.spares");
+        let governed = Self::set_up(Site::spawn(&config).await).await;
+        governed.fill(bulk).await;
+        governed
+    }
+
     pub async fn on_postgres(tool: &Echo, server: &Url) -> Self {
         let database = Database::postgres(server.as_str()).await;
         Self::set_up(Site::spawn_on(database, &tool.config()).await).await
@@ -98,11 +107,11 @@ impl Governed {
         self.site.agent(json!({"tenant": "acme", "capabilities": ["tool.echo", "tool.put"]})).await
     }
 
-    /// Fills it through the API and with real calls. The tool needs that many spare tools.
-    pub async fn fill(&self, bulk: Bulk) {
+    async fn fill(&self, bulk: Bulk) {
         let mut policy = POLICY.to_owned();
         for n in 0..bulk.capabilities {
-            self.site.admit(&contract(&format!("spare_{n}"), "read")).await;
+            let spare = contract(&format!("spare_{n}"), "read");
+            self.site.admit(&spare.replace("\"tool\"", "\"spares\"")).await;
             policy += &format!(
                 "forbid (principal, action == Action::\"tool.spare_{n}\", resource) \
                  when {{ context.user == \"user-{n}\" }};\n"

@@ -68,9 +68,9 @@ pub async fn on_postgres(size: Size) {
 pub async fn at_scale(size: Size) {
     let full = Bulk { capabilities: 1000, delegations: 100_000, records: 1_000_000 };
     let bulk = size.pick(full, Bulk { capabilities: 10, delegations: 100, records: 1000 });
-    let tools = (Echo::spawn(0).await, Echo::spawn(bulk.capabilities).await);
-    let (empty, filled) = (Governed::start(&tools.0).await, Governed::start(&tools.1).await);
-    filled.fill(bulk).await;
+    let (tool, spares) = (Echo::spawn(0).await, Echo::spawn(bulk.capabilities).await);
+    let (empty, wide) = (Governed::start(&tool).await, Governed::start(&spares).await);
+    let filled = Governed::filled(&tool, &spares, bulk).await;
     let kinds = [
         ("Reads", Work::Read, Work::CappedRead),
         ("Verified writes", Work::VerifiedWrite, Work::CappedWrite),
@@ -81,6 +81,7 @@ pub async fn at_scale(size: Size) {
             empty.target("new", plain),
             empty.target("with a cap and a target", capped),
             filled.target("filled", plain),
+            wide.target("its provider lists all the spare tools", plain),
         ];
         compare(&targets, CLIENTS, &["new"], size).await;
     }

@@ -172,7 +172,7 @@ async fn a_mistake_in_a_template_is_told_once_with_its_line() {
         ("owner\u{a0}= 'a'", "this line has a no-break space"),
         ("", "t.toml: the template has no keys"),
         ("tool = 'get'", "t.toml:1: tool: "),
-        ("id = 'one'", "t.toml:1: id: must hold {tool}"),
+        ("id = 'one'", "t.toml:1: id: must contain {tool}"),
         ("provider = 'other'", "t.toml:1: provider: is not mock"),
         ("\nowner = ", "t.toml:2: "),
     ] {
