@@ -147,7 +147,7 @@ fn outcome(detail: &CallDetail, doc: &mut Doc, reader: &Reader) {
     let call = &detail.call;
     if call.state == CallState::Approved {
         let left = call.due_at.map(|due| reader.countdown(due));
-        let when = if call.request.in_place_of.is_some() { "takes it up" } else { "asks again" };
+        let when = if call.request.in_place_of.is_some() { "makes the call" } else { "asks again" };
         doc.line(Line::join([format!("It runs when the agent {when}").into(), left.into()], " · "));
         return;
     }

@@ -110,7 +110,7 @@ pub fn evidence(detail: &CallDetail, doc: &mut Doc, reader: &Reader) {
 pub fn background(detail: &CallDetail, doc: &mut Doc, reader: &Reader) {
     for seen in detail.before.iter().filter(|seen| !seen.shown.is_empty()) {
         let of = (detail.before.len() > 1).then(|| format!("{}; ", seen.resource));
-        doc.heading("Also", Line::from(of) + "an approval does not rest on this");
+        doc.heading("Also", Line::from(of) + "background, not part of the approval");
         let widest = seen.shown.keys().map(|label| Line::from(label).width()).max().unwrap_or(0);
         for (label, value) in &seen.shown {
             doc.hanging(

@@ -72,7 +72,7 @@ fn wait(detail: &CallDetail, hold: &Hold, doc: &mut Doc, reader: &Reader) {
             true => Tone::Good.of("the agent is waiting"),
             false if hold.run_on_approval => "the agent has left; it runs on approval".into(),
             false if call.request.in_place_of.is_some() => {
-                "it runs if the agent takes it up".into()
+                "it runs if the agent makes the call".into()
             }
             false => "the agent has left; it runs if the agent asks again".into(),
         };

@@ -123,7 +123,7 @@ fn write_receipt(receipt: &Receipt, doc: &mut Doc, reader: &Reader) {
     let figures = [
         format!("{} of {} run", receipt.executed, counted(receipt.total, "case")).into(),
         counted(receipt.denials, "denial").into(),
-        tone.of(counted(receipt.unexpected_grants, "unexpected grant")),
+        tone.of(format!("{} wrongly allowed", receipt.unexpected_grants)),
     ];
     doc.line(Line::join(figures, " · "));
     for check in &receipt.checks {

@@ -50,7 +50,8 @@ impl Demo {
 async fn shop_alone(context: &Context, port: u16, mut signals: Signals) -> CommandResult {
     let running = Shop::start_on(port).await?;
     let (shop, orders) = (running.url(Door::Shop), running.url(Door::Orders));
-    note("The sample shop runs until Ctrl-C, and keeps nothing. Add this to sayso.toml:");
+    let next = if context.json { "" } else { " Add this to sayso.toml:" };
+    note(format!("The sample shop runs until Ctrl-C, and keeps nothing.{next}"));
     let providers = json!({"providers": {"shop": {"url": shop}, "orders": {"url": orders}}});
     context.answer(&providers, format!("\n{}", toml::to_string(&providers)?))?;
     signals.next().await;

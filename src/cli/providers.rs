@@ -69,8 +69,8 @@ async fn log_in(context: &Context, name: &ProviderName) -> CommandResult {
     let provider = client.finish_provider_login(name, &pending.ended_at(answer)).await?;
     let next = match provider.state {
         ProviderState::Up => format!(
-            "It lists {} tools; `sayso capabilities adopt {name}` admits new ones.",
-            provider.tools
+            "It lists {}; `sayso capabilities adopt {name}` admits new ones.",
+            super::review::count(provider.tools, "tool")
         ),
         state => format!("It is still {state}: {}", provider.detail),
     };

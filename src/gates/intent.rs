@@ -37,6 +37,8 @@ pub struct Submission {
     pub intent: Intent,
     /// The id that it gets if it turns out to be a call of its own.
     pub id: CallId,
+    /// The time in its id, by which lists filter.
+    pub arrived_at: Timestamp,
     /// When to stop waiting for a person.
     pub deadline: Instant,
     pub attachment: Attachment,
@@ -70,6 +72,7 @@ impl Submission {
         };
         Self {
             id: CallId::generate(now),
+            arrived_at: now,
             deadline: Instant::now() + intent.patience.duration(),
             intent,
             attachment,

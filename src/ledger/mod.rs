@@ -16,6 +16,7 @@ mod verifier;
 mod versions;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Write;
 
 pub use bundle::Bundle;
 pub use chain::Trust;
@@ -87,24 +88,36 @@ impl Record {
 pub struct Unchained {
     pub kind: RecordKind,
     pub subject: String,
-    /// The members of the line before and after `prev`.
+    /// The line's `actor` and `subject`, which come before `prev`, and the event, which comes after.
+    /// Each is spelt as an object.
     parties: String,
     event: String,
 }
 
 impl Unchained {
     pub fn new(actor: &Actor, subject: String, event: &Event) -> Self {
-        let parties = format!(r#""actor":{},"subject":{}"#, spell(actor), spell(&subject));
+        #[derive(Serialize)]
+        struct Parties<'a> {
+            actor: &'a Actor,
+            subject: &'a str,
+        }
+        let parties = spell(&Parties { actor, subject: &subject });
         Self { kind: event.kind(), subject, parties, event: spell(event) }
     }
 
     /// The same bytes as [`Record::line`] gives.
     pub fn line(&self, last: Mark, at: Timestamp) -> String {
-        let Self { parties, event, .. } = self;
-        let event = event.strip_prefix('{').unwrap_or(event);
+        const ENVELOPE_BYTES: usize = 160;
+        let parties = self.parties.trim_start_matches('{').trim_end_matches('}');
+        let event = self.event.strip_prefix('{').unwrap_or(&self.event);
         let Mark { seq, hash } = last;
         let seq = seq.saturating_add(1);
-        format!(r#"{{"v":{FORMAT},"seq":{seq},"at":"{at}",{parties},"prev":"{hash}",{event}"#)
+        let mut line = String::with_capacity(ENVELOPE_BYTES + parties.len() + event.len());
+        let _ = write!(
+            line,
+            r#"{{"v":{FORMAT},"seq":{seq},"at":"{at}",{parties},"prev":"{hash}",{event}"#
+        );
+        line
     }
 }
 

@@ -255,9 +255,11 @@ impl EvidenceGap {
     pub fn explain(self) -> &'static str {
         match self {
             Self::NoTenantBoundary => "no tenant boundary: any delegation may name any resource",
-            Self::NoVerifier => "no verifier: the provider's word is all there is of the effect",
+            Self::NoVerifier => "no verifier: Sayso does not check that a write happened",
             Self::SelfReported => "self-reported: the effect is read from the provider that acts",
-            Self::StaticCredential => "static credential: only the broker keeps tenants apart",
+            Self::StaticCredential => {
+                "static credential: the provider is not told whose call it is"
+            }
         }
     }
 }

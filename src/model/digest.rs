@@ -100,7 +100,11 @@ fn write_canonical(value: &Value, out: &mut Vec<u8>) {
 }
 
 fn write_members(mut members: Vec<(&str, &Value)>, out: &mut Vec<u8>) {
-    members.sort_unstable_by(|a, b| a.0.encode_utf16().cmp(b.0.encode_utf16()));
+    if members.iter().all(|(key, _)| key.is_ascii()) {
+        members.sort_unstable_by_key(|(key, _)| *key);
+    } else {
+        members.sort_unstable_by(|a, b| a.0.encode_utf16().cmp(b.0.encode_utf16()));
+    }
     out.push(b'{');
     for (index, (key, member)) in members.into_iter().enumerate() {
         out.extend((index > 0).then_some(b','));
@@ -113,8 +117,12 @@ fn write_members(mut members: Vec<(&str, &Value)>, out: &mut Vec<u8>) {
 
 impl fmt::Display for Digest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("sha256:")?;
-        f.write_str(hex::Buffer::<32>::new().format(&self.0))
+        // In one piece, so that a string that it is written to grows once.
+        let mut text = [0; 71];
+        let (prefix, digits) = text.split_at_mut(7);
+        prefix.copy_from_slice(b"sha256:");
+        hex::encode_to_slice(self.0, digits).map_err(|_| fmt::Error)?;
+        f.write_str(str::from_utf8(&text).map_err(|_| fmt::Error)?)
     }
 }
 

@@ -75,5 +75,8 @@ fn pool() -> Client<HttpConnector, Body> {
     connector.set_keepalive(Some(KEEPALIVE));
     connector.set_keepalive_interval(Some(KEEPALIVE));
     connector.set_keepalive_retries(Some(3));
+    // Keepalive does not run while sent bytes wait to be acknowledged.
+    #[cfg(target_os = "linux")]
+    connector.set_tcp_user_timeout(Some(2 * KEEPALIVE));
     Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).build(connector)
 }

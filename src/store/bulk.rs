@@ -129,3 +129,28 @@ fn in_parts(writes: Vec<Bulk>) -> Vec<Vec<Bulk>> {
     parts.push(part);
     parts
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn large_writes_go_in_parts_and_keep_every_row_in_order() {
+        let bulk = |sql, sizes: &[usize]| Bulk {
+            sql,
+            rows: sizes.iter().map(|size| params!["x".repeat(*size)]).collect(),
+        };
+        let large = BYTES_A_STATEMENT + 1;
+        let parts =
+            in_parts(vec![bulk("a", &[1, large, 2, large]), bulk("b", &[3]), bulk("c", &[4])]);
+        let sizes = |it: &Bulk| (it.sql, Vec::from_iter(it.rows.iter().map(|row| row[0].bytes())));
+        let parts: Vec<Vec<_>> =
+            parts.iter().map(|part| part.iter().map(sizes).collect()).collect();
+        let expected = [
+            vec![("a", vec![1, large])],
+            vec![("a", vec![2, large])],
+            vec![("b", vec![3]), ("c", vec![4])],
+        ];
+        assert_eq!(parts, expected);
+    }
+}

@@ -89,6 +89,7 @@ pub struct Dialog {
     pub leads_on: bool,
     /// Its question, where verb and noun do not make one.
     pub asks: Option<String>,
+    named_field: Option<&'static str>,
     /// What the editor key opens.
     pub draft: Option<Source>,
     pub body: Body,
@@ -126,6 +127,7 @@ impl Dialog {
             grants: false,
             leads_on: false,
             asks: None,
+            named_field: None,
             draft: None,
             arming: ARMING,
             before: None,
@@ -147,6 +149,17 @@ impl Dialog {
     /// Holds the screen and the keys until a preview has come.
     pub fn placeholder() -> Self {
         Self::new("Preview", "", |doc, _| doc.line(Tone::Muted.of("Finding what this touches…")))
+    }
+
+    /// Says why there is nothing to confirm, and takes the keys until it is dismissed.
+    pub fn refused(why: String) -> Self {
+        let body = |doc: &mut Doc, _: &Context| doc.line(Tone::Muted.of("Nothing was changed."));
+        Self { void: Some(why), ..Self::new("Not possible now", "", body) }
+    }
+
+    /// Puts the answer that is chosen in this field into its question.
+    pub fn naming(self, field: &'static str) -> Self {
+        Self { named_field: Some(field), ..self }
     }
 
     pub fn leading_to(self, question: &str) -> Self {
@@ -232,7 +245,11 @@ impl Dialog {
     }
 
     pub fn question(&self) -> String {
+        let chosen = self.named_field.map(|field| self.form.value(field));
         match (&self.asks, self.count) {
+            _ if let Some(chosen) = chosen.filter(|it| !it.is_empty()) => {
+                format!("{} as \"{chosen}\"?", self.verb)
+            }
             (Some(question), _) => question.clone(),
             (None, 1) => format!("{} this {}?", self.verb, self.noun),
             (None, count) => format!("{} these {}?", self.verb, counted(count, self.noun)),

@@ -34,7 +34,7 @@ pub fn ask_terms() -> Step {
         Field::text("Budget", "", "a ceiling that no approval lifts"),
     ];
     let dialog = Dialog::new("Delegate", "delegation", |doc, _| {
-        doc.line("Lend an agent authority for a time. Only its name and an expiry are needed.");
+        doc.line("Give an agent authority for a time. It needs a name, an expiry and, for most tools, a tenant.");
     });
     dialog.leading_to(NEXT).fields(fields).then(|form, _| {
         let new = NewDelegation {

@@ -114,7 +114,13 @@ impl Card for DriftCard {
 
     fn why_not(&self, _: Action, context: &Context) -> Option<String> {
         let Drift { id, state, decision, .. } = &self.detail.drift;
-        Some(format!("{id} was {state} {}", context.remark(decision.as_ref()?).text()))
+        let remark = context.remark(decision.as_ref()?).text();
+        Some(match state {
+            DriftState::Rejected => {
+                format!("{id} was {state} {remark}. `sayso drift accept` can still accept it")
+            }
+            _ => format!("{id} was {state} {remark}"),
+        })
     }
 
     fn begin(self: Arc<Self>, action: Action, _: &Context) -> Option<Step> {

@@ -237,7 +237,7 @@ pub(super) fn settle(detail: Arc<CallDetail>) -> Step {
     });
     let fields =
         [Field::open_choice("Outcome", &[HAPPENED, DID_NOT]), Field::reason("how you know")];
-    dialog.fields(fields).then(move |form, _| {
+    dialog.naming("Outcome").fields(fields).then(move |form, _| {
         let happened = form.required::<String>("Outcome")? == HAPPENED;
         Ok(Act::Settle(id.clone(), Settle { happened, reason: form.reason()? }))
     })

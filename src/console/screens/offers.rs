@@ -38,8 +38,9 @@ pub(super) fn edit(detail: Arc<CallDetail>) -> Option<Step> {
     });
     let other = Field::text(OTHER, "", "POINTER=JSON, such as /items/0/quantity=1");
     let fields: Vec<_> = fields.chain([other]).collect();
-    let dialog =
-        Dialog::new("Preview", "offer", move |doc, context| call::brief(&detail, doc, context));
+    let dialog = Dialog::new("Counter-offer", "offer", move |doc, context| {
+        call::brief(&detail, doc, context)
+    });
     Some(dialog.leading_to("Offer which arguments?").fields(fields).then(move |form, _| {
         let arguments = edited(&asked, &editable, form)?;
         Ok(Step::Preview(vec![Preview::Offer(Box::new(held.clone()), arguments)]))

@@ -56,7 +56,10 @@ pub(super) fn fields(detail: &CallDetail) -> Vec<Field> {
         if call.request.amount.is_some() { 5 } else { 50 },
         "calls in all, this one included",
     );
-    let total = call.request.amount.map(|it| Field::text("Total", it, "over all those calls"));
+    let total = call
+        .request
+        .amount
+        .map(|it| Field::text("Total", it, "this call included: raise it for later calls"));
     fields.extend([uses].into_iter().chain(total).map(|field| field.only_if(SCOPE, &standing)));
     fields
 }

@@ -11,6 +11,7 @@ use crate::console::keys::Action;
 use crate::console::request::Subject;
 use crate::ledger::{Event, LedgerEntry, RecordKind};
 use crate::model::json::to_value;
+use crate::model::reason::Reason;
 use crate::model::stop::StopScope;
 
 const STEP_WIDTH: usize = 11;
@@ -73,8 +74,14 @@ impl Timeline {
             Some(Event::CapabilityAdmitted { version, .. }) => {
                 vec![format!("{} {}", entry.subject, version.short()).into(), by()]
             }
-            Some(Event::CallHeld { quorum, .. }) => {
-                vec![format!("for {}", counted(quorum.into(), "approval")).into(), rules()]
+            Some(Event::CallHeld { quorum, reason, .. }) => {
+                // Only policy's own holds are explained by its rules.
+                let why = if reason == Reason::ApprovalRequired {
+                    rules()
+                } else {
+                    reason.to_string().into()
+                };
+                vec![format!("for {}", counted(quorum.into(), "approval")).into(), why]
             }
             Some(Event::CallDenied { reason, .. }) => {
                 vec![reason.to_string().into(), call.message.as_ref().into()]

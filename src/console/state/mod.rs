@@ -156,6 +156,8 @@ impl State {
         self.recheck_dialog();
         if self.place() != before {
             self.scroll = 0;
+            // The TOML hides the receipt and the gaps, which the next item must show.
+            self.preferences.raw = false;
         }
         std::mem::take(&mut self.effects)
     }

@@ -48,17 +48,26 @@ impl State {
         }
     }
 
-    /// Starts a stop or a delegation, which need no item.
+    /// Starts a stop or a delegation, which need no item. The form opens even while the console is
+    /// connecting or busy: that is checked when it is confirmed.
     pub(super) fn start(&mut self, action: Action) {
-        let hindrance = self.obstacle().or_else(|| self.busy());
-        if let Some(why) = hindrance.or_else(|| self.refusal_to_start(action)) {
+        if let Some(why) = self.obstacle().filter(|_| self.settings.read_only) {
             return self.say(Tone::Warning, why);
+        }
+        if let Some(why) = self.overview().and_then(|_| self.refusal_to_start(action)) {
+            return self.refuse_dialog(why);
         }
         let step = match action {
             Action::Delegate => delegate::ask_terms(),
             _ => stops::ask_scope(&self.card().map(|card| card.parties()).unwrap_or_default()),
         };
         self.take(step, OpenedOn::Nothing);
+    }
+
+    /// Stands in for a dialog that cannot open, until it is dismissed. The reason that somebody goes
+    /// on to type would otherwise act as commands, and could open another decision.
+    fn refuse_dialog(&mut self, why: String) {
+        self.overlay = Some(Overlay::Dialog(Box::new(Dialog::refused(why))));
     }
 
     /// Starts whichever of a key's actions the card offers.
@@ -72,7 +81,10 @@ impl State {
             return self.say(Tone::Warning, why.unwrap_or_default());
         };
         if let Some(why) = self.obstacle().or_else(|| self.busy()) {
-            return self.say(Tone::Warning, why);
+            return match self.settings.read_only {
+                true => self.say(Tone::Warning, why),
+                false => self.refuse_dialog(why),
+            };
         }
         if self.session.trail.is_empty() && !self.marked().is_empty() {
             return self.gather(action);
@@ -186,10 +198,7 @@ impl State {
             Err(error) if waiting.leads_on => {
                 (waiting.phase, waiting.complaint) = (Phase::Armed, Some(sentence(error)));
             }
-            Err(error) => {
-                self.overlay = None;
-                self.say(Tone::Danger, error);
-            }
+            Err(error) => self.refuse_dialog(sentence(error)),
         }
     }
 

@@ -74,6 +74,10 @@ impl Pass<'_> {
         }
         let session = self.compare(&version).await?;
         let permit = match leased {
+            // Comparing can take long, and an expiry raises no epoch.
+            Some(_) if self.gate.store.now() >= self.authority_ends(&version) => {
+                return Err(Interruption::StartOver);
+            }
             Some(permit) => permit,
             None => self.permit_lookup(self.conditional_commit(&version), &version, &ids).await?,
         };

@@ -47,7 +47,7 @@ impl<'a> Pass<'a> {
         let tool = intent.call.name.as_str().into();
         let draft = NewCall {
             id: submission.id.clone(),
-            created_at: gate.store.now(),
+            created_at: submission.arrived_at,
             request: Request {
                 capability: contract.map(|contract| contract.id.clone()),
                 version: version.as_ref().map(|version| version.capability.digest),

@@ -27,6 +27,7 @@ use super::quota::{ReplyRoom, RequestQuota};
 use crate::model::ids::CallId;
 use crate::model::limits::Limits;
 use crate::model::offering::RESOURCE_PREFIX;
+use crate::model::time::Timestamp;
 
 /// What stands behind the endpoint and decides.
 pub trait Gateway: Send + Sync + 'static {
@@ -54,6 +55,11 @@ pub trait Gateway: Send + Sync + 'static {
         name: &str,
     ) -> impl Future<Output = Option<Arc<Value>>> + Send {
         async move { self.list_tools(caller).await.ok()?.into_iter().find(|tool| tool["name"] == name) }
+    }
+
+    /// When the caller's authority runs out.
+    fn expiry(&self, _caller: &Self::Caller) -> impl Future<Output = Option<Timestamp>> + Send {
+        std::future::ready(None)
     }
 
     /// The name of the resource or template that serves a URI to the caller.

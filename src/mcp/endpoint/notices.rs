@@ -13,6 +13,7 @@ use crate::mcp::protocol;
 use crate::mcp::protocol::{META_SUBSCRIPTION, method};
 use crate::mcp::quota::Share;
 use crate::model::offering::Offering;
+use crate::model::time::Timestamp;
 
 /// What a modern client subscribes with, and the notice that it then gets.
 const NOTICES: [(&str, &str); 3] = [
@@ -75,7 +76,8 @@ fn changes<G: Gateway>(
         let now = offered(&*gateway, bearer.as_deref()).await;
         let has_changed = |at: usize| match (&known, &now) {
             (Some(known), Some(now)) => {
-                known.lists[at] != now.lists[at] || at == 0 && known.is_refused != now.is_refused
+                known.lists[at] != now.lists[at]
+                    || at == 0 && known.usable_until != now.usable_until
             }
             (None, Some(now)) => at == 0 || !now.lists[at].is_empty(),
             (_, None) => at == 0,
@@ -91,20 +93,21 @@ fn changes<G: Gateway>(
 struct Offered {
     /// The caller's tools, its resources and its prompts.
     lists: [Vec<Arc<Value>>; 3],
-    /// It gets an error in place of its lists, as under a delegation that has ended.
-    is_refused: bool,
+    /// `None` while it gets an error in place of its lists. A renewal changes this, and the caller
+    /// may have dropped its tools at an expiry that nothing announced.
+    usable_until: Option<Timestamp>,
 }
 
 /// `None` if the caller's token is not known.
 async fn offered<G: Gateway>(gateway: &G, bearer: Option<&str>) -> Option<Offered> {
-    let listed = match gateway.authenticate(bearer).await {
-        Ok(caller) => gateway.list_tools(&caller).await.ok(),
+    let (listed, expiry) = match gateway.authenticate(bearer).await {
+        Ok(caller) => (gateway.list_tools(&caller).await.ok(), gateway.expiry(&caller).await),
         Err(Refusal::Unauthorized(_)) => return None,
-        Err(_) => None,
+        Err(_) => (None, None),
     };
     let all = listed.as_deref().unwrap_or_default();
     let resources = only(all, Offering::Resource).chain(only(all, Offering::Template));
     let each = |offering| only(all, offering).cloned().collect();
     let lists = [each(Offering::Tool), resources.cloned().collect(), each(Offering::Prompt)];
-    Some(Offered { lists, is_refused: listed.is_none() })
+    Some(Offered { lists, usable_until: listed.and(expiry) })
 }

@@ -27,7 +27,7 @@ use crate::model::ids::{CallId, DelegationId};
 use crate::model::offering::{Offering, RESOURCE_PREFIX, folded_uri};
 use crate::model::problem::Problem;
 use crate::model::secret::Secret;
-use crate::model::time::Span;
+use crate::model::time::{Span, Timestamp};
 use crate::store::Stored;
 
 /// The most that a client can ask for, in place of `hold_for`.
@@ -185,6 +185,11 @@ impl Gateway for McpDoor {
         let delegation = self.services.authority.delegation_in(&snapshot, caller).await.ok()?;
         let version = snapshot.named(name).filter(|it| delegation.terms.covers(&it.capability))?;
         Some(version.definition().clone())
+    }
+
+    async fn expiry(&self, caller: &DelegationId) -> Option<Timestamp> {
+        let snapshot = self.services.authority.snapshot().await.ok()?;
+        Some(self.services.authority.delegation_in(&snapshot, caller).await.ok()?.terms.expires_at)
     }
 
     /// A resource's own capability comes before any template, even while it is suspended.

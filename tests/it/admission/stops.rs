@@ -212,7 +212,7 @@ async fn a_mistyped_target_is_refused_in_a_preview_too() {
 #[tokio::test]
 async fn a_listening_agent_hears_of_each_change() {
     let (_mock, site) = scene().await;
-    let agent = site.agent(json!({"expires": "365d"})).await;
+    let agent = site.agent(json!({"expires": "1d"})).await;
     let url = site.url().join("mcp").unwrap();
     let request = sayso::net::http_client(&url).unwrap().get(url);
     let request = request.bearer_auth(&agent.token).header("Accept", "text/event-stream");
@@ -229,6 +229,10 @@ async fn a_listening_agent_hears_of_each_change() {
     run(&site.admin, &format!("stops lift {}", text(&stop["id"]))).await.ok();
     assert_eq!(tools_after_a_notice().await.tool_names(), ["read", "slow", "write"]);
     run(&site.admin, "capabilities suspend mock.slow").await.ok();
+    assert_eq!(tools_after_a_notice().await.tool_names(), ["read", "write"]);
+    site.clock.advance("2d");
+    assert_eq!(agent.request("tools/list", json!({})).await.http_status, 401);
+    run(&site.admin, &format!("delegations renew {} --expires 365d", agent.delegation)).await.ok();
     assert_eq!(tools_after_a_notice().await.tool_names(), ["read", "write"]);
     site.clock.advance("91d");
     assert!(tools_after_a_notice().await.tool_names().is_empty());

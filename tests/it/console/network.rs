@@ -16,7 +16,7 @@ async fn a_silent_broker_leaves_keys_working_and_data_labelled_stale() {
     seat.network = Network::Silent;
     seat.wait(6500).await;
     seat.shows("STALE").lacks("live").press("a").await.shows("Stale data cannot be decided on");
-    seat.press("?").await.shows("Approve a held call").press("esc ctrl-c").await;
+    seat.press("esc ?").await.shows("Approve a held call").press("esc ctrl-c").await;
     assert_eq!((&seat.sent[..], &seat.asked[..]), (&[][..], &[Effect::Quit][..]));
 
     office.hold("b").await;

@@ -110,7 +110,7 @@ fn recording(frames: &[Frame]) -> String {
         let opacity = u8::from(number == 0);
         let Capture { drawing, ink } = &frame.screen;
         let caption = format!("{}/{} · {}", number + 1, frames.len(), frame.caption);
-        let font = "font-family='sans-serif' font-size='16' font-weight='bold'";
+        let font = "font-size='16' font-weight='bold'";
         write!(groups, "<g id='{name}' opacity='{opacity}'>\n{drawing}").unwrap();
         writeln!(groups, "<text {caption_at} fill='{ink}' {font}>{caption}</text>\n</g>").unwrap();
         start += frame.seconds;

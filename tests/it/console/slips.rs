@@ -7,6 +7,7 @@ use sayso::model::call::CallState;
 use sayso::model::source::Source;
 
 use super::Office;
+use super::seat::Network;
 use super::seat::key;
 use crate::support::contract;
 
@@ -130,6 +131,22 @@ async fn keys_typed_ahead_or_a_held_chord_approve_nothing() {
     seat.press_every(33, &["ctrl-s"; 60].join(" ")).await.wait(2000).await;
     assert_eq!(seat.sent, []);
     seat.confirm().await.shows("You approved");
+}
+
+#[tokio::test]
+async fn a_reason_typed_for_a_dialog_that_could_not_open_approves_nothing() {
+    let office = Office::open().await;
+    let id = office.hold("a").await;
+    for key in ["!", "d", "+"] {
+        let mut seat = office.seat().await;
+        seat.network = Network::Silent;
+        seat.wait(6500).await;
+        seat.press(key).await.network = Network::Up;
+        seat.wait(1000).await;
+        seat.press("a k").await.confirm().await.lacks("You approved");
+        assert!(!seat.sent.iter().any(|act| matches!(act, Act::Approve(..))), "{key}");
+    }
+    assert_eq!(office.state(&id).await, CallState::Held);
 }
 
 #[tokio::test]

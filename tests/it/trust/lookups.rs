@@ -1,10 +1,15 @@
 //! Nothing reaches a provider unrecorded or under a stop.
 
-use sayso::model::source::Source;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
-use super::till::{AMOUNT, Counter, RESOURCE, Till, refund_contract};
+use sayso::model::source::Source;
+use serde_json::json;
+use tokio::sync::watch;
+
+use super::till::{AMOUNT, Counter, RESOURCE, Till, VERIFY, refund_contract};
 use super::{records, run};
-use crate::support::{Site, contract, refund};
+use crate::support::{Site, contract, refund, text_result, until};
 
 const CASE: &str = r##"
 [[cases]]
@@ -90,4 +95,42 @@ async fn a_look_up_obeys_stops_and_leaves_a_record() {
     run(&counter.admin, "capabilities qualify mock.refund").await.ok();
     assert!(looked() > before);
     assert_eq!(records(&counter, "lookup.authorized").await.len(), looked());
+}
+
+#[tokio::test]
+async fn a_delegation_that_expires_while_its_provider_is_compared_looks_nothing_up() {
+    let counter = Counter::with(&[RESOURCE, AMOUNT, CASE]).await;
+    let (mock, clock) = (&counter.till.mock, counter.clock.clone());
+    let before = mock.received().len();
+    mock.intercept(move |_, request| {
+        if request["method"] == "tools/list" {
+            clock.advance("400d");
+        }
+        None
+    });
+    counter.bot.call("refund", refund("#A1", 1)).await.denied("delegation-expired");
+    assert_eq!(mock.received().len(), before);
+}
+
+#[tokio::test]
+async fn an_outcome_is_on_record_while_a_slow_observer_is_still_being_read() {
+    let counter = Counter::with(&[RESOURCE, AMOUNT, VERIFY, CASE]).await;
+    let (release, released) = watch::channel(false);
+    let readings = AtomicUsize::new(0);
+    counter.till.mock.on("get_order", move |_| {
+        let (is_after, mut released) = (readings.fetch_add(1, Relaxed) > 0, released.clone());
+        async move {
+            released.wait_for(|is_released| *is_released || !is_after).await.unwrap();
+            text_result(&json!({"tenant": "acme", "refunded": u8::from(is_after)}).to_string())
+        }
+    });
+    let watching = async {
+        until("the outcome", async || records(&counter, "call.finished").await.len() == 1).await;
+        assert!(records(&counter, "effect.observed").await.is_empty());
+        release.send_replace(true);
+    };
+    let (reply, ()) = tokio::join!(counter.bot.call("refund", refund("#A1", 1)), watching);
+    assert_eq!(reply.is("allowed").decision()["effect"], "verified");
+    assert_eq!(counter.till.paid(), [1]);
+    assert_eq!(records(&counter, "call.finished").await.len(), 1);
 }
