@@ -136,6 +136,11 @@ impl Connection {
         Ok(())
     }
 
+    /// Runs its next statements where it is, if they are sure to be short.
+    pub fn stay_here(&mut self, are_short: bool) {
+        self.runs_here |= are_short;
+    }
+
     /// Runs the rest of the transaction on a thread that may block.
     pub fn step_aside(&mut self) {
         self.runs_here = false;

@@ -2,12 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::sql::{Db, Param, body, placeholders};
+use super::sql::{Connection, Db, Param, body, placeholders};
 use super::{Stored, Tx};
 use crate::model::call::EarlierResult;
 use crate::model::digest::Digest;
 use crate::model::ids::DelegationId;
 
+/// Looking up so few takes less time than handing the query to another thread.
+const FEW_VALUES: usize = 8;
 const ROWS_PER_STATEMENT: usize = 200;
 
 fn chunks(first: Vec<Param>, values: &[Digest]) -> Vec<(Vec<Param>, std::ops::Range<usize>)> {
@@ -25,6 +27,9 @@ impl Db {
         delegation: &DelegationId,
         values: &[Digest],
     ) -> Stored<BTreeMap<Digest, EarlierResult>> {
+        if let Connection::Sqlite(sqlite) = &mut self.connection {
+            sqlite.stay_here(values.len() <= FEW_VALUES);
+        }
         let mut found = BTreeMap::new();
         for (params, places) in chunks(params![delegation], values) {
             let list = placeholders(places.start, places.len());
