@@ -7,13 +7,11 @@ use futures_util::{StreamExt, stream};
 use serde_json::json;
 
 use crate::calls::echo::Echo;
-use crate::measure::{Size, median, megabytes, quantile};
+use crate::measure::{Size, cpu_seconds, median, megabytes, quantile};
 use crate::support::{Agent, PATIENCE, Site, Terminal};
 
 const HOLDS_A_DELEGATION: usize = 100;
 const AT_ONCE: usize = 32;
-/// Linux counts a process's time in hundredths of a second.
-const TICKS_A_SECOND: f64 = 100.0;
 
 pub async fn run(size: Size) {
     let (holds, records) = size.pick((10_000, 1_000_000), (200, 1000));
@@ -78,10 +76,15 @@ async fn fill(site: &Site, holds: usize, records: usize) -> Agent {
         let names = format!("id = \"tool.{name}\"\nexpose_as = \"{name}\"\neffect = \"{name}\"\n");
         site.admit(&(names + "provider = \"tool\"\ntool = \"echo\"\n")).await;
     }
-    let reader = site.agent(json!({})).await;
+    // Each has a limit on what it may store in a day.
+    let mut readers = vec![];
+    for _ in 0..AT_ONCE {
+        readers.push(site.agent(json!({})).await);
+    }
     // A read leaves two records, and a hold one.
-    let reads = stream::iter(0..(records - holds) / 2);
-    let read = async |_| drop(reader.call("read", json!({"text": "a"})).await.is("allowed"));
+    let reads = stream::iter(readers.iter().cycle().take((records - holds) / 2));
+    let read =
+        async |reader: &Agent| drop(reader.call("read", json!({"text": "a"})).await.is("allowed"));
     reads.for_each_concurrent(AT_ONCE, read).await;
     for batch in 0..holds / HOLDS_A_DELEGATION {
         let agent = site.agent(json!({})).await;
@@ -90,7 +93,7 @@ async fn fill(site: &Site, holds: usize, records: usize) -> Agent {
         };
         stream::iter(0..HOLDS_A_DELEGATION).for_each_concurrent(AT_ONCE, hold).await;
     }
-    reader
+    readers.remove(0)
 }
 
 /// Milliseconds from `began` until `text` is on the screen.
@@ -104,10 +107,4 @@ fn shown(console: &Terminal, text: &str, began: Instant) -> f64 {
 
 fn report(what: &str, times: &[f64]) {
     println!("| {what} | {:.1} | {:.1} | {} |", median(times), quantile(times, 0.99), times.len());
-}
-
-fn cpu_seconds(pid: u32) -> f64 {
-    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
-    let user_and_system = stat.rsplit(')').next().unwrap().split_whitespace().skip(11).take(2);
-    user_and_system.map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / TICKS_A_SECOND
 }

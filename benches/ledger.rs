@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use sayso::client::{SavedLogin, Signer};
 use sayso::ledger::{Actor, Checkpoint, Event, Record};
 use sayso::model::ids::CallId;
-use sayso::model::signature::Statement;
+use sayso::model::signature::{Stamp, Statement};
 use sayso::model::time::{Span, SystemClock};
 use sayso::server::home::read_key;
 use sayso::store::Store;
@@ -76,7 +76,8 @@ async fn fill(desk: &Desk, calls: [CallId; 3], records: i64) {
             };
             for Record { actor, mut event, .. } in model.iter().cloned() {
                 if let Event::ApprovalSigned { signed } = &mut event {
-                    let mut statement: Statement = serde_json::from_str(&signed.message).unwrap();
+                    let statement: Statement = serde_json::from_str(&signed.message).unwrap();
+                    let mut statement = statement.stamped(&Stamp::new(tx.now()));
                     statement.subject = id.to_string();
                     statement.expires_at = Some(tx.now() + Span::minutes(15));
                     signed.message = statement.message();
