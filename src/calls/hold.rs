@@ -38,7 +38,7 @@ impl WaitingRoom {
             return Some(Verdict::Unheard);
         }
         // The submission's own id may now be the hold's.
-        submission.id = CallId::generate(self.store.now());
+        submission.arrive_again(self.store.now());
         submission.join(&id);
         let guard = self.awaited.enter(&id);
         let waited = self.watch(submission, &id).await;

@@ -4,13 +4,12 @@ use super::reader::Reader;
 use super::text::{gauge, joined};
 use super::{Doc, Line, Tone};
 use crate::api::DelegationDetail;
-use crate::model::delegation::Terms;
+use crate::model::delegation::{Delegation, Terms};
 use crate::model::ids::CapabilityId;
-use crate::model::money::Money;
 
 pub fn write(detail: &DelegationDetail, doc: &mut Doc, reader: &Reader) {
     let it = &detail.delegation;
-    write_terms(&it.terms, it.spent, doc, reader);
+    write_terms(&it.terms, Some(it), doc, reader);
     doc.field("Issued", format!("by {} {}", reader.name(&it.issuer), reader.when(it.issued_at)));
     doc.field("Amended by", joined(it.amended_by.iter().map(|by| reader.name(by)), ", "));
     doc.field("Revoked", it.revocation.as_ref().map(|it| reader.remark(it).toned(Tone::Danger)));
@@ -21,7 +20,8 @@ pub fn write(detail: &DelegationDetail, doc: &mut Doc, reader: &Reader) {
     write_cover(&detail.capabilities, doc);
 }
 
-pub fn write_terms(terms: &Terms, spent: Option<Money>, doc: &mut Doc, reader: &Reader) {
+/// `issued` is the delegation that has these terms, or is to get them.
+pub fn write_terms(terms: &Terms, issued: Option<&Delegation>, doc: &mut Doc, reader: &Reader) {
     let who = [
         Some(Tone::Strong.of(&terms.agent) + Tone::Muted.of(" for ") + terms.user.as_str()),
         terms.tenant.as_ref().map(|it| Tone::Muted.of("tenant ") + it.as_str()),
@@ -31,10 +31,11 @@ pub fn write_terms(terms: &Terms, spent: Option<Money>, doc: &mut Doc, reader: &
     doc.gap();
     doc.field("Subject", terms.subject.as_ref());
     doc.field("Purpose", terms.purpose.as_ref());
-    doc.field("Ends", reader.moment(terms.expires_at));
+    let is_revoked = issued.is_some_and(|it| it.revocation.is_some());
+    doc.field(if is_revoked { "Was to end" } else { "Ends" }, reader.moment(terms.expires_at));
     doc.field("Limit", terms.limit.map(|it| it.to_string()));
     if let Some(budget) = terms.budget {
-        let spent = spent.unwrap_or(budget.with_minor(0));
+        let spent = issued.and_then(|it| it.spent).unwrap_or(budget.with_minor(0));
         doc.field("Budget", gauge(spent.minor, budget.minor) + format!(" {spent} of {budget}"));
     }
     doc.field("Data", joined(&terms.data, ", "));

@@ -55,6 +55,7 @@ mod withdrawal;
 use std::future::ready;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::{Parser, Subcommand};
 use context::Context;
@@ -207,6 +208,10 @@ enum Command {
     Man(manual::Man),
 }
 
+/// The runtime's threads end before the process does, so that no task is cut off by the exit and the
+/// allocator cleans up alone. Only a read of stdin, which may never end, is left behind.
+const THREADS_END_WITHIN: Duration = Duration::from_millis(200);
+
 pub fn run() -> ExitCode {
     let cli = Cli::parse();
     let json = cli.global.json;
@@ -227,8 +232,7 @@ fn execute(Cli { command, console, global }: Cli) -> CommandResult {
     if let Some((client, told)) = context.connected.get() {
         runtime.block_on(audit::alarm::check_after(client, &finished, *told));
     }
-    // Waiting for the runtime would wait for a read of stdin that may never end.
-    runtime.shutdown_background();
+    runtime.shutdown_timeout(THREADS_END_WITHIN);
     finished
 }
 

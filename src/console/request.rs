@@ -169,7 +169,7 @@ impl Act {
             Self::Resume(id, ..) => format!("resumed {id}"),
             Self::Lift(id, _) => format!("lifted {id}"),
             Self::Delegate(draft) => format!("issued {}", draft.id),
-            Self::Amend(draft) => format!("amended {}", draft.id),
+            Self::Amend(draft) => format!("changed the terms of {}", draft.id),
             Self::LogIn(name, _) => format!("logged in to {name}"),
             Self::Recheck => "had the providers checked again".into(),
         }

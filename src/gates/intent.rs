@@ -82,6 +82,11 @@ impl Submission {
         }
     }
 
+    /// Takes a new id, and with it the time by which its call would sort.
+    pub fn arrive_again(&mut self, now: Timestamp) {
+        (self.id, self.arrived_at) = (CallId::generate(now), now);
+    }
+
     pub fn joined(&self) -> Option<&CallId> {
         match &self.attachment {
             Attachment::Joined(call) | Attachment::Held(call) => Some(call),

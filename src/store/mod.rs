@@ -70,7 +70,6 @@ pub use tallies::{CallGroup, Payment};
 use tokio::sync::{broadcast, watch};
 use tokio_util::task::AbortOnDropHandle;
 pub use tx::Tx;
-pub use writer::UNHURRIED_WAIT;
 use writer::{Queue, Urgency};
 
 use crate::model::ids::CallId;

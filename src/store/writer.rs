@@ -22,8 +22,8 @@ use super::{
 use crate::model::time::Clock;
 
 const MAX_BATCH: usize = 128;
-/// How long an outcome waits in the hope of sharing a commit.
-pub const UNHURRIED_WAIT: Duration = Duration::from_millis(10);
+/// How long a read's outcome waits in the hope of sharing a commit.
+const UNHURRIED_WAIT: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Urgency {
@@ -268,9 +268,7 @@ impl Writer {
         let mut batch = shared.clone().lock_owned().await;
         self.signals.publish(start);
         batch.head = start;
-        let mut staging = Staging::default();
-        staging.known.records.insert(start.seq, start.hash);
-        batch.db.staging = Some(staging);
+        batch.db.staging = Some(Staging::default());
 
         let mut room = if is_alone { 1 } else { MAX_BATCH };
         loop {

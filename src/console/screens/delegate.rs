@@ -92,7 +92,8 @@ pub fn sign_new(draft: DraftTerms) -> Dialog {
 }
 
 pub fn sign_amended(before: DelegationDetail, draft: DraftTerms) -> Dialog {
-    sign("Amend", Some(before), draft, Act::Amend)
+    let is_renewal = draft.terms.expires_at != before.delegation.terms.expires_at;
+    sign(if is_renewal { "Renew" } else { "Extend" }, Some(before), draft, Act::Amend)
 }
 
 fn sign(
@@ -104,7 +105,7 @@ fn sign(
     let act = act(Box::new(draft.clone()));
     let names = format!("{} · digest {}", draft.id, draft.terms.digest().short());
     let mut dialog = Dialog::new(verb, "delegation", move |doc, context| {
-        write_terms(&draft.terms, before.as_ref().and_then(|it| it.delegation.spent), doc, context);
+        write_terms(&draft.terms, before.as_ref().map(|it| &it.delegation), doc, context);
         if let Some(before) = &before {
             let gained = draft.capabilities.iter().filter(|id| !before.capabilities.contains(id));
             doc.field("Gains", Tone::Added.of(joined(gained, ", ")));

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio::time::{Instant, sleep, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use self::reading::Reading;
@@ -27,7 +27,7 @@ use crate::model::effect::{EffectState, Reported};
 use crate::model::incident::IncidentKind;
 use crate::model::instance::Instance;
 use crate::model::reason::{Denial, Reason};
-use crate::store::{Store, Tx, UNHURRIED_WAIT};
+use crate::store::{Store, Tx};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(25);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
@@ -92,8 +92,8 @@ impl EffectVerifier {
         Ok(())
     }
 
-    /// Gives the transaction that has the effect. A success that is read within a moment shares
-    /// that transaction; any other is committed while the reading goes on.
+    /// Gives the transaction that has the effect. The outcome takes the very next commit, and the
+    /// effect shares that only if the reading has come back by then.
     async fn read_while_recording(
         &self,
         sent: &mut SentCall,
@@ -104,15 +104,14 @@ impl EffectVerifier {
         let mut outcome = Some(outcome_rows(&self.quotas, &sent.call, sent.result.as_ref(), now));
         let read = async {
             let mut reading = pin!(self.await_effect(sent));
-            if let Ok(reading) = timeout(UNHURRIED_WAIT, &mut reading).await {
-                return Ok((reading, self.begin_under(lease).await?));
-            }
-            let record = async {
-                let mut tx = self.begin_under(lease).await?;
-                outcome.take().into_iter().for_each(|rows| tx.apply(rows));
-                Ok::<_, Denial>(tx.commit().await?)
+            let mut begun = pin!(self.begin_under(lease));
+            let mut tx = tokio::select! {
+                biased;
+                reading = &mut reading => return Ok((reading, begun.await?)),
+                tx = &mut begun => tx?,
             };
-            let (reading, ()) = tokio::try_join!(reading.map(Ok), record)?;
+            outcome.take().into_iter().for_each(|rows| tx.apply(rows));
+            let (reading, ()) = tokio::try_join!(reading.map(Ok), tx.commit())?;
             Ok((reading, self.begin_under(lease).await?))
         };
         let read: Result<_, Denial> = read.await;

@@ -42,7 +42,14 @@ async fn a_delegation_is_extended_renewed_and_revoked() {
     seat.command("delegations").await.press("e").await.write("nothing.*").await;
     seat.confirm().await.shows("No admitted capability matches").press("ctrl-u").await;
     seat.write("mock.*").await.confirm().await.shows("Gains mock.other");
-    seat.press("esc").await.shows("mock.*").confirm().await.confirm().await.shows("You amended");
+    seat.press("esc")
+        .await
+        .shows("mock.*")
+        .confirm()
+        .await
+        .confirm()
+        .await
+        .shows("You changed the terms");
     office.agent.call("other", json!({})).await.is("allowed");
 
     seat.press("r ctrl-u").await.write("3 days").await.confirm().await.confirm().await;

@@ -1,6 +1,7 @@
 //! A temporary home, and the real binary run in it.
 
 use std::path::{Path, PathBuf};
+use std::pin::pin;
 use std::process::Stdio;
 
 use serde_json::Value;
@@ -90,11 +91,30 @@ pub fn inherited_settings() -> impl Iterator<Item = String> {
         .filter(|name| name.starts_with("SAYSO_") || name == "SSH_AUTH_SOCK")
 }
 
+/// What each thread of a process is doing, as Linux tells it. That sets a stalled disk, a lock, a
+/// busy loop and an end that went unnoticed apart.
+fn threads_of(pid: u32) -> String {
+    let threads = std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    let files = threads.flat_map(|thread| {
+        ["stat", "wchan", "syscall", "stack"].map(|name| thread.path().join(name))
+    });
+    let told = |file: PathBuf| {
+        Some(format!("{}: {}\n", file.display(), std::fs::read_to_string(&file).ok()?.trim()))
+    };
+    files.filter_map(told).collect()
+}
+
 impl Ran {
     /// Runs any program to its end.
     pub async fn of(command: &mut Command) -> Self {
-        let output = tokio::time::timeout(PATIENCE, command.kill_on_drop(true).output()).await;
-        let output = output.unwrap_or_else(|_| panic!("{command:?} did not end")).unwrap();
+        command.kill_on_drop(true).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let child = command.spawn().unwrap();
+        let pid = child.id().unwrap();
+        let mut running = pin!(child.wait_with_output());
+        let Ok(output) = tokio::time::timeout(PATIENCE, &mut running).await else {
+            panic!("{command:?} did not end\n{}", threads_of(pid));
+        };
+        let output = output.unwrap();
         Self {
             code: output.status.code().unwrap_or(-1),
             stdout: String::from_utf8(output.stdout).unwrap(),

@@ -107,6 +107,20 @@ async fn a_database_that_is_put_back_by_hand_is_noticed_even_after_a_crash() {
 }
 
 #[tokio::test]
+async fn a_ledger_that_lacks_its_last_record_is_noticed_though_the_head_is_whole() {
+    let mut counter = counter(&[RESOURCE, AMOUNT, VERIFY]).await;
+    let bot = counter.rich_bot().await;
+    bot.call("refund", refund("#A1", 100)).await.is("allowed");
+    counter.stop().await;
+    counter.database.query("DELETE FROM ledger WHERE seq = (SELECT seq FROM head)").await;
+
+    counter.serve().await;
+    again(&counter, &bot).call("refund", refund("#A1", 200)).await.denied("stopped");
+    assert_eq!(incidents(&counter).await, [IncidentKind::Restore]);
+    assert_eq!(counter.till.paid(), [100]);
+}
+
+#[tokio::test]
 async fn an_operator_can_say_that_a_whole_home_was_restored() {
     let mut counter = counter(&[RESOURCE, AMOUNT, VERIFY]).await;
     let bot = counter.rich_bot().await;
