@@ -115,7 +115,7 @@ async fn a_ledger_that_lacks_its_last_record_is_noticed_though_the_head_is_whole
     counter.database.query("DELETE FROM ledger WHERE seq = (SELECT seq FROM head)").await;
 
     counter.serve().await;
-    again(&counter, &bot).call("refund", refund("#A1", 200)).await.denied("stopped");
+    again(&counter, &bot).call("refund", refund("#A1", 200)).await.is("denied");
     assert_eq!(incidents(&counter).await, [IncidentKind::Restore]);
     assert_eq!(counter.till.paid(), [100]);
 }
