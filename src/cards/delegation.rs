@@ -17,17 +17,25 @@ pub fn write(detail: &DelegationDetail, doc: &mut Doc, reader: &Reader) {
         "Restored",
         it.awaits_renewal.then(|| Tone::Warning.of("it spends nothing until it is renewed")),
     );
-    write_cover(&detail.capabilities, doc);
+    match it.revocation {
+        Some(_) => doc.field("Covered", joined(&detail.capabilities, ", ")),
+        None => write_cover(&detail.capabilities, doc),
+    }
 }
 
-/// `issued` is the delegation that has these terms, or is to get them.
-pub fn write_terms(terms: &Terms, issued: Option<&Delegation>, doc: &mut Doc, reader: &Reader) {
+/// The agent, and whom it acts for.
+pub fn parties(terms: &Terms) -> Line {
     let who = [
         Some(Tone::Strong.of(&terms.agent) + Tone::Muted.of(" for ") + terms.user.as_str()),
         terms.tenant.as_ref().map(|it| Tone::Muted.of("tenant ") + it.as_str()),
         terms.workflow.as_ref().map(|it| Tone::Muted.of("workflow ") + it.as_str()),
     ];
-    doc.line(Line::join(who.into_iter().flatten(), " · "));
+    Line::join(who.into_iter().flatten(), " · ")
+}
+
+/// `issued` is the delegation that has these terms, or is to get them.
+pub fn write_terms(terms: &Terms, issued: Option<&Delegation>, doc: &mut Doc, reader: &Reader) {
+    doc.line(parties(terms));
     doc.gap();
     doc.field("Subject", terms.subject.as_ref());
     doc.field("Purpose", terms.purpose.as_ref());

@@ -141,6 +141,11 @@ impl Action {
         &BINDINGS[self as usize]
     }
 
+    /// Whether a person may follow its key with a reason, without looking up.
+    pub fn is_decision(self) -> bool {
+        matches!(self.binding().group, Group::Decide | Group::Review | Group::Operate)
+    }
+
     pub fn named(name: &str) -> Option<Self> {
         BINDINGS.iter().find(|it| it.name.eq_ignore_ascii_case(name)).map(|it| it.action)
     }

@@ -154,7 +154,7 @@ impl Dialog {
     /// Says why there is nothing to confirm, and takes the keys until it is dismissed.
     pub fn refused(why: String) -> Self {
         let body = |doc: &mut Doc, _: &Context| doc.line(Tone::Muted.of("Nothing was changed."));
-        Self { void: Some(why), ..Self::new("Not possible now", "", body) }
+        Self { void: Some(why), ..Self::new("Not possible", "", body) }
     }
 
     /// Puts the answer that is chosen in this field into its question.

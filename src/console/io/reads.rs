@@ -12,7 +12,7 @@ use crate::cards::drift::DriftCard;
 use crate::cards::text::Unchanged;
 use crate::client::{Client, Result};
 use crate::console::dialog::Dialog;
-use crate::console::request::{Preview, Subject};
+use crate::console::request::{Preview, Subject, Withdraw};
 use crate::console::screens::effects::{IncidentCard, merge};
 use crate::console::screens::timeline::Timeline;
 use crate::console::screens::{Card, List, Row, delegate, drift_decisions, offers, withdrawal};
@@ -145,7 +145,13 @@ async fn card(client: &Client, subject: Subject) -> Result<Arc<dyn Card>> {
 
 async fn preview(client: &Client, preview: Preview) -> Result<Dialog> {
     Ok(match preview {
-        Preview::Withdraw(what) => withdrawal::confirm(client.impact(&what.target()).await?, what),
+        Preview::Withdraw(what) => {
+            let holder = match &what {
+                Withdraw::Delegation(id) => Some(client.delegation(id).await?.delegation.terms),
+                _ => None,
+            };
+            withdrawal::confirm(client.impact(&what.target()).await?, what, holder)
+        }
         Preview::Delegate(new) => delegate::sign_new(client.draft_delegation(&new).await?),
         Preview::Offer(held, arguments) => {
             let (draft, drafted) = client.draft_offer(&held, arguments).await?;

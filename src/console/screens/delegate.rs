@@ -17,13 +17,15 @@ use crate::console::keys::Action;
 use crate::console::request::{Act, Preview, Subject};
 use crate::model::json::to_value;
 use crate::model::text::Text;
+use crate::model::time::{Span, Timestamp};
 
 const NEXT: &str = "See the terms to sign?";
+const USUAL_LENGTH: Span = Span::minutes(8 * 60);
 
 pub fn ask_terms() -> Step {
     let fields = [
         Field::text("Agent", "", "its name, such as support-bot"),
-        Field::text("Expires", "8h", ""),
+        Field::text("Expires", USUAL_LENGTH.to_string(), ""),
         Field::text("Capabilities", "", "globs; all that is admitted now, unless given"),
         Field::text("For user", "", "you, unless given"),
         Field::text("Tenant", "", ""),
@@ -54,10 +56,16 @@ pub fn ask_terms() -> Step {
     })
 }
 
-pub(super) fn ask_renewal(detail: Arc<DelegationDetail>) -> Step {
-    amend("Renew", detail, vec![Field::text("Expires", "8h", "counted from now")], |form| {
-        Ok(Amendment { expires: Some(form.required("Expires")?), ..Amendment::default() })
-    })
+/// It suggests no length that would end the delegation sooner.
+pub(super) fn ask_renewal(detail: Arc<DelegationDetail>, now: Timestamp) -> Step {
+    let is_longer = now + USUAL_LENGTH >= detail.delegation.terms.expires_at;
+    let length = if is_longer { USUAL_LENGTH.to_string() } else { String::new() };
+    amend(
+        "Renew",
+        detail,
+        vec![Field::text("Expires", length, "counted from now, such as 30d")],
+        |form| Ok(Amendment { expires: Some(form.required("Expires")?), ..Amendment::default() }),
+    )
 }
 
 pub(super) fn ask_extension(detail: Arc<DelegationDetail>) -> Step {
@@ -109,6 +117,11 @@ fn sign(
         if let Some(before) = &before {
             let gained = draft.capabilities.iter().filter(|id| !before.capabilities.contains(id));
             doc.field("Gains", Tone::Added.of(joined(gained, ", ")));
+            let end = before.delegation.terms.expires_at;
+            if draft.terms.expires_at < end {
+                let was = format!("this shortens it: it was to end {}", context.when(end));
+                doc.hanging(Tone::Warning.of("! "), was);
+            }
         }
         write_cover(&draft.capabilities, doc);
         if !draft.left_out.is_empty() {

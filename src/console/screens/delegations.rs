@@ -34,13 +34,14 @@ impl Row for Delegation {
 
     fn cells(&self, context: &Context) -> Vec<Line> {
         let terms = &self.terms;
+        let end = self.revocation.is_none().then(|| context.when(terms.expires_at));
         vec![
             status(self, context),
             terms.agent.as_str().into(),
             terms.user.as_str().into(),
             terms.tenant.as_ref().map(|it| it.as_str()).into(),
             terms.limit.map(|it| it.to_string()).into(),
-            Tone::Muted.of(context.when(terms.expires_at)),
+            Tone::Muted.of(end.unwrap_or_default()),
         ]
     }
 
@@ -113,9 +114,9 @@ impl Card for DelegationDetail {
         Some(format!("{} was revoked {}", self.delegation.id, revocation.text()))
     }
 
-    fn begin(self: Arc<Self>, action: Action, _: &Context) -> Option<Step> {
+    fn begin(self: Arc<Self>, action: Action, context: &Context) -> Option<Step> {
         Some(match action {
-            Action::Renew => delegate::ask_renewal(self),
+            Action::Renew => delegate::ask_renewal(self, context.now),
             Action::Extend => delegate::ask_extension(self),
             _ => Withdraw::Delegation(self.delegation.id.clone()).into(),
         })

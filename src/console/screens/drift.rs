@@ -23,7 +23,7 @@ pub const DRIFT: About = About {
     title: "Drift",
     columns: &["STATE", "CAPABILITY", "CHANGE", "SEEN"],
     empty: (
-        "Every provider serves what was admitted.",
+        "No change waits for a decision.",
         "A tool that changes after admission appears here, and is suspended unless the change is \
          provably equivalent. Press {all} for what was decided.",
     ),

@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::Card;
 use crate::api::Impact;
+use crate::cards::delegation::parties;
 use crate::cards::text::{counted, joined};
 use crate::cards::{Doc, Line, Tone};
 use crate::console::context::Context;
@@ -11,6 +12,7 @@ use crate::console::dialog::form::Field;
 use crate::console::dialog::{Dialog, Step};
 use crate::console::keys::Action;
 use crate::console::request::{Act, Preview, Subject, Withdraw};
+use crate::model::delegation::Terms;
 use crate::model::json::to_value;
 
 const NAMED: usize = 12;
@@ -21,7 +23,8 @@ impl From<Withdraw> for Step {
     }
 }
 
-pub fn confirm(impact: Impact, what: Withdraw) -> Dialog {
+/// `holder` is the terms of a delegation that is being revoked, since its id says little.
+pub fn confirm(impact: Impact, what: Withdraw, holder: Option<Terms>) -> Dialog {
     let (verb, noun, meaning) = match what {
         Withdraw::Suspend(..) => {
             ("Suspend", "capability", "Its calls are denied until a reviewer resumes it.")
@@ -41,6 +44,7 @@ pub fn confirm(impact: Impact, what: Withdraw) -> Dialog {
     let (title, subject) = (Tone::Strong.of(format!("{verb} {name}")), what.clone());
     let mut dialog = Dialog::new(verb, noun, move |doc, _| {
         doc.line(title.clone());
+        holder.iter().for_each(|terms| doc.line(parties(terms)));
         doc.line(meaning);
         doc.gap();
         write(&subject, &impact, "will be", doc);
@@ -54,7 +58,9 @@ pub fn confirm(impact: Impact, what: Withdraw) -> Dialog {
 
 fn write(what: &Withdraw, impact: &Impact, tense: &str, doc: &mut Doc) {
     let voided = format!("{tense} voided");
-    touched(doc, "Covered by", &impact.delegations, "delegation", "");
+    if !matches!(what, Withdraw::Delegation(_)) {
+        touched(doc, "Covered by", &impact.delegations, "delegation", "");
+    }
     touched(doc, "Holds", &impact.holds, "waiting call", &voided);
     let paused = format!("{tense} paused");
     let fate = if matches!(what, Withdraw::Stop(_)) { &paused } else { &voided };

@@ -102,7 +102,11 @@ impl State {
             return self.session.early = Some(actions.to_vec());
         }
         let Some(card) = self.card() else {
-            return self.say(Tone::Warning, "Nothing is selected.");
+            let why = "Nothing is selected.";
+            return match actions[0].is_decision() {
+                true => self.refuse_dialog(self.obstacle().unwrap_or(why.into())),
+                false => self.say(Tone::Warning, why),
+            };
         };
         let link = card.links().into_iter().find(|link| actions.contains(&link.0));
         match (actions[0], link) {
@@ -134,6 +138,7 @@ impl State {
         if !self.card_is_coming()
             && let Some(actions) = self.session.early.take()
         {
+            self.notice = None;
             self.on_card(&actions);
         }
     }

@@ -24,7 +24,10 @@ impl State {
         if (key.code, key.modifiers) == (KeyCode::Char('c'), KeyModifiers::CONTROL) {
             return self.effects.push(Effect::Quit);
         }
-        (self.notice, self.session.early, self.session.gathering) = (None, None, None);
+        if self.awaits_dialog() {
+            return self.key_before_dialog(key);
+        }
+        (self.notice, self.session.early) = (None, None);
         let actions = self.settings.keys.actions(key, self.dialog().is_some());
         match &mut self.overlay {
             None => self.perform(&actions),
@@ -62,6 +65,19 @@ impl State {
                 }
                 _ => form::edit(input, key),
             },
+        }
+    }
+
+    /// It may be the start of a reason, so it does nothing unless it cancels.
+    fn key_before_dialog(&mut self, key: KeyEvent) {
+        if self.settings.keys.actions(key, true).contains(&Action::Cancel) {
+            (self.notice, self.session.early, self.session.gathering) = (None, None, None);
+        } else {
+            let cancel = self.settings.keys.label(Action::Cancel);
+            self.say(
+                Tone::Accent,
+                format!("Still reading what you want to decide; {cancel} cancels."),
+            );
         }
     }
 

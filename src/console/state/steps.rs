@@ -51,10 +51,9 @@ impl State {
     /// Starts a stop or a delegation, which need no item. The form opens even while the console is
     /// connecting or busy: that is checked when it is confirmed.
     pub(super) fn start(&mut self, action: Action) {
-        if let Some(why) = self.obstacle().filter(|_| self.settings.read_only) {
-            return self.say(Tone::Warning, why);
-        }
-        if let Some(why) = self.overview().and_then(|_| self.refusal_to_start(action)) {
+        let read_only = self.obstacle().filter(|_| self.settings.read_only);
+        if let Some(why) = read_only.or_else(|| self.overview().and(self.refusal_to_start(action)))
+        {
             return self.refuse_dialog(why);
         }
         let step = match action {
@@ -66,8 +65,18 @@ impl State {
 
     /// Stands in for a dialog that cannot open, until it is dismissed. The reason that somebody goes
     /// on to type would otherwise act as commands, and could open another decision.
-    fn refuse_dialog(&mut self, why: String) {
-        self.overlay = Some(Overlay::Dialog(Box::new(Dialog::refused(why))));
+    pub(super) fn refuse_dialog(&mut self, why: String) {
+        match self.overview() {
+            Some(_) => self.overlay = Some(Overlay::Dialog(Box::new(Dialog::refused(why)))),
+            // No dialog is drawn before the first answer, and nothing is listed to decide on.
+            None => self.say(Tone::Warning, why),
+        }
+    }
+
+    /// Whether a decision's key has been pressed, and its items are still being read.
+    pub(super) fn awaits_dialog(&self) -> bool {
+        let mut early = self.session.early.iter().flatten();
+        self.session.gathering.is_some() || early.any(|action| action.is_decision())
     }
 
     /// Starts whichever of a key's actions the card offers.
@@ -78,19 +87,16 @@ impl State {
         let Some(&action) = offered else {
             let why = actions.iter().find_map(|action| card.why_not(*action, &context));
             let why = why.or_else(|| self.refusal(&*card, actions[0]));
-            return self.say(Tone::Warning, why.unwrap_or_default());
+            return self.refuse_dialog(why.unwrap_or_default());
         };
         if let Some(why) = self.obstacle().or_else(|| self.busy()) {
-            return match self.settings.read_only {
-                true => self.say(Tone::Warning, why),
-                false => self.refuse_dialog(why),
-            };
+            return self.refuse_dialog(why);
         }
         if self.session.trail.is_empty() && !self.marked().is_empty() {
             return self.gather(action);
         }
         if let Some(why) = self.refusal(&*card, action) {
-            return self.say(Tone::Warning, why);
+            return self.refuse_dialog(why);
         }
         let opened_on = OpenedOn::Card { action, id: card.id(), digest: card.digest() };
         if let Some(step) = self.begin(card, action) {
@@ -123,10 +129,11 @@ impl State {
 
     pub(super) fn gathered(&mut self, cards: client::Result<Vec<Arc<dyn Card>>>) {
         let Some(action) = self.session.gathering.take() else { return };
+        self.notice = None;
         let keys = self.pane().into_iter().flat_map(|pane| pane.marks.clone()).collect();
         match cards.map_err(|error| error.to_string()).and_then(|it| self.batch(it, action)) {
             Ok(step) => self.take(step, OpenedOn::Marks(keys)),
-            Err(why) => self.say(Tone::Warning, why),
+            Err(why) => self.refuse_dialog(why),
         }
     }
 

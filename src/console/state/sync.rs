@@ -102,7 +102,10 @@ impl State {
 
     pub(super) fn disconnected(&mut self, error: &Error) {
         self.session.connection = Connection::Lost(error.to_string());
-        self.session.early = None;
+        if self.awaits_dialog() {
+            self.refuse_dialog("The connection was lost.".into());
+        }
+        (self.session.early, self.session.gathering) = (None, None);
     }
 
     pub(super) fn witnessed(&mut self, alarm: Option<String>) {
@@ -121,9 +124,11 @@ impl State {
         session.card.abandon();
         session.panes.values_mut().for_each(|pane| pane.page.abandon());
         session.outbox.looking = false;
-        session.gathering = None;
         self.effects.push(Effect::AbandonReads);
         self.effects.extend(session.is_verifying.then_some(Effect::Read(Query::Verify)));
+        if session.gathering.take().is_some() {
+            self.refuse_dialog("The connection was made anew; try again.".into());
+        }
         if let Some(Phase::Waiting { since }) = self.dialog().map(|dialog| dialog.phase) {
             self.previewed(
                 since,

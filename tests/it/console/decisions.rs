@@ -56,7 +56,19 @@ async fn a_delegation_is_extended_renewed_and_revoked() {
     office.site.clock.advance("2d");
     office.agent.call("other", json!({})).await.is("allowed");
 
-    seat.press("X").await.write("done").await.confirm().await.shows("You revoked");
+    // With a day left, the usual eight hours are not suggested.
+    seat.hear().await;
+    seat.press("r").await.confirm().await.shows("Expires is needed").write("1h").await;
+    seat.confirm().await.shows("this shortens it").press("esc esc").await;
+
+    seat.press("X")
+        .await
+        .shows("helper for ana")
+        .write("done")
+        .await
+        .confirm()
+        .await
+        .shows("You revoked");
     office.agent.call("other", json!({})).await;
     assert_eq!(office.mock.calls("other").len(), 2);
 }

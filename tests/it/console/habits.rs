@@ -47,7 +47,7 @@ async fn filter_sort_links_and_back() {
     seat.press("a")
         .await
         .shows("A timeline decides nothing")
-        .press("o")
+        .press("esc o")
         .await
         .shows("Twelve chairs");
     seat.press("t")
@@ -131,12 +131,12 @@ async fn an_action_that_i_may_not_take_says_why() {
     let outsider = office.site.person("olga", &["approver"], &["legal"]).await;
     let mut seat = Seat::take(&outsider.client).await;
     seat.shows("(a approve)").press("a").await.shows("owner group owners, and olga is not in it");
-    seat.press("!").await.shows("needs the operator role");
+    seat.press("esc !").await.shows("needs the operator role");
 
     let settings = Settings { read_only: true, ..Settings::default() };
     let mut watcher = Seat::with(&office.site.admin.client, settings).await;
     for keys in ["a", "d", "!", "+", "5 X", "e"] {
-        watcher.press(keys).await.shows("This console is read-only");
+        watcher.press(keys).await.shows("This console is read-only").press("esc").await;
     }
     assert!(seat.sent.is_empty() && watcher.sent.is_empty() && watcher.asked.is_empty());
 }

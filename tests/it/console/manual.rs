@@ -39,7 +39,7 @@ async fn the_manuals_settings_rebind_keys_even_when_saved_on_windows() {
     office.hold("a").await;
     let mut seat = Seat::with(&office.site.admin.client, settings(&saved).unwrap()).await;
     seat.shows("f5 approve").press("a").await.lacks("Valid for");
-    seat.press("f5").await.confirm().await.shows("ctrl-y confirm");
+    seat.press("esc f5").await.confirm().await.shows("ctrl-y confirm");
     assert_eq!(seat.sent, []);
     seat.press("ctrl-y").await.wait(100).await;
     seat.shows("You approved");

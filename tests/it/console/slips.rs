@@ -39,7 +39,7 @@ async fn a_call_that_expires_under_the_cursor_lets_no_other_take_its_place() {
     let mut seat = office.seat().await;
     office.site.clock.advance("11m");
     seat.hear().await;
-    seat.press("a").await.shows("expired").confirm().await.shows("\"old\"");
+    seat.press("a").await.shows("expired").confirm().await.press("esc").await.shows("\"old\"");
     assert_eq!(seat.sent, []);
 }
 
@@ -147,6 +147,44 @@ async fn a_reason_typed_for_a_dialog_that_could_not_open_approves_nothing() {
         assert!(!seat.sent.iter().any(|act| matches!(act, Act::Approve(..))), "{key}");
     }
     assert_eq!(office.state(&id).await, CallState::Held);
+}
+
+#[tokio::test]
+async fn a_reason_typed_after_a_key_that_does_not_apply_acts_as_no_key() {
+    let office = Office::open().await;
+    let (denied, other) = (office.hold("first").await, office.hold("other").await);
+    let mut seats = vec![];
+    // Already denied, no such action, nothing selected, and a batch that cannot be.
+    for (keys, why) in [
+        ("d", "already denied"),
+        ("j X", "does not apply"),
+        ("3 d", "Nothing is selected"),
+        ("j space O", "one item at a time"),
+    ] {
+        seats.push((office.seat().await, keys, why));
+    }
+    office.site.admin.deny(&denied, "no").await.unwrap();
+    for (mut seat, keys, why) in seats {
+        seat.hear().await;
+        seat.press(keys).await.write("1 wrong amount, q").await.confirm().await.shows(why);
+        assert_eq!((seat.sent, seat.asked), (vec![], vec![]), "{keys}");
+    }
+    assert_eq!(office.state(&other).await, CallState::Held);
+}
+
+#[tokio::test]
+async fn a_reason_typed_while_its_item_is_being_read_acts_as_no_key() {
+    let office = Office::open().await;
+    office.hold("first").await;
+    office.hold("second").await;
+    for keys in ["j d", "* d"] {
+        let mut seat = office.seat().await;
+        seat.network = Network::Silent;
+        seat.press(keys).await.write("quite a lot").await.shows("Still reading");
+        assert_eq!(seat.asked, [], "{keys}");
+        seat.press("esc q").await;
+        assert_eq!(seat.asked, [Effect::Quit], "{keys}");
+    }
 }
 
 #[tokio::test]
