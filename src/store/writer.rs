@@ -236,13 +236,20 @@ impl Writer {
         self.take_arrivals();
         let ready = self.queue.iter().take(room).take_while(|it| it.urgency != Urgency::Last);
         let (count, now) = (ready.count(), self.clock.now());
+        let last_record = Fact::Record(batch.head.seq);
         for taken in 0..count {
             let Db { connection, staging } = &mut batch.db;
             let staging = staging.get_or_insert_default();
             let mut next = self.queue.front().into_iter().flat_map(|it| &it.facts);
             if next.any(|fact| !staging.known.has(fact, now)) {
                 let rest = self.queue.iter().take(count - taken).flat_map(|it| &it.facts);
-                staging.fetch(connection, &rest.collect::<Vec<_>>(), now).await?;
+                let mut facts: Vec<_> = rest.collect();
+                // The record that a ticket names is the newest that it knows of. By its turn, that
+                // is often the ledger's last.
+                if facts.iter().any(|fact| matches!(fact, Fact::Record(_))) {
+                    facts.push(&last_record);
+                }
+                staging.fetch(connection, &facts, now).await?;
             }
             if !is_alone {
                 self.take_arrivals();
