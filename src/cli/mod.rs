@@ -208,8 +208,8 @@ enum Command {
     Man(manual::Man),
 }
 
-/// The runtime's threads end before the process does, so that no task is cut off by the exit and the
-/// allocator cleans up alone. Only a read of stdin, which may never end, is left behind.
+/// How long the exit waits for the runtime's threads, so that they do not end while the allocator is
+/// cleaning up. It is bounded because a read of stdin may never return.
 const THREADS_END_WITHIN: Duration = Duration::from_millis(200);
 
 pub fn run() -> ExitCode {

@@ -141,7 +141,7 @@ impl Action {
         &BINDINGS[self as usize]
     }
 
-    /// Whether a person may follow its key with a reason, without looking up.
+    /// Whether its key may open a dialog, so that a person may go straight on to type a reason.
     pub fn is_decision(self) -> bool {
         matches!(self.binding().group, Group::Decide | Group::Review | Group::Operate)
     }

@@ -22,7 +22,7 @@ use super::{
 use crate::model::time::Clock;
 
 const MAX_BATCH: usize = 128;
-/// How long a read's outcome waits in the hope of sharing a commit.
+/// How long unhurried work, such as a read's outcome, waits in the hope of sharing a commit.
 const UNHURRIED_WAIT: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -244,8 +244,8 @@ impl Writer {
             if next.any(|fact| !staging.known.has(fact, now)) {
                 let rest = self.queue.iter().take(count - taken).flat_map(|it| &it.facts);
                 let mut facts: Vec<_> = rest.collect();
-                // The record that a ticket names is the newest that it knows of. By its turn, that
-                // is often the ledger's last.
+                // The check for lost records reads the newest record that it knows of. By its turn
+                // that is often the ledger's last, and no longer the one that its ticket named.
                 if facts.iter().any(|fact| matches!(fact, Fact::Record(_))) {
                     facts.push(&last_record);
                 }

@@ -104,6 +104,6 @@ pub fn after_approval(detail: &CallDetail) -> Option<String> {
         CallState::Denied | CallState::Voided | CallState::Expired | CallState::Withdrawn => {
             Some(format!("It will not run: it is {}.", detail.call.state))
         }
-        _ => detail.call.grant.as_ref().map(|grant| format!("{grant} covers later calls.")),
+        _ => detail.call.grant.as_ref().map(|grant| format!("{grant} was issued with it.")),
     }
 }

@@ -23,7 +23,7 @@ async fn a_standing_grant_is_signed_used_and_revoked() {
         .await
         .shows("not a length of time");
     seat.press("ctrl-u").await.write("2 hours").await.press("tab right right").await;
-    seat.shows("any arguments, on any resource").confirm().await;
+    seat.shows("any arguments, on any resource").confirm().await.shows("was issued");
     assert!(office.runs("a").await && office.runs("b").await);
 
     seat.command("grants").await.shows("2 of 50").press("X").await.shows("1 grant will be voided");

@@ -91,8 +91,8 @@ pub fn inherited_settings() -> impl Iterator<Item = String> {
         .filter(|name| name.starts_with("SAYSO_") || name == "SSH_AUTH_SOCK")
 }
 
-/// What each thread of a process is doing, as Linux tells it. That sets a stalled disk, a lock, a
-/// busy loop and an end that went unnoticed apart.
+/// What each thread of a process is doing, as Linux tells it. It shows whether a hang is on the disk,
+/// on a lock or in a loop, or whether the process has in fact ended.
 fn threads_of(pid: u32) -> String {
     let threads = std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
     let files = threads.flat_map(|thread| {
